@@ -9,6 +9,9 @@ func (o *Outbox) Divert(take func(Run) bool) {
 			kept = append(kept, r)
 		}
 	}
+	for i := 0; len(kept) < len(o.runs) && i < len(kept); i++ {
+		kept[i].Copies = 0 // some may have gone
+	}
 	if o.runs, o.open = kept, false; len(kept) == 0 {
 		o.buf = o.buf[:0]
 	}

@@ -21,6 +21,8 @@ type Run struct {
 	Path    Path
 	Segment int
 	Bytes   []byte
+	// Copies, if not 0, is how many of the runs that follow have the same Bytes.
+	Copies int
 }
 
 // Outbox collects datagrams in the order that they are to leave.
@@ -47,7 +49,7 @@ func (o *Outbox) Control(to Path, datagram []byte) {
 		return
 	}
 	o.buf = o.buf[:len(o.buf)+len(datagram)]
-	o.runs, o.open = append(o.runs, Run{to, len(datagram), datagram}), false
+	o.runs, o.open = append(o.runs, Run{Path: to, Segment: len(datagram), Bytes: datagram}), false
 }
 
 // Data adds a datagram, to the last run if it can. The caller has seen that it fits.
@@ -64,6 +66,19 @@ func (o *Outbox) Data(to Path, datagram []byte) {
 	o.open = true
 }
 
+// Repeat adds the last run again for each further path. The copies share its bytes.
+func (o *Outbox) Repeat(paths []Path) {
+	r := o.runs[len(o.runs)-1]
+	o.runs[len(o.runs)-1].Copies, o.open = len(paths), false
+	for i, to := range paths {
+		r.Path, r.Copies = to, len(paths)-1-i
+		o.runs = append(o.runs, r)
+	}
+}
+
+// Cut ends the last run, so that the next datagram begins another.
+func (o *Outbox) Cut() { o.open = false }
+
 // Runs returns what is waiting. It stays valid until Discard.
 func (o *Outbox) Runs() []Run { return o.runs }
 
@@ -77,7 +92,9 @@ func (o *Outbox) Discard(bytes int) {
 	if len(o.runs) == 0 {
 		o.buf = o.buf[:0]
 	} else {
-		o.runs[0].Bytes = o.runs[0].Bytes[bytes:]
+		if o.runs[0].Bytes = o.runs[0].Bytes[bytes:]; bytes > 0 {
+			o.runs[0].Copies = 0
+		}
 	}
 }
 

@@ -130,3 +130,26 @@ func TestDropsAreCountedByCause(t *testing.T) {
 	require.Equal(t, map[string]uint64{"foreign": 1, "version": 1, "truncated": 1, "checksum": 2, "malformed": 1, "overflow": 1}, d.ByName())
 	require.EqualValues(t, 7, d.Total())
 }
+
+func TestCopiesShareTheirBytes(t *testing.T) {
+	o := NewOutbox()
+	put(o, o.Data, here, 10)
+	o.Cut()
+	put(o, o.Data, here, 10, 10)
+	o.Repeat([]Path{there, here})
+	put(o, o.Data, here, 10)
+	copies := func() (n []int) {
+		for _, r := range o.Runs() {
+			n = append(n, r.Copies)
+		}
+		return n
+	}
+	require.Equal(t, []string{"10/10", "20/10", "20/10", "20/10", "10/10"}, shape(o))
+	require.Equal(t, []int{0, 2, 1, 0, 0}, copies())
+	require.Same(t, &o.Runs()[1].Bytes[0], &o.Runs()[3].Bytes[0])
+
+	o.Discard(20)
+	require.Equal(t, []int{0, 1, 0, 0}, copies(), "half a run is no copy")
+	o.Divert(func(r Run) bool { return len(r.Bytes) == 20 && r.Path == here })
+	require.Equal(t, []int{0, 0, 0}, copies())
+}

@@ -31,6 +31,15 @@ type Options struct {
 	Log          *slog.Logger
 }
 
+// A Cloner can send copies of one run more cheaply than a socket does.
+type Cloner interface {
+	// Clone is offered two or more runs with the same bytes, and reports whether it has sent them all.
+	// If not, it has sent none.
+	Clone(copies []packet.Run) bool
+	// SentSingly follows a Clone that declined, at once, if the socket has then sent just those runs.
+	SentSingly()
+}
+
 // Conn is a UDP socket that never blocks, with further ones that only send, from other ports.
 // It belongs to one goroutine at a time.
 type Conn struct {
@@ -43,6 +52,7 @@ type Conn struct {
 	log      *slog.Logger
 	warned   map[unix.Errno]bool
 
+	cloner  Cloner
 	options Options
 	sources [packet.MaxSources]int // descriptors, the first being fd; 0 until one is first used
 	full    int                    // the descriptor that last had no room
@@ -213,6 +223,9 @@ func isData(datagram []byte) bool {
 	kind, _, _ := wire.Peek(datagram)
 	return kind == wire.KindPartial || kind == wire.KindResult
 }
+
+// CloneBy offers the Cloner all copies that are sent from now on, where the kernel segments.
+func (c *Conn) CloneBy(cloner Cloner) { c.cloner = cloner }
 
 // Addr is the address that the Conn is bound to.
 func (c *Conn) Addr() netip.AddrPort { return c.addr }

@@ -5,6 +5,7 @@ package udp
 import (
 	"encoding/binary"
 	"net/netip"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -83,14 +84,22 @@ func parseControl(control []byte) (local netip.Addr, segment int, class byte) {
 // What the kernel refuses for good is dropped, as the network might have.
 func (c *Conn) Write(out *packet.Outbox) (blocked bool) {
 	for len(out.Runs()) > 0 {
-		c.stage(out.Runs())
-		first := out.Runs()[0]
+		runs, offered := c.nextRuns(out.Runs())
+		first := runs[0]
+		if offered && c.cloner.Clone(runs) {
+			out.Discard(len(runs) * len(first.Bytes))
+			continue
+		}
+		c.stage(runs)
 		n, errno := c.out.call(unix.SYS_SENDMMSG, c.source(first.Path.Source))
 		if c.gso && len(first.Bytes) > first.Segment && (errno == unix.EIO || errno == unix.EINVAL) {
 			n, errno = c.trySingly(first, errno)
 		}
 		switch errno {
 		case 0:
+			if offered && n == len(runs) {
+				c.cloner.SentSingly()
+			}
 		case unix.EAGAIN:
 			c.full = c.source(first.Path.Source)
 			return true
@@ -105,6 +114,21 @@ func (c *Conn) Write(out *packet.Outbox) (blocked bool) {
 		out.Discard(sent)
 	}
 	return false
+}
+
+// nextRuns returns either the copies that are next, which the Cloner is to be offered, or all before such copies.
+// Packets thus leave in their order, whoever sends them.
+func (c *Conn) nextRuns(all []packet.Run) (runs []packet.Run, copies bool) {
+	if c.cloner == nil || !c.gso {
+		return all, false
+	}
+	if n := all[0].Copies; n > 0 {
+		return all[:1+min(n, maxMessages-1)], true
+	}
+	if i := slices.IndexFunc(all, func(r packet.Run) bool { return r.Copies > 0 }); i > 0 {
+		return all[:i], false
+	}
+	return all, false
 }
 
 // trySingly sends the first datagram of a run that was refused. Only if that works was segmenting at fault:

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -71,4 +72,45 @@ func FuzzParseControl(f *testing.F) {
 		require.False(t, local.Is4In6())
 		require.True(t, segment == 0 || bytes.Contains(control, binary.NativeEndian.AppendUint32(nil, uint32(segment))))
 	})
+}
+
+// A standIn clones every other offer, by a socket of its own.
+type standIn struct {
+	*socket
+	offers, singly int
+}
+
+func (s *standIn) Clone(copies []packet.Run) bool {
+	if s.offers++; s.offers%2 == 0 {
+		return false
+	}
+	for _, r := range copies {
+		out := packet.NewOutbox()
+		for datagram := range slices.Chunk(r.Bytes, r.Segment) {
+			out.Data(r.Path, append(out.Tail(), datagram...))
+		}
+		s.Write(out)
+	}
+	return true
+}
+
+func (s *standIn) SentSingly() { s.singly++ }
+
+func TestCopiesKeepTheirPlaceWhoeverSendsThem(t *testing.T) {
+	from, a, b := listen(t, "127.0.0.1", Options{}), listen(t, "127.0.0.1", Options{}), listen(t, "127.0.0.1", Options{})
+	cloner := &standIn{socket: listen(t, "127.0.0.1", Options{})}
+	from.CloneBy(cloner)
+	out := packet.NewOutbox()
+	var toA, toB [][]byte
+	for i := range 4 {
+		toA = append(toA, queue(out, packet.Path{Remote: a.Addr()}, 50+i)...)
+		out.Cut()
+		shared := queue(out, packet.Path{Remote: a.Addr()}, 100+i, 100+i, 30)
+		out.Repeat([]packet.Path{{Remote: b.Addr()}})
+		toA, toB = append(toA, shared...), append(toB, shared...)
+	}
+	require.False(t, from.Write(out))
+	a.expect(toA)
+	b.expect(toB)
+	require.Equal(t, []int{4, 2}, []int{cloner.offers, cloner.singly})
 }
