@@ -1,6 +1,6 @@
 package wire
 
-import "hash/crc32"
+import "github.com/braid-collectives/braid/internal/crc"
 
 const dataFixedLen = 60
 
@@ -47,7 +47,7 @@ type Data struct {
 }
 
 // PayloadCRC is the first half of a data packet's checksum, which serves every copy of the payload.
-func PayloadCRC(payload []byte) uint32 { return crc32.Checksum(payload, castagnoli) }
+func PayloadCRC(payload []byte) uint32 { return crc.Update(0, payload) }
 
 // AppendData appends a data packet of a job of the given size.
 func AppendData(dst []byte, size int, link *Link, label *Label, payload []byte, payloadCRC uint32) []byte {
@@ -58,7 +58,7 @@ func AppendData(dst []byte, size int, link *Link, label *Label, payload []byte, 
 	dst = label.Signature.append(dst)
 	dst = le.AppendUint16(le.AppendUint16(dst, uint16(label.Leader)), label.Width)
 	dst = label.Ranks.append(append(dst, (label.Advice|label.Bypass)<<1|bit(label.Wide || label.Direct), uint8(setLen(size)/4)), setLen(size))
-	le.PutUint32(dst[start+crcAt:], crc32.Update(payloadCRC, castagnoli, dst[start+checkedAt:]))
+	le.PutUint32(dst[start+crcAt:], crc.Update(payloadCRC, dst[start+checkedAt:]))
 	return append(dst, payload...)
 }
 
@@ -73,7 +73,7 @@ func (d *Data) Parse(b []byte) (err error) {
 	header := b[:dataFixedLen+4*int(b[59])]
 	d.Payload = b[len(header):]
 	d.PayloadCRC = PayloadCRC(d.Payload)
-	if le.Uint32(b[crcAt:]) != crc32.Update(d.PayloadCRC, castagnoli, header[checkedAt:]) {
+	if le.Uint32(b[crcAt:]) != crc.Update(d.PayloadCRC, header[checkedAt:]) {
 		return ErrChecksum
 	}
 	d.AckNow, d.QP, d.Level, d.HopLimit, d.Seq = b[7]&flagAckNow != 0, b[18], b[19]>>4, b[19]&15, Seq(le.Uint32(b[20:]))

@@ -3,7 +3,8 @@ package wire
 import (
 	"encoding/binary"
 	"errors"
-	"hash/crc32"
+
+	"github.com/braid-collectives/braid/internal/crc"
 )
 
 // Version is the version of the wire format. Unlike versions refuse each other.
@@ -43,10 +44,7 @@ var (
 	ErrMalformed = errors.New("malformed packet")
 )
 
-var (
-	le         = binary.LittleEndian
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-)
+var le = binary.LittleEndian
 
 // Kind says what a packet is.
 type Kind uint8
@@ -153,10 +151,10 @@ func appendSender(dst []byte, kind Kind, flags uint8, s Sender) []byte {
 
 // seal writes the checksum of the packet without payload that starts at dst[start].
 func seal(dst []byte, start int) []byte {
-	le.PutUint32(dst[start+crcAt:], crc32.Checksum(dst[start+checkedAt:], castagnoli))
+	le.PutUint32(dst[start+crcAt:], crc.Update(0, dst[start+checkedAt:]))
 	return dst
 }
 
 func sealed(datagram []byte) bool {
-	return le.Uint32(datagram[crcAt:]) == crc32.Checksum(datagram[checkedAt:], castagnoli)
+	return le.Uint32(datagram[crcAt:]) == crc.Update(0, datagram[checkedAt:])
 }
