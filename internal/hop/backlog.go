@@ -52,7 +52,7 @@ func (h *Hop) backlogOf(f *packet.Fragment) *backlog {
 	return spare
 }
 
-// Send queues a sealed fragment, and holds it until it is acknowledged.
+// Send queues a fragment, and holds it until it is acknowledged.
 func (h *Hop) Send(f *packet.Fragment) {
 	b, class := h.backlogOf(f), partials
 	if len(f.Payload) == 0 {

@@ -2,6 +2,7 @@ package hop
 
 import (
 	"math"
+	"slices"
 
 	"github.com/braid-collectives/braid/internal/packet"
 	"github.com/braid-collectives/braid/internal/seal"
@@ -192,13 +193,21 @@ func (h *Hop) sendGranted(now packet.Time, g grant, queue *packet.Queue[*packet.
 
 func (h *Hop) write(path packet.Path, via route, seq wire.Seq, f *packet.Fragment, ackNow bool) {
 	link := wire.Link{Sender: h.Self, Seq: seq, QP: uint8(via), Level: f.Level, HopLimit: f.HopLimit, AckNow: ackNow}
-	size := h.Size
-	if f.Size != 0 {
-		link.Token, size = f.Token, f.Size
-	}
-	datagram := h.Seal.Seal(wire.AppendData(h.port.out.Tail(), size, &link, &f.Label, f.Payload, f.CRC))
+	datagram := h.Seal.Seal(h.encode(&link, f))
 	h.level, path.Class = f.Level, h.port.Marks[f.Level]
 	h.port.written += len(datagram)
 	h.Bytes.Sent += uint64(len(datagram))
 	h.port.out.Data(path, datagram)
+}
+
+// encode writes a data packet at the outbox's tail: the payload first, since that gives its checksum.
+func (h *Hop) encode(link *wire.Link, f *packet.Fragment) []byte {
+	size := h.Size
+	if f.Size != 0 {
+		link.Token, size = f.Token, f.Size
+	}
+	header := wire.DataHeaderLen(size)
+	datagram := slices.Grow(h.port.out.Tail(), header+len(f.Payload))[:header+len(f.Payload)]
+	wire.AppendData(datagram[:0], size, link, &f.Label, nil, f.CopyTo(datagram[header:]))
+	return datagram
 }

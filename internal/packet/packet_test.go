@@ -105,7 +105,7 @@ func TestFragmentIsReusedAfterItsLastHolder(t *testing.T) {
 	var p Pool
 	label := &wire.Label{Block: 3}
 	f := p.Copy(label, []byte("123456789")).Hold()
-	require.Equal(t, uint32(0xe3069283), f.CRC)
+	require.Equal(t, uint32(0xe3069283), f.CopyTo(make([]byte, 9)))
 	f.HopLimit = 5
 	f.Release()
 	require.NotSame(t, f, p.Get(label, 9))
@@ -152,4 +152,24 @@ func TestCopiesShareTheirBytes(t *testing.T) {
 	require.Equal(t, []int{0, 1, 0, 0}, copies(), "half a run is no copy")
 	o.Divert(func(r Run) bool { return len(r.Bytes) == 20 && r.Path == here })
 	require.Equal(t, []int{0, 0, 0}, copies())
+}
+
+func TestALoanThatIsCalledInLeavesACopy(t *testing.T) {
+	var pool Pool
+	var loan Loan
+	tensor := []byte("123456789")
+	f := pool.Borrow(&wire.Label{}, tensor, &loan)
+	require.Same(t, &tensor[0], &f.Payload[0])
+	loan.CallIn()
+	clear(tensor)
+	sent := make([]byte, 9)
+	require.Equal(t, uint32(0xe3069283), f.CopyTo(sent))
+	require.Equal(t, "123456789", string(sent))
+	f.Release()
+	require.Zero(t, pool.Held())
+
+	pool.Borrow(&wire.Label{}, tensor, &loan).Release()
+	other := pool.Borrow(&wire.Label{}, sent, new(Loan))
+	loan.CallIn()
+	require.Same(t, &sent[0], &other.Payload[0], "a loan that has ended has no hold on the fragment's next use")
 }

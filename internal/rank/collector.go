@@ -41,6 +41,7 @@ func (g *Group) collect(now packet.Time, d *wire.Data) error {
 		if op.number >= setupOperations {
 			g.passDown(f, d)
 		}
+		f.callIn(covered)
 		op.store(f.leader, d.Block, d.Payload)
 		if block == 0 {
 			f.advice = d.Advice
@@ -59,6 +60,7 @@ func (g *Group) land(now packet.Time) {
 			return
 		}
 		f := g.flights.Pop()
+		g.endLoans(&f)
 		g.landed++
 		g.floor = f.end
 		g.keepAdvice(&f)

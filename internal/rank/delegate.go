@@ -82,7 +82,7 @@ func (g *Group) passUp(_ wire.Token, label *wire.Label, payload []byte) {
 	if f := g.flightLike(label); f != nil {
 		h = g.upstream(f)
 	}
-	g.sendPartial(h, label, payload)
+	sendPartial(h, g.node.fragments.Copy(label, payload))
 }
 
 // passDown hands a result that has just come to the ranks that wait for it from this one.
@@ -93,9 +93,7 @@ func (g *Group) passDown(f *flight, d *wire.Data) {
 			return
 		}
 		if result == nil {
-			result = g.node.fragments.Get(&d.Label, len(d.Payload))
-			copy(result.Payload, d.Payload)
-			result.CRC = d.PayloadCRC
+			result = g.node.fragments.Keep(d)
 		}
 		g.peers[r].hop.Send(result)
 	})

@@ -1,6 +1,9 @@
 package rank
 
-import "github.com/braid-collectives/braid/wire"
+import (
+	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/wire"
+)
 
 // finish makes a datagram's result at its leader, and sends it to all. In a ReduceScatter the values stay
 // here, and one empty result tells the others when the whole stripe is done.
@@ -19,17 +22,22 @@ func (g *Group) finish(l *led, f *flight, datagram int) {
 		via = nil
 	}
 	label.Advice, label.Direct = f.advice, via == nil
-	result := g.node.fragments.Get(&label, len(own))
-	if l.sig.Reduces() {
+	var result *packet.Fragment
+	switch {
+	case !l.sig.Reduces():
+		result = g.node.fragments.Copy(&label, own)
+	case l.per == 1 && len(own) > 0 && l.sums[datagram] != nil: // the sum is as long as its result, and becomes it
+		result = l.sums[datagram].Hold()
+		result.Label = label
 		g.reduce(l, datagram, result.Payload, own)
-	} else {
-		copy(result.Payload, own)
+	default:
+		result = g.node.fragments.Get(&label, len(own))
+		g.reduce(l, datagram, result.Payload, own)
 	}
 	if l.sig.Collective != wire.Broadcast {
 		op.store(l.leader, first, result.Payload)
 	}
 	result.HopLimit = hopLimit
-	result.Seal()
 	l.results[datagram] = result
 	g.publish(l, f, datagram, via)
 }

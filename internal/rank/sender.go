@@ -39,6 +39,7 @@ type flight struct {
 	direct  uint64  // the datagrams whose partial has gone straight to the leader, and so cannot be lost
 	led     *led    // if this rank leads it
 	advice  uint8   // that came with its first result
+	loans   *loans  // of Src; nil if there are none
 }
 
 // sender walks through all operations' stripes in the one order that all ranks share. Positions count
@@ -52,6 +53,7 @@ type sender struct {
 	floor, position uint64 // where the oldest flight starts, and the newest ends
 	progressAt      packet.Time
 	transfers       []transfer
+	spareLoans      []*loans
 }
 
 // Start begins an operation. Its Done may be called at once.
@@ -151,13 +153,15 @@ func (g *Group) offer(now packet.Time, f *flight) {
 	}
 	switch n := g.gathers(f); {
 	case n > 1:
-		g.partials(f, f.missing, func(label *wire.Label, values []byte) { g.merge(now, label, values, n) })
+		g.partials(f, f.missing, func(_ int, label *wire.Label, values []byte) { g.merge(now, label, values, n) })
+		return
 	case toRank && r == f.leader:
-		g.sendDirect(f, f.missing)
-	default:
-		h := g.upstream(f)
-		g.partials(f, f.missing, func(label *wire.Label, values []byte) { g.sendPartial(h, label, values) })
+		f.direct = f.all()
 	}
+	h := g.upstream(f)
+	g.partials(f, f.missing, func(datagram int, label *wire.Label, values []byte) {
+		sendPartial(h, g.lendValues(f, datagram, label, values))
+	})
 }
 
 // sendDirect sends some of a flight's partials straight to its leader, and returns how many packets that made.
@@ -165,8 +169,8 @@ func (g *Group) sendDirect(f *flight, datagrams uint64) (sent uint64) {
 	if f.direct |= datagrams; !f.op.sig.Reduces() {
 		f.direct = f.all()
 	}
-	g.partials(f, datagrams, func(label *wire.Label, values []byte) {
-		g.sendPartial(g.peers[f.leader].hop, label, values)
+	g.partials(f, datagrams, func(_ int, label *wire.Label, values []byte) {
+		sendPartial(g.peers[f.leader].hop, g.node.fragments.Copy(label, values))
 		sent++
 	})
 	return sent
@@ -174,22 +178,23 @@ func (g *Group) sendDirect(f *flight, datagrams uint64) (sent uint64) {
 
 // partials yields this rank's values for some of a flight's datagrams. Where nothing is reduced, one empty
 // partial says that it is ready for the whole stripe.
-func (g *Group) partials(f *flight, datagrams uint64, yield func(label *wire.Label, values []byte)) {
+func (g *Group) partials(f *flight, datagrams uint64, yield func(datagram int, label *wire.Label, values []byte)) {
 	op, self, label := f.op, wire.Only(g.self.Rank), &g.node.label
 	*label = op.label(wire.KindPartial, &f.stripe, 0, &self)
 	label.Bypass = uint8(len(g.tiers.mates(f.leader)) - 1)
 	if !op.sig.Reduces() {
-		yield(label, nil)
+		yield(0, label, nil)
 		return
 	}
 	for source := op.source(f.leader); datagrams != 0; {
-		label.Block = f.first + wire.Block(pop(&datagrams)*op.per)
-		yield(label, op.part(source, label.Block, op.per))
+		i := pop(&datagrams)
+		label.Block = f.first + wire.Block(i*op.per)
+		yield(i, label, op.part(source, label.Block, op.per))
 	}
 }
 
-func (g *Group) sendPartial(h *hop.Hop, label *wire.Label, values []byte) {
-	fragment := g.node.fragments.Copy(label, values)
+// sendPartial takes over the caller's hold.
+func sendPartial(h *hop.Hop, fragment *packet.Fragment) {
 	fragment.HopLimit = hopLimit
 	h.Send(fragment)
 	fragment.Release()
@@ -199,6 +204,9 @@ func (g *Group) sendPartial(h *hop.Hop, label *wire.Label, values []byte) {
 func (g *Group) failOperations(err error) {
 	for _, l := range g.open {
 		g.recycle(l)
+	}
+	for i := range g.flights.Len() {
+		g.endLoans(g.flights.At(i))
 	}
 	g.open, g.judgeAt = nil, packet.Never
 	g.flights, g.opening, g.transfers = packet.Queue[flight]{}, 0, nil

@@ -8,9 +8,7 @@ import (
 // split sends a result on to each rank that it is for, by exactly one hop. It keeps nothing about the block.
 func (s *Switch) split(j *job, d *wire.Data) {
 	s.stats.Results++
-	f := s.fragments.Get(&d.Label, len(d.Payload))
-	copy(f.Payload, d.Payload)
-	f.CRC = d.PayloadCRC
+	f := s.fragments.Keep(d)
 	s.sendDown(j, f)
 	f.Release()
 }
@@ -57,15 +55,8 @@ func (s *Switch) allot(l *link, j *job, f *packet.Fragment, ranks *wire.RankSet)
 }
 
 func (s *Switch) sendShare(l *link, j *job, f *packet.Fragment) {
-	part := s.clone(f)
+	part := s.fragments.Clone(f)
 	part.Ranks, l.share = l.share, wire.RankSet{}
 	s.carry(l, j, part, j.farthest)
 	part.Release()
-}
-
-func (s *Switch) clone(f *packet.Fragment) *packet.Fragment {
-	c := s.fragments.Get(&f.Label, len(f.Payload))
-	copy(c.Payload, f.Payload)
-	c.CRC = f.CRC
-	return c
 }
