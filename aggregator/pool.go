@@ -2,6 +2,7 @@ package aggregator
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -41,6 +42,7 @@ func classOf(n int) int {
 // pool hands out slots from at most limit bytes.
 type pool struct {
 	limit, mapped, peak int64
+	all                 *atomic.Int64            // mapped, here and in the pools that share the limit
 	open                [len(slotSizes)][]*chunk // exactly the chunks with a free slot
 }
 
@@ -69,15 +71,17 @@ func (p *pool) give(s slot) {
 
 func (p *pool) grow(class int) bool {
 	size := slotSizes[class]
-	if p.limit-p.mapped < int64(size) {
+	if p.limit-p.all.Load() < int64(size) {
 		p.unmap((*chunk).empty) // of other classes
 	}
-	slots := int(min(chunkBytes, p.limit-p.mapped)) / size
-	if slots <= 0 {
+	before := p.all.Load()
+	slots := int(min(chunkBytes, p.limit-before)) / size
+	if slots <= 0 || !p.all.CompareAndSwap(before, before+int64(slots*size)) {
 		return false
 	}
 	memory, err := unix.Mmap(-1, 0, slots*size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
+		p.all.Add(-int64(slots * size))
 		return false // a switch may always decline
 	}
 	c := &chunk{memory: memory, class: class, free: make([]int32, slots)}
@@ -86,7 +90,7 @@ func (p *pool) grow(class int) bool {
 	}
 	p.open[class] = append(p.open[class], c)
 	p.mapped += int64(len(memory))
-	p.peak = max(p.peak, p.mapped)
+	p.peak = max(p.peak, p.all.Load())
 	return true
 }
 
@@ -106,6 +110,7 @@ func (p *pool) unmap(unwanted func(*chunk) bool) {
 				return false
 			}
 			p.mapped -= int64(len(c.memory))
+			p.all.Add(-int64(len(c.memory)))
 			return true
 		})
 	}

@@ -8,6 +8,7 @@ package aggregator
 import (
 	"cmp"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/braid-collectives/braid/internal/kernel"
@@ -28,6 +29,8 @@ type Config struct {
 	// Memory caps the bytes in slots. Bookkeeping comes on top: at most 4,096 entries of some 350 bytes,
 	// and one more for each KiB of Memory.
 	Memory int64
+	// Mapped, if set, is the count of bytes in slots that several Tables keep together. Memory caps them all.
+	Mapped *atomic.Int64
 	// Scalar turns the SIMD kernels off.
 	Scalar bool
 	// Emit is given each partial that is to go on towards its leader. It must copy what it keeps, and
@@ -70,7 +73,7 @@ type queues struct {
 // New returns an empty Table. It takes no memory until partials arrive.
 func New(cfg Config) *Table {
 	t := &Table{
-		emit: cfg.Emit, kernels: kernel.Best(), pool: pool{limit: cfg.Memory}, maxEntries: 4096 + int(min(cfg.Memory>>10, 1<<30)),
+		emit: cfg.Emit, kernels: kernel.Best(), pool: pool{limit: cfg.Memory, all: cmp.Or(cfg.Mapped, new(atomic.Int64))}, maxEntries: 4096 + int(min(cfg.Memory>>10, 1<<30)),
 		long: queues{queue{wait: backstop, holding: true}, queue{wait: tallyLife}}, brief: queues{held: queue{holding: true}},
 		accounts: map[wire.Token]*account{},
 	}

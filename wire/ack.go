@@ -48,7 +48,7 @@ func (a *Ack) Parse(b []byte) error {
 		return ErrTruncated
 	case !sealed(b):
 		return ErrChecksum
-	case kind != KindAck || b[7] > flagSwitch || b[19] > MaxAckRanges || len(b) != ackFixedLen+4*int(b[19]):
+	case kind != KindAck || b[7]&flagMask > flagSwitch || b[19] > MaxAckRanges || len(b) != ackFixedLen+4*int(b[19]):
 		return ErrMalformed
 	}
 	*a = Ack{

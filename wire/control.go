@@ -15,7 +15,7 @@ func ParseControl(datagram []byte) (Message, error) {
 		return nil, err
 	case !sealed(datagram):
 		return nil, ErrChecksum
-	case kind.Handshake() || datagram[7] > flagSwitch:
+	case kind.Handshake() || datagram[7]&flagMask > flagSwitch:
 		return nil, ErrMalformed
 	}
 	m := newMessage(kind)
@@ -151,6 +151,7 @@ func (p *Poll) code(c *coder) {
 type Roster struct {
 	Unknown  bool // the switch has no such session; Ranks is left out
 	Draining bool // the switch is about to stop
+	Crowded  bool // one core is not enough for it, so the job should use all its shards
 	Session  Seq
 	Version  Seq // rises whenever the roster changes
 	Ranks    RankSet
@@ -160,7 +161,7 @@ type Roster struct {
 func (*Roster) kind() Kind { return kindRoster }
 
 func (r *Roster) code(c *coder) {
-	c.flags(&r.Unknown, &r.Draining)
+	c.flags(&r.Unknown, &r.Draining, &r.Crowded)
 	number(c, &r.Session)
 	number(c, &r.Version)
 	if !r.Unknown {

@@ -36,6 +36,9 @@ type Link struct {
 	Level    uint8 // the job's service level, from a switch: 0 to 15
 	HopLimit uint8 // how many more switches may pass the packet on: 0 to 15
 	AckNow   bool  // the sender can send no more until it is acknowledged
+	// Shared is set on a Result whose very bytes go to several ranks. Seq then has its place in a Roll, which
+	// gives each its number and QP.
+	Shared bool
 }
 
 // Data is a parsed Partial or Result.
@@ -52,7 +55,7 @@ func PayloadCRC(payload []byte) uint32 { return crc.Update(0, payload) }
 // AppendData appends a data packet of a job of the given size.
 func AppendData(dst []byte, size int, link *Link, label *Label, payload []byte, payloadCRC uint32) []byte {
 	start := len(dst)
-	dst = appendSender(dst, label.Kind, flagAckNow*bit(link.AckNow), link.Sender)
+	dst = appendSender(dst, label.Kind, flagAckNow*bit(link.AckNow)|flagShared*bit(link.Shared), link.Sender)
 	dst = le.AppendUint32(append(dst, link.QP, link.Level<<4|link.HopLimit), uint32(link.Seq))
 	dst = le.AppendUint64(le.AppendUint64(dst, uint64(label.Operation)), uint64(label.Block))
 	dst = label.Signature.append(dst)
@@ -77,6 +80,7 @@ func (d *Data) Parse(b []byte) (err error) {
 		return ErrChecksum
 	}
 	d.AckNow, d.QP, d.Level, d.HopLimit, d.Seq = b[7]&flagAckNow != 0, b[18], b[19]>>4, b[19]&15, Seq(le.Uint32(b[20:]))
+	d.Shared = b[7]&flagShared != 0
 	d.Operation, d.Block = Operation(le.Uint64(b[24:])), Block(le.Uint64(b[32:]))
 	d.Leader, d.Width = Rank(le.Uint16(b[54:])), le.Uint16(b[56:])
 	if d.Kind == KindResult {
@@ -86,7 +90,7 @@ func (d *Data) Parse(b []byte) (err error) {
 	}
 	var ok bool
 	d.Signature, ok = parseSignature(b[40:])
-	if !ok || b[7] > flagSwitch|flagAckNow || !d.Ranks.parse(header[dataFixedLen:]) || !d.consistent() {
+	if !ok || b[7]&FlagSealed != 0 || !d.Ranks.parse(header[dataFixedLen:]) || !d.consistent() {
 		return ErrMalformed
 	}
 	return nil
@@ -94,7 +98,7 @@ func (d *Data) Parse(b []byte) (err error) {
 
 func (d *Data) consistent() bool {
 	sig, width := d.Signature, int(d.Width)
-	if d.Kind != KindPartial && d.Kind != KindResult || d.Ranks.runs == 0 || width == 0 || d.Block >= sig.Blocks(width) {
+	if d.Kind != KindPartial && d.Kind != KindResult || d.Ranks.runs == 0 || width == 0 || !sig.has(d.Block, width) || d.Shared && !d.Shareable() {
 		return false
 	}
 	_, one := sig.Span(d.Block, 1, width)
@@ -111,6 +115,9 @@ func (d *Data) consistent() bool {
 	}
 	return len(d.Payload) == one*sig.Type.Size() || len(d.Payload) == all*sig.Type.Size()
 }
+
+// Shareable reports whether a packet may be Shared. A hop can then deliver it twice, which transfers cannot bear.
+func (l *Label) Shareable() bool { return l.Kind == KindResult && !l.Signature.Pairwise() }
 
 // Within reports whether every rank that l names belongs to a job of the given size.
 func (l *Label) Within(size int) bool {

@@ -66,6 +66,16 @@ func FuzzAck(f *testing.F) {
 	})
 }
 
+func FuzzRoll(f *testing.F) {
+	fuzz(f, func(_ *testing.T, b []byte) []byte {
+		var r Roll
+		if r.Parse(b) != nil {
+			return nil
+		}
+		return r.Append(nil)
+	})
+}
+
 func FuzzControl(f *testing.F) {
 	fuzz(f, func(_ *testing.T, b []byte) []byte {
 		m, err := ParseControl(b)

@@ -24,6 +24,7 @@ var (
 	testKey    = Key("0123456789abcdef")
 	fromRank   = Sender{Token: testKey.Token(testEpoch), Rank: 2}
 	fromSwitch = Sender{Token: testKey.Token(testEpoch), Switch: true}
+	fromShard  = Sender{Token: testKey.Token(testEpoch), Switch: true, Shard: 3}
 	testCard   = Card{Nonce: 0xa1a2a3a4a5a6a7a8, Host: 0xb1b2b3b4b5b6b7b8, Leaf: 0xc1c2c3c4c5c6c7c8, Name: "gpu-17", Rails: []Rail{
 		{netip.MustParseAddrPort("192.0.2.1:4000"), 1472}, {netip.MustParseAddrPort("[2001:db8::1]:4001"), 8952},
 	}}
@@ -42,7 +43,7 @@ type controlPacket struct {
 
 type example struct {
 	name   string
-	packet any // a dataPacket, Ack, controlPacket or Handshake
+	packet any // a dataPacket, Ack, Roll, controlPacket or Handshake
 }
 
 func setOf(ranks ...Rank) (s RankSet) {
@@ -75,6 +76,8 @@ func dataExamples() []example {
 		{"result-direct-reduce-scatter", data(8, up, Label{7, exact, 0, 1, 2, KindResult, false, true, 0, 2, setOf(0, 4)})},
 		{"partial-recv", data(8, up, Label{3, Signature{Collective: Recv, Type: Int64, Count: 5}, 0, 1, 2, KindPartial, false, false, 0, 0, Only(6)})},
 		{"ack", ack},
+		{"result-shared", data(8, Link{Sender: fromShard, Seq: 129, Shared: true}, Label{7, sum, 1, 4, 5, KindResult, false, false, 0, 0, Everyone(5)}, 1, 0, 0, 0, 2, 0, 0, 0)},
+		{"roll", Roll{Sender: fromShard, Run: 128, Packets: 2, Count: 2, Seats: [MaxRollRanks]Seat{{1, 0x01020304, 0, true}, {4, 9, 33, false}}}},
 	}
 }
 
@@ -92,7 +95,7 @@ func controlExamples() []example {
 		{"vote-prepare", controlPacket{fromRank, &Vote{Phase: Prepare, Ballot: MaxRanks + 2}}},
 		{"vote-promise", controlPacket{fromRank, &Vote{Phase: Promise, Ballot: 2 * MaxRanks, Prior: MaxRanks + 2, Decision: decision}}},
 		{"poll", controlPacket{fromRank, &Poll{Leave: true, Session: 0x01020304}}},
-		{"roster", controlPacket{fromSwitch, &Roster{Service: Service{true, 1, 18, "why"}, Draining: true, Session: 0x01020304, Version: 3, Ranks: Everyone(70)}}},
+		{"roster", controlPacket{fromSwitch, &Roster{Service: Service{true, 1, 18, "why"}, Draining: true, Crowded: true, Session: 0x01020304, Version: 3, Ranks: Everyone(70)}}},
 		{"roster-unknown", controlPacket{fromSwitch, &Roster{Unknown: true, Session: 0x01020304}}},
 		{"report", controlPacket{fromRank, &Report{
 			Job: fromRank.Token, To: 7, From: Party{Rank: 2}, Name: "gpu-17", Span: time.Second / 2, Buffer: 1 << 22, Entered: 4, Completed: 3,
@@ -118,7 +121,7 @@ func handshakeExamples() []example {
 		{"found", Handshake{Nonce: nonce, Message: &Found{Owner: &testCard}}},
 		{"waiting", Handshake{Nonce: nonce, Message: &Waiting{Missing: []Rank{1, 4, 5, 6}}}},
 		{"page", Handshake{Nonce: nonce, Message: &Page{Epoch: testEpoch, Size: 5, First: 4, Cards: []Card{testCard}}}},
-		{"attached", Handshake{Nonce: nonce, Message: &Attached{Epoch: testEpoch, Switch: 0x99, Attempt: 1, Session: 0x01020304, Name: "s0", Length: 84}}},
+		{"attached", Handshake{Nonce: nonce, Shard: 2, Message: &Attached{Epoch: testEpoch, Switch: 0x99, Further: 3, Attempt: 1, Session: 0x01020304, Name: "s0", Length: 84}}},
 	}
 }
 
@@ -158,6 +161,8 @@ func encode(dst []byte, packet any) []byte {
 		return AppendData(dst, p.size, &p.Link, &p.Label, p.Payload, p.PayloadCRC)
 	case Ack:
 		return p.Append(dst)
+	case Roll:
+		return p.Append(dst)
 	case controlPacket:
 		return AppendControl(dst, p.from, p.Message)
 	}
@@ -179,6 +184,10 @@ func decode(b []byte, size int) (any, error) {
 		var a Ack
 		err = a.Parse(b)
 		return a, err
+	case kind == KindRoll:
+		var r Roll
+		err = r.Parse(b)
+		return r, err
 	default:
 		m, err := ParseControl(b)
 		return controlPacket{sender, m}, err
@@ -253,17 +262,24 @@ func TestPartialAsDocumented(t *testing.T) {
 		"0600000000000000", "0000", "01", "03", "01", "00", // count, root, collective, type, op, zero
 		"0500", "0400", "00", "01", "04000000") // leader, width, wide, the set's length, the set
 	payload := unhex(t, "01000000", "02000000")
-	require.Equal(t, slices.Concat(unhex(t, "bd01"), bitwiseCRC(payload, header), header, payload), bytesOf("partial"))
+	require.Equal(t, slices.Concat(unhex(t, "bd02"), bitwiseCRC(payload, header), header, payload), bytesOf("partial"))
 }
 
 func TestLookupAsDocumented(t *testing.T) {
 	signed := unhex(t, "01", "00", "a8a7a6a5a4a3a2a1", strings.Repeat("00", 16), "04", hex.EncodeToString([]byte("demo")), "00", "00")
 	signed = append(signed, hmacOf("braid key id", nil)[:4]...)
 	checked := slices.Concat(signed, hmacOf("braid handshake", signed)[:16])
-	require.Equal(t, slices.Concat(unhex(t, "bd01"), bitwiseCRC(checked), checked), bytesOf("lookup"))
+	require.Equal(t, slices.Concat(unhex(t, "bd02"), bitwiseCRC(checked), checked), bytesOf("lookup"))
 }
 
 func TestRunsAsDocumented(t *testing.T) {
 	runs := unhex(t, "0000", "0900", "ffffffffffffffff", "0a00", "0a00", "ffffffffffffff0f", strings.Repeat("00", 6*12))
 	require.Equal(t, append([]byte{24}, runs...), bytesOf("result-large-job")[59:156])
+}
+
+func TestRollAsDocumented(t *testing.T) {
+	token := hmacOf("braid token", unhex(t, "efcdab8967452301"))[:8]
+	checked := unhex(t, "2c", "31", hex.EncodeToString(token), "0000", "02", "02", "80000000", // kind, flags, token, rank, packets, seats, run
+		"0100", "00", "01", "04030201", "0400", "21", "00", "09000000") // rank, QP, flags, first number
+	require.Equal(t, slices.Concat(unhex(t, "bd02"), bitwiseCRC(checked), checked), bytesOf("roll"))
 }

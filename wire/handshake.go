@@ -26,6 +26,7 @@ type Handshake struct {
 	Message Message
 	// Encrypts, in a request, says that its sender encrypts all but the handshake.
 	Encrypts bool
+	Shard    uint8 // of the switch that is asked, in requests and answers alike
 }
 
 // Key is the secret that ranks and switches share. The empty key signs too, but keeps nobody out.
@@ -56,7 +57,7 @@ func (k Key) Token(e Epoch) Token {
 // could only use a signature to guess the key.
 func (k Key) AppendHandshake(dst []byte, h Handshake) []byte {
 	kind := h.Message.kind()
-	c := coder{b: appendPrefix(dst, kind, FlagSealed*bit(h.Encrypts), uint64(h.Nonce)), extra: signedLen - len(dst)}
+	c := coder{b: appendPrefix(dst, kind, FlagSealed*bit(h.Encrypts)|h.Shard<<ShardShift, uint64(h.Nonce)), extra: signedLen - len(dst)}
 	c.bytes(h.Cookie[:])
 	h.Message.code(&c)
 	if kind == kindBadKey {
@@ -77,7 +78,7 @@ func (k Key) Signed(datagram []byte) bool {
 
 // ParseHandshake reads a handshake packet, whoever signed it. The message shares no memory with the datagram.
 func ParseHandshake(datagram []byte) (Handshake, error) {
-	kind, _, err := Peek(datagram)
+	kind, sender, err := Peek(datagram)
 	switch {
 	case err != nil:
 		return Handshake{}, err
@@ -85,10 +86,10 @@ func ParseHandshake(datagram []byte) (Handshake, error) {
 		return Handshake{}, ErrTruncated
 	case !sealed(datagram):
 		return Handshake{}, ErrChecksum
-	case !kind.Handshake() || datagram[7]&^FlagSealed != 0:
+	case !kind.Handshake() || datagram[7]&flagMask&^FlagSealed != 0:
 		return Handshake{}, ErrMalformed
 	}
-	h := Handshake{Nonce(le.Uint64(datagram[8:])), Cookie(datagram[prefixLen:]), newMessage(kind), datagram[7] != 0}
+	h := Handshake{Nonce(le.Uint64(datagram[8:])), Cookie(datagram[prefixLen:]), newMessage(kind), datagram[7]&FlagSealed != 0, sender.Shard}
 	return h, read(h.Message, datagram[bodyAt:len(datagram)-signedLen], len(datagram))
 }
 
@@ -145,6 +146,7 @@ type Attached struct {
 	Attempt  uint32
 	Session  Seq // the first number of the QPs, both ways
 	Draining bool
+	Further  uint8 // shards that the switch has beside its first
 	Name     string
 	Length   int
 }
@@ -157,6 +159,8 @@ func (a *Attached) code(c *coder) {
 	number(c, &a.Attempt)
 	number(c, &a.Session)
 	c.flags(&a.Draining)
+	number(c, &a.Further)
+	c.require(a.Further < MaxShards)
 	c.text(&a.Name, MaxName)
 	c.pad(&a.Length)
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // Version is the version of the wire format. Unlike versions refuse each other.
-const Version = 1
+const Version = 2
 
 // Datagram sizes, as UDP payload.
 const (
@@ -30,6 +30,16 @@ const (
 
 	flagSwitch = 1 << 0
 	flagAckNow = 1 << 1
+	flagShared = 1 << 3
+	flagMask   = 1<<ShardShift - 1
+)
+
+// A switch may be several shards behind one address. Every packet to or from one has its number in the high
+// bits of the byte at ShardAt, in the clear, so that the kernel can steer by it.
+const (
+	MaxShards  = 16
+	ShardAt    = 7
+	ShardShift = 4
 )
 
 // FlagSealed, among a packet's flags, says that it is encrypted; in the handshake, that its sender encrypts.
@@ -54,6 +64,7 @@ const (
 	KindPartial Kind = 32
 	KindResult  Kind = 33
 	KindAck     Kind = 34
+	KindRoll    Kind = 44
 )
 
 const (
@@ -98,9 +109,10 @@ type Sender struct {
 	Token  Token
 	Rank   Rank // 0 from a switch
 	Switch bool
+	Shard  uint8 // of the switch at either end; 0 between ranks
 }
 
-// Peek returns a datagram's kind and, outside the handshake, its sender. It verifies no checksum.
+// Peek returns a datagram's kind and its sender, or in the handshake only the Shard. It verifies no checksum.
 func Peek(datagram []byte) (Kind, Sender, error) {
 	switch {
 	case len(datagram) == 0 || datagram[0] != magic:
@@ -110,14 +122,14 @@ func Peek(datagram []byte) (Kind, Sender, error) {
 	case datagram[1] != Version:
 		return 0, Sender{}, ErrVersion
 	}
-	kind := Kind(datagram[6])
+	kind, flags := Kind(datagram[6]), datagram[ShardAt]
 	if kind.Handshake() {
-		return kind, Sender{}, nil
+		return kind, Sender{Shard: flags >> ShardShift}, nil
 	}
 	if len(datagram) < senderLen {
 		return 0, Sender{}, ErrTruncated
 	}
-	return kind, Sender{Token(le.Uint64(datagram[8:])), Rank(le.Uint16(datagram[16:])), datagram[7]&flagSwitch != 0}, nil
+	return kind, Sender{Token(le.Uint64(datagram[8:])), Rank(le.Uint16(datagram[16:])), flags&flagSwitch != 0, flags >> ShardShift}, nil
 }
 
 // RefuseVersion appends the answer to a request of another version. It reports false for any other
@@ -146,7 +158,7 @@ func appendSender(dst []byte, kind Kind, flags uint8, s Sender) []byte {
 	if s.Switch {
 		flags |= flagSwitch
 	}
-	return le.AppendUint16(appendPrefix(dst, kind, flags, uint64(s.Token)), uint16(s.Rank))
+	return le.AppendUint16(appendPrefix(dst, kind, flags|s.Shard<<ShardShift, uint64(s.Token)), uint16(s.Rank))
 }
 
 // seal writes the checksum of the packet without payload that starts at dst[start].

@@ -196,10 +196,12 @@ func (s *RankSet) parse(b []byte) bool {
 	if len(b) == 0 || len(b) > bitmapRanks/8 {
 		return false
 	}
-	for w := 0; w*8 < len(b); w++ {
-		var word [8]byte
-		copy(word[:], b[w*8:])
-		s.push(w, w, le.Uint64(word[:]))
+	w := 0
+	for ; len(b) >= 8; w, b = w+1, b[8:] {
+		s.push(w, w, le.Uint64(b))
+	}
+	if len(b) >= 4 {
+		s.push(w, w, uint64(le.Uint32(b)))
 	}
 	return true
 }

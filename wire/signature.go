@@ -1,6 +1,9 @@
 package wire
 
-import "fmt"
+import (
+	"fmt"
+	"math/bits"
+)
 
 // Collective is the kind of an operation.
 type Collective uint8
@@ -82,10 +85,14 @@ func (s Signature) WideSize() int {
 
 // BlocksPerDatagram is how many blocks travel together when they are not wide.
 func (s Signature) BlocksPerDatagram() int {
-	if s.Reduces() {
-		return (s.WideSize() + s.Type.Size() - 1) / s.Type.Size()
+	if !s.Reduces() {
+		return 1
 	}
-	return 1
+	per := 1 // counted, since a division costs every packet more
+	for size, wide := s.Type.Size(), s.WideSize(); per*size < wide; {
+		per++
+	}
+	return per
 }
 
 // Span returns the first element and the number of elements of a run of blocks, each of width elements.
@@ -109,6 +116,17 @@ func (s Signature) Blocks(width int) Block {
 		return n + 1
 	}
 	return max(n, 1)
+}
+
+// has reports whether b is below Blocks.
+func (s Signature) has(b Block, width int) bool {
+	if !s.Reduces() && b > 0 {
+		b--
+	} else if b == 0 {
+		return true
+	}
+	high, first := bits.Mul64(uint64(b), uint64(width))
+	return high == 0 && first < s.Count
 }
 
 // String gives the call as its maker would say it: "Sum on 1024 float32".

@@ -59,6 +59,7 @@ func (h *Hop) Send(f *packet.Fragment) {
 		class = signals
 	} else if f.Kind == wire.KindResult {
 		class = results
+		h.port.order(f)
 	}
 	b.level = f.Level
 	b.queues[class].Push(f.Hold())

@@ -22,6 +22,9 @@ type Config struct {
 	// data, so the direction with the larger window stays busy at the cost of the other. That should be the one
 	// that brings a rank its results.
 	Senior bool
+	// ToRank says that the neighbour is that Rank, which can be sent the same bytes as others.
+	ToRank bool
+	Rank   wire.Rank
 }
 
 // Hop is one neighbour, reached over some QPs on each of its rails. Until it has a Path, which is its first
@@ -68,11 +71,13 @@ func (h *Hop) Open(datagram []byte) ([]byte, error) {
 	return h.Seal.Open(h.port.opened, datagram)
 }
 
-// Accept notes a data packet's arrival, and reports whether it is new.
-func (h *Hop) Accept(now packet.Time, link *wire.Link) bool {
-	h.port.heard(now, h)
+// Accept notes a data packet's arrival, and reports whether it is new. A shared one may have come before.
+func (h *Hop) Accept(now packet.Time, link *wire.Link) (fresh bool) {
+	if h.port.heard(now, h); link.Shared {
+		return h.in.arrivals(link.Seq).note(link.Seq)
+	}
 	h.port.wake(h)
-	fresh := h.in.accept(now, link, h.port.ackDelay)
+	fresh = h.in.accept(now, link, h.port.ackDelay)
 	if !fresh {
 		h.port.Duplicates++
 	}
@@ -81,6 +86,10 @@ func (h *Hop) Accept(now packet.Time, link *wire.Link) bool {
 
 // Mark notes that a data packet came with a router's congestion mark, which its sender is told at once.
 func (h *Hop) Mark(now packet.Time, link *wire.Link) {
+	if link.Shared {
+		h.in.arrivals(link.Seq).marked = true
+		return
+	}
 	h.in.marked, h.in.markedQP, h.in.due = min(h.in.marked, math.MaxUint8-1)+1, link.QP, now
 	h.port.wake(h)
 }
@@ -165,8 +174,8 @@ func (h *Hop) sendRun(now packet.Time, queue *packet.Queue[*packet.Fragment], mo
 }
 
 func (h *Hop) sendGranted(now packet.Time, g grant, queue *packet.Queue[*packet.Fragment]) {
-	o, r := &h.out, &h.out.rails[g.rail]
-	via := routeOf(g.rail, r.nextQP(now, h.port.StaticQPs))
+	o := &h.out
+	via := h.routeFor(now, g)
 	path := h.pathOf(via)
 	var seq wire.Seq
 	var f *packet.Fragment
@@ -181,6 +190,16 @@ func (h *Hop) sendGranted(now packet.Time, g grant, queue *packet.Queue[*packet.
 		}
 		h.write(path, via, seq, f, g.ackNow && i == g.n-1)
 	}
+	h.endRun(now, g, seq, f)
+}
+
+func (h *Hop) routeFor(now packet.Time, g grant) route {
+	return routeOf(g.rail, h.out.rails[g.rail].nextQP(now, h.port.StaticQPs))
+}
+
+// endRun is given the last packet of a run that has been written.
+func (h *Hop) endRun(now packet.Time, g grant, seq wire.Seq, f *packet.Fragment) {
+	o, r := &h.out, &h.out.rails[g.rail]
 	if 4*len(f.Payload) > h.Datagram || g.n > 1 { // lone small packets stay on one QP, and so in one system call
 		r.quota -= g.n
 	}

@@ -18,6 +18,7 @@ const (
 type inbound struct {
 	next, end wire.Seq              // all before next have arrived, and none from end on
 	arrived   *[maxSpan / 64]uint64 // for those between, by number modulo maxSpan; nil until there is a gap
+	shared    *[sharedRuns]arrivals // nil until there are any
 	unacked   int
 	latest    packet.Time
 	due       packet.Time // of the next acknowledgement

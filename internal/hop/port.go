@@ -27,7 +27,14 @@ const minSources = 16
 type Counters struct {
 	Sent, Resent, Duplicates uint64
 	Marked                   uint64 // acknowledgements that told of congestion marks
+	Shared                   uint64 // of those sent, the ones whose bytes other hops sent too
 	Replaced                 uint64 // QPs that were given a fresh source port
+}
+
+// Add counts in another Port's.
+func (c *Counters) Add(d *Counters) {
+	c.Sent, c.Resent, c.Duplicates = c.Sent+d.Sent, c.Resent+d.Resent, c.Duplicates+d.Duplicates
+	c.Marked, c.Shared, c.Replaced = c.Marked+d.Marked, c.Shared+d.Shared, c.Replaced+d.Replaced
 }
 
 // Port is the hops that share one receive buffer and one outbox.
@@ -37,6 +44,9 @@ type Port struct {
 	StaticQPs bool
 	// Marks has the DSCP of each service level.
 	Marks [wire.Levels]packet.Mark
+
+	// ShareFrom is the least bytes of results that hops send as one shared run.
+	ShareFrom int
 
 	target, ackDelay time.Duration
 	qps, sources     int // on each rail of a hop; source ports in all
@@ -52,6 +62,7 @@ type Port struct {
 	active   []*egress // reused
 	written  int       // bytes of data
 	nothing  backlog
+	sharing
 
 	period              int64 // counts sharePeriods, from 1
 	senders, oldSenders int   // hops that sent to us in this period, and in the one before
@@ -61,7 +72,7 @@ type Port struct {
 // The queue target is the queueing delay that its hops tolerate; 0 stands for lb.DefaultTarget.
 func NewPort(out *packet.Outbox, buffer int, queueTarget time.Duration) *Port {
 	target := cmp.Or(queueTarget, lb.DefaultTarget)
-	return &Port{out: out, buffer: buffer, target: target, ackDelay: target * 5 / 8, qps: 1, sources: 1}
+	return &Port{out: out, buffer: buffer, target: target, ackDelay: target * 5 / 8, qps: 1, sources: 1, ShareFrom: shareFrom}
 }
 
 // Spread gives each hop so many QPs on each rail, up to MaxQPs, before any is opened. They take their source
@@ -106,7 +117,7 @@ func (p *Port) Transmit(now packet.Time) (more bool) {
 	for _, h := range p.busy {
 		h.acknowledge(now)
 	}
-	if p.policy != nil && p.arbitrate(now) {
+	if p.policy != nil && p.arbitrate(now) || p.policy == nil && p.share(now) {
 		return true
 	}
 	for class := results; p.policy == nil && class < classes; class++ {

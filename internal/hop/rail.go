@@ -37,14 +37,17 @@ type rail struct {
 	testPause    time.Duration
 }
 
-func newRail(p *Port) rail {
+// newRail begins the QPs to each shard at ports of their own, since a receiver may join the datagrams of one port
+// into a batch, and a batch goes to one shard.
+func newRail(p *Port, shard uint8) rail {
+	source := func(qp int) uint8 { return uint8((int(shard)*p.qps + qp) % p.sources) }
 	r := rail{
-		qps: make([]qp, p.qps), quota: firstCredit, lastSource: uint8(p.qps - 1),
+		qps: make([]qp, p.qps), quota: firstCredit, lastSource: source(p.qps - 1),
 		window: lb.Window{Target: p.target}, pacer: lb.Pacer{Slack: p.target / 8},
 		roundTrip: lb.RoundTrip{Target: p.target}, load: lb.Load{Target: p.target},
 	}
 	for i := range r.qps {
-		r.qps[i] = qp{source: uint8(i), load: lb.Load{Target: p.target}}
+		r.qps[i] = qp{source: source(i), load: lb.Load{Target: p.target}}
 	}
 	return r
 }
@@ -104,7 +107,7 @@ func (h *Hop) pathOf(r route) packet.Path { return h.pathFrom(h.out.flowOf(r)) }
 // equip makes the state of the rails. In a large job most hops never need it.
 func (h *Hop) equip() {
 	for len(h.out.rails) < h.Rails() {
-		r := newRail(h.port)
+		r := newRail(h.port, h.Self.Shard)
 		if h.Senior {
 			r.window.Target, r.window.Alone = 2*r.window.Target, true
 		}

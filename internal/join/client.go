@@ -27,7 +27,7 @@ type Client struct {
 
 type server struct {
 	cookie wire.Cookie
-	recent []wire.Message // sent again if they turn out to have lacked the cookie
+	recent []wire.Handshake // sent again if they turn out to have lacked the cookie
 }
 
 // NewClient returns the Client of the process with the given nonce.
@@ -36,7 +36,10 @@ func NewClient(key wire.Key, nonce wire.Nonce, out *packet.Outbox, drops *packet
 }
 
 // Ask sends a request.
-func (c *Client) Ask(to netip.AddrPort, m wire.Message) {
+func (c *Client) Ask(to netip.AddrPort, m wire.Message) { c.AskShard(to, 0, m) }
+
+// AskShard sends a request to one shard of a switch. All of them take the same cookie.
+func (c *Client) AskShard(to netip.AddrPort, shard uint8, m wire.Message) {
 	s := c.servers[to]
 	if s == nil {
 		if len(c.servers) >= maxServers {
@@ -45,12 +48,13 @@ func (c *Client) Ask(to netip.AddrPort, m wire.Message) {
 		s = new(server)
 		c.servers[to] = s
 	}
-	s.recent = append(slices.Delete(s.recent, 0, max(0, len(s.recent)-2)), m)
-	c.send(to, s, m)
+	h := wire.Handshake{Nonce: c.nonce, Message: m, Encrypts: c.Encrypts, Shard: shard}
+	s.recent = append(slices.Delete(s.recent, 0, max(0, len(s.recent)-2)), h)
+	c.send(to, s, h)
 }
 
-func (c *Client) send(to netip.AddrPort, s *server, m wire.Message) {
-	h := wire.Handshake{Nonce: c.nonce, Cookie: s.cookie, Message: m, Encrypts: c.Encrypts}
+func (c *Client) send(to netip.AddrPort, s *server, h wire.Handshake) {
+	h.Cookie = s.cookie
 	c.out.Control(packet.Path{Remote: to}, c.key.AppendHandshake(c.out.Tail(), h))
 }
 
@@ -87,8 +91,8 @@ func (c *Client) Open(from netip.AddrPort, datagram []byte) wire.Message {
 	}
 	if h.Cookie != s.cookie {
 		s.cookie = h.Cookie
-		for _, m := range s.recent {
-			c.send(from, s, m)
+		for _, request := range s.recent {
+			c.send(from, s, request)
 		}
 		s.recent = nil
 	}

@@ -48,6 +48,7 @@ type Request struct {
 	Credential
 	Encrypts bool
 	From     packet.Path
+	Shard    uint8
 	Nonce    wire.Nonce
 	Message  wire.Message
 }
@@ -82,7 +83,7 @@ func (g *Gate) Admit(now packet.Time, from packet.Path, datagram []byte) (Reques
 		return Request{}, false
 	}
 	signer, signed := g.keys.signer(datagram)
-	r, period := Request{signer, h.Encrypts, from, h.Nonce, h.Message}, now/cookieLife
+	r, period := Request{signer, h.Encrypts, from, h.Shard, h.Nonce, h.Message}, now/cookieLife
 	switch {
 	case !signed:
 		g.drops[packet.WrongKey]++
@@ -90,7 +91,7 @@ func (g *Gate) Admit(now packet.Time, from packet.Path, datagram []byte) (Reques
 	case g.issued(h, from.Remote, period) || g.issued(h, from.Remote, period-1):
 		return r, true
 	default:
-		challenge := wire.Handshake{Nonce: h.Nonce, Cookie: g.cookie(h.Nonce, from.Remote, period), Message: &wire.Challenge{}}
+		challenge := wire.Handshake{Nonce: h.Nonce, Shard: h.Shard, Cookie: g.cookie(h.Nonce, from.Remote, period), Message: &wire.Challenge{}}
 		g.out.Control(from, r.Key.AppendHandshake(g.out.Tail(), challenge))
 	}
 	return Request{}, false
@@ -98,7 +99,7 @@ func (g *Gate) Admit(now packet.Time, from packet.Path, datagram []byte) (Reques
 
 // Answer sends m to whoever made a request.
 func (g *Gate) Answer(r Request, m wire.Message) {
-	g.out.Control(r.From, r.Key.AppendHandshake(g.out.Tail(), wire.Handshake{Nonce: r.Nonce, Message: m}))
+	g.out.Control(r.From, r.Key.AppendHandshake(g.out.Tail(), wire.Handshake{Nonce: r.Nonce, Shard: r.Shard, Message: m}))
 }
 
 func (g *Gate) issued(h wire.Handshake, to netip.AddrPort, period packet.Time) bool {

@@ -14,6 +14,8 @@ type Fragment struct {
 	// Token and Size name the job, on a hop that carries many. While Size is 0 the hop's own are sent.
 	Token wire.Token
 	Size  int
+	// Order is the hops' own: it rises with each result that is first queued.
+	Order uint64
 
 	crc     uint32 // of the payload, once it is summed
 	summed  bool
@@ -87,7 +89,7 @@ func (p *Pool) take(class uint8, label *wire.Label) (f *Fragment) {
 		f = &Fragment{Payload: make([]byte, classes[class]), class: class, pool: p}
 	}
 	f.Label = *label
-	f.HopLimit, f.Level, f.Token, f.Size, f.summed = 0, 0, 0, 0, false
+	f.HopLimit, f.Level, f.Token, f.Size, f.Order, f.summed = 0, 0, 0, 0, 0, false
 	p.held++
 	return f.Hold()
 }

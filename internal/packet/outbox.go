@@ -16,6 +16,14 @@ const (
 // RunLength is how many datagrams of one size fit in a Run.
 func RunLength(datagram int) int { return min(maxRunSegments, maxRunBytes/datagram) }
 
+// RunRoom is the longest datagram that can follow so many of one size in a Run.
+func RunRoom(datagram, n int) int {
+	if n >= maxRunSegments {
+		return 0
+	}
+	return min(datagram, maxRunBytes-n*datagram)
+}
+
 // Run is consecutive datagrams for one path. All are Segment bytes long, except that the last may be shorter.
 type Run struct {
 	Path    Path

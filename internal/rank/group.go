@@ -55,7 +55,7 @@ func newGroup(now packet.Time, n *Node, table *join.Table) *Group {
 	g.peers = make([]peer, g.size)
 	for r := range g.peers {
 		g.peers[r].rails = join.Rails(&n.Card, &table.Cards[r])
-		g.peers[r].hop = n.port.Open(hop.Config{Self: g.self, Size: g.size, Datagram: wire.MinDatagram})
+		g.peers[r].hop = n.port.Open(hop.Config{Self: g.self, Size: g.size, Datagram: wire.MinDatagram, ToRank: true, Rank: wire.Rank(r)})
 		if a, b := uint64(self), uint64(r); n.Encrypt {
 			g.peers[r].hop.Seal = seal.New(n.Key, seal.Ranks, a < b, uint64(table.Epoch), min(a, b), max(a, b))
 		}
@@ -83,7 +83,7 @@ func (g *Group) Epoch() wire.Epoch { return g.table.Epoch }
 
 // send sends a control packet to the far end of a hop.
 func (g *Group) send(h *hop.Hop, to packet.Path, m wire.Message) {
-	g.node.out.Control(to, h.Seal.Seal(wire.AppendControl(g.node.out.Tail(), g.self, m)))
+	g.node.out.Control(to, h.Seal.Seal(wire.AppendControl(g.node.out.Tail(), h.Self, m)))
 }
 
 func (g *Group) receive(now packet.Time, from packet.Path, kind wire.Kind, sender wire.Sender, datagram []byte) error {
@@ -91,7 +91,7 @@ func (g *Group) receive(now packet.Time, from packet.Path, kind wire.Kind, sende
 	var u *uplink
 	if !sender.Switch && int(sender.Rank) < g.size && sender.Rank != g.self.Rank {
 		h = g.peers[sender.Rank].hop
-	} else if u = g.sessionAt(from.Remote); u != nil && sender.Switch {
+	} else if u = g.sessionAt(from.Remote, sender.Shard); u != nil && sender.Switch {
 		h = u.hop
 	}
 	if h == nil {
@@ -109,6 +109,11 @@ func (g *Group) receive(now packet.Time, from packet.Path, kind wire.Kind, sende
 		err = ack.Parse(datagram)
 		if err == nil && h.Acknowledged(now, &ack) && u != nil {
 			u.alive(now)
+		}
+		return err
+	case kind == wire.KindRoll:
+		if err = g.node.roll.Parse(datagram); err == nil {
+			h.Roll(now, &g.node.roll)
 		}
 		return err
 	}
@@ -201,6 +206,9 @@ func (g *Group) transmit(now packet.Time) (more bool) {
 func (g *Group) expire(now packet.Time) {
 	for _, u := range g.uplinks {
 		u.expire(now)
+		for _, shard := range u.further {
+			shard.expire(now)
+		}
 	}
 	g.expireSetup(now)
 	g.expireDelegate(now)
@@ -217,6 +225,9 @@ func (g *Group) deadline() packet.Time {
 	deadline := min(g.setupDeadline(), g.repairDeadline(), g.delegateDeadline(), g.judgeAt, g.healthDeadline(), g.probeDeadline(), g.reportAt)
 	for _, u := range g.uplinks {
 		deadline = min(deadline, u.deadline())
+		for _, shard := range u.further {
+			deadline = min(deadline, shard.deadline())
+		}
 	}
 	if g.regrouping != nil {
 		deadline = min(deadline, g.regrouping.stepAt)

@@ -19,6 +19,8 @@ type Geometry struct {
 	Datagram int // bytes
 	Stripe   int // datagrams; at most 64
 	Window   int // datagrams
+	// ShareFrom is hop.Port's.
+	ShareFrom int
 }
 
 // A grid is how an epoch cuts up its operations. All ranks have the same.

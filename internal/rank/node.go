@@ -9,6 +9,7 @@
 package rank
 
 import (
+	"cmp"
 	"log/slog"
 	"net/netip"
 	"slices"
@@ -83,6 +84,7 @@ type Node struct {
 	service   wire.Service
 	stats     Stats
 	data      wire.Data  // the packet in hand
+	roll      wire.Roll  // likewise
 	label     wire.Label // of the partial being made
 }
 
@@ -99,7 +101,7 @@ type retired struct {
 func New(cfg Config, out *packet.Outbox) *Node {
 	n := &Node{Config: cfg, out: out, port: hop.NewPort(out, cfg.Buffer, cfg.QueueTarget)}
 	n.port.Spread(cfg.QPs)
-	n.port.StaticQPs = cfg.StaticQPs
+	n.port.StaticQPs, n.port.ShareFrom = cfg.StaticQPs, cmp.Or(cfg.Geometry.ShareFrom, n.port.ShareFrom)
 	n.agent = join.NewAgent(cfg.Config, out, &n.stats.Drops, func() bool { return n.group != nil && n.group.whole() })
 	for _, rail := range cfg.Switches {
 		n.AddSwitch(0, rail)
@@ -141,7 +143,7 @@ func (n *Node) Receive(now packet.Time, from packet.Path, datagram []byte) {
 	switch {
 	case n.closed:
 	case err != nil || kind.Handshake():
-		n.handshake(now, from, kind, datagram)
+		n.handshake(now, from, kind, sender.Shard, datagram)
 	case n.group != nil && sender.Token == n.group.self.Token:
 		if err := n.group.receive(now, from, kind, sender, datagram); err != nil {
 			n.stats.Drops.Unparsed(err)
@@ -152,12 +154,14 @@ func (n *Node) Receive(now packet.Time, from packet.Path, datagram []byte) {
 	}
 }
 
-func (n *Node) handshake(now packet.Time, from packet.Path, kind wire.Kind, datagram []byte) {
+func (n *Node) handshake(now packet.Time, from packet.Path, kind wire.Kind, shard uint8, datagram []byte) {
 	if kind.Request() {
 		n.agent.Serve(now, from, datagram)
 	} else if m := n.agent.Client.Open(from.Remote, datagram); m != nil {
-		n.agent.Answered(from.Remote, m)
-		if u := n.group.uplinkAt(from.Remote); u != nil {
+		if shard == 0 {
+			n.agent.Answered(from.Remote, m)
+		}
+		if u := n.group.uplinkAt(from.Remote).shardAt(shard); u != nil {
 			u.answered(now, m)
 		}
 	}
@@ -184,7 +188,7 @@ func (n *Node) joined(g *Group, err error) {
 // tellStraggler answers a rank that still probes or votes in a past epoch with how that epoch ended.
 func (n *Node) tellStraggler(kind wire.Kind, sender wire.Sender, datagram []byte) {
 	i := slices.IndexFunc(n.retired, func(r retired) bool { return r.self.Token == sender.Token })
-	if i < 0 || sender.Switch || kind <= wire.KindAck || int(sender.Rank) >= len(n.retired[i].rails) {
+	if i < 0 || sender.Switch || kind <= wire.KindAck || kind == wire.KindRoll || int(sender.Rank) >= len(n.retired[i].rails) {
 		return
 	}
 	r := &n.retired[i]

@@ -37,7 +37,7 @@ func (g *Group) startRace(now packet.Time, f *flight) {
 	if r.entrant != nil && now >= r.at+raceLimit*target {
 		r.end(r.peerTook > 0)
 	}
-	switches := g.switchesFor(f.op.number, f.leader)
+	switches := g.switchesFor(f.op.number, f.leader, true)
 	if len(switches) == 0 || len(g.tiers.hosts) < 2 || g.node.SwitchOnly {
 		r.lost = false
 		return

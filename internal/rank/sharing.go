@@ -18,6 +18,7 @@ type sharing struct {
 	shares   lb.Shares
 	advice   packet.Queue[dueAdvice]
 	race     race
+	spread   bool      // long stripes use all shards
 	eligible []*uplink // reused
 }
 
@@ -27,8 +28,8 @@ type dueAdvice struct {
 }
 
 // switchesFor lists, of the switches that serve both this rank and a leader, those that serve the most
-// ranks, in an order that does not depend on how each rank lists them.
-func (g *Group) switchesFor(number wire.Operation, leader wire.Rank) []*uplink {
+// ranks, in an order that does not depend on how each rank lists them. For a long stripe their shards may follow.
+func (g *Group) switchesFor(number wire.Operation, leader wire.Rank, long bool) []*uplink {
 	best := g.eligible[:0]
 	for _, u := range g.uplinks {
 		switch {
@@ -40,8 +41,11 @@ func (g *Group) switchesFor(number wire.Operation, leader wire.Rank) []*uplink {
 		}
 	}
 	slices.SortFunc(best, func(a, b *uplink) int { return cmp.Compare(a.id, b.id) })
+	if long && g.spread {
+		best = g.withShards(best)
+	}
 	g.eligible = best
-	return best[:min(len(best), lb.MaxShares)]
+	return best[:min(len(best), int(spreadAdvice)-1)]
 }
 
 // poolStripes is how many stripes this rank wants in a window. Where there are several switches each takes
@@ -66,7 +70,7 @@ func (g *Group) long(f *flight) bool {
 
 // via chooses the switch for the next flight, or nil for the direct path.
 func (g *Group) via(f *flight) *uplink {
-	switches := g.switchesFor(f.op.number, f.leader)
+	switches := g.switchesFor(f.op.number, f.leader, g.long(f))
 	if len(switches) == 0 || g.long(f) && g.shares.Direct(int(f.leader)) {
 		return nil
 	}
@@ -82,15 +86,19 @@ func (g *Group) takeShare(now packet.Time, f *flight) {
 }
 
 func (g *Group) advise(now packet.Time, number wire.Operation) lb.Advice {
-	if g.race.lost {
-		return lb.Spill | g.complain(now, number)
+	advice := spreadAdvice
+	if !g.wantsSpread() {
+		advice = g.complain(now, number)
 	}
-	return g.complain(now, number)
+	if g.race.lost {
+		advice |= lb.Spill
+	}
+	return advice
 }
 
 // complain names this rank's slowest switch, if it is well behind the quickest.
 func (g *Group) complain(now packet.Time, number wire.Operation) (advice lb.Advice) {
-	switches := g.switchesFor(number, g.self.Rank)
+	switches := g.switchesFor(number, g.self.Rank, true)
 	if len(switches) < 2 {
 		return 0
 	}
@@ -117,6 +125,10 @@ func (g *Group) keepAdvice(f *flight) {
 // followAdvice brings the shares up to a stripe's end, which must be within the window.
 func (g *Group) followAdvice(end uint64) {
 	for g.advice.Len() > 0 && g.advice.At(0).from <= end {
-		g.shares.Follow(g.advice.Pop().advice, g.agreed.window/g.agreed.stripe)
+		advice := g.advice.Pop().advice
+		if advice&^lb.Spill == spreadAdvice {
+			g.spread, advice = true, advice&lb.Spill
+		}
+		g.shares.Follow(advice, g.agreed.window/g.agreed.stripe)
 	}
 }

@@ -10,6 +10,9 @@ import (
 // twin returns the uplink under whose address this switch is already in use, if there is one. This uplink
 // then starts no session of its own, but becomes a further rail of that one's.
 func (u *uplink) twin() *uplink {
+	if u.first != nil {
+		return u.first.railOf.shardAt(u.shard)
+	}
 	for _, v := range u.g.uplinks {
 		if v != u && v.id == u.id && (v.hop != nil || v.attaching) {
 			return v
@@ -33,12 +36,12 @@ func (u *uplink) joinTwin(now packet.Time, twin *uplink, m *wire.Attached) {
 }
 
 // sessionAt returns the uplink whose session a switch's packet from an address belongs to.
-func (g *Group) sessionAt(addr netip.AddrPort) *uplink {
+func (g *Group) sessionAt(addr netip.AddrPort, shard uint8) *uplink {
 	u := g.uplinkAt(addr)
-	if u == nil || u.hop != nil {
-		return u
+	if u != nil && u.hop == nil {
+		u = u.twin()
 	}
-	return u.twin()
+	return u.shardAt(shard)
 }
 
 // tell sends a control packet to the switch, on every rail.

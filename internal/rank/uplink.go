@@ -51,6 +51,8 @@ type uplink struct {
 	roster  wire.RankSet
 	served  int // its length
 	version wire.Seq
+
+	sharding
 }
 
 func newUplink(now packet.Time, g *Group, known *knownSwitch) *uplink {
@@ -78,7 +80,7 @@ func (u *uplink) askSoon(now packet.Time) { u.askAt, u.pause = now, firstSweep }
 
 func (u *uplink) deadline() packet.Time {
 	switch {
-	case u.railOf != nil:
+	case u.railOf != nil || u.dormant():
 		return packet.Never
 	case u.hop == nil || u.unanswered > 0:
 		return u.askAt
@@ -126,7 +128,7 @@ func (u *uplink) knock(now packet.Time) {
 
 func (u *uplink) ask(attempt uint32, length int) {
 	g := u.g
-	g.node.agent.Client.Ask(u.Addr, &wire.Attach{
+	g.node.agent.Client.AskShard(u.Addr, u.shard, &wire.Attach{
 		Epoch: g.Epoch(), Job: g.node.Job, Node: g.node.Card.Name, Size: g.size, Rank: g.self.Rank,
 		Level: g.node.Level, Attempt: attempt, Datagram: uint16(g.datagram), Length: length,
 	})
@@ -138,9 +140,10 @@ func (u *uplink) answered(now packet.Time, message wire.Message) {
 		u.warn("it refused: " + refusal.Reason)
 	}
 	m, ok := message.(*wire.Attached)
-	if !ok || m.Epoch != u.g.Epoch() || u.hop != nil || u.railOf != nil {
+	if !ok || m.Epoch != u.g.Epoch() || u.hop != nil || u.railOf != nil || u.dormant() {
 		return
 	}
+	u.learnShards(now, m.Further)
 	if u.unanswered = 0; m.Switch != u.id || m.Draining {
 		u.id = m.Switch
 		u.damper.Silent()
@@ -165,8 +168,10 @@ func (u *uplink) answered(now packet.Time, message wire.Message) {
 
 func (u *uplink) attach(now packet.Time, m *wire.Attached) {
 	g := u.g
+	self := g.self
+	self.Shard = u.shard
 	u.hop = g.node.port.Open(hop.Config{
-		Self: g.self, Size: g.size, First: m.Session, Path: packet.Path{Remote: u.Addr}, Datagram: g.datagram,
+		Self: self, Size: g.size, First: m.Session, Path: packet.Path{Remote: u.Addr}, Datagram: g.datagram,
 	})
 	if n := g.node; n.Encrypt {
 		u.hop.Seal = seal.New(n.Key, seal.Uplink, true, uint64(m.Epoch), uint64(g.self.Rank), uint64(m.Attempt), uint64(m.Switch), uint64(m.Session))
@@ -194,7 +199,9 @@ func (u *uplink) receive(now packet.Time, message wire.Message) error {
 	default:
 		u.alive(now)
 		u.g.race.switchAnswered(now, u)
-		u.adoptService(m.Service)
+		if u.crowded = m.Crowded; u.first == nil {
+			u.adoptService(m.Service)
+		}
 		if m.Version.Since(u.version) > 0 || u.version == 0 {
 			u.adopt(now, m)
 		}
@@ -207,17 +214,18 @@ func (u *uplink) adopt(now packet.Time, m *wire.Roster) {
 	kept := m.Ranks.Shared(&u.roster)
 	shrunk, broken := kept < u.served, u.served > 0 && kept == m.Ranks.Len() && m.Version != u.version
 	u.roster, u.served, u.version = m.Ranks, m.Ranks.Len(), m.Version
-	if shrunk {
+	if shrunk && u.carries() {
 		u.g.pathChanged(now)
-	} else if broken {
+	} else if broken && u.carries() {
 		u.g.linkLost(now)
 	}
 	u.g.expireSetup(now)
 }
 
 func (u *uplink) fail(now packet.Time, why string) {
-	u.damper.Failed(now)
-	u.g.node.stats.SwitchFailures++
+	if u.damper.Failed(now); u.first == nil {
+		u.g.node.stats.SwitchFailures++
+	}
 	u.moveOff(now, why)
 }
 
@@ -226,11 +234,15 @@ func (u *uplink) moveOff(now packet.Time, why string) {
 	u.detach()
 	u.damper.Silent()
 	u.askAt, u.pause, u.unanswered = now+pollAgain, maxKnockPause, 0
-	u.g.pathChanged(now)
+	if u.carries() {
+		u.g.pathChanged(now)
+	}
 }
 
 func (u *uplink) warn(why string) {
-	if !u.failed {
+	if u.first != nil {
+		u.g.node.Log.Debug("going on without a shard", "switch", u.Addr, "shard", u.shard, "why", why)
+	} else if !u.failed {
 		u.failed = true
 		u.g.node.Log.Warn("going on without a switch", "switch", u.Addr, "why", why)
 	}
@@ -242,9 +254,13 @@ func (u *uplink) detach() {
 		u.hop.Close()
 	}
 	for _, v := range u.g.uplinks {
-		if v.railOf == u {
-			v.railOf = nil
+		if rail := v.shardAt(u.shard); rail != nil && rail.railOf == u {
+			rail.railOf = nil
 		}
+	}
+	for _, shard := range u.further {
+		shard.detach()
+		shard.attaching, shard.unanswered, shard.pause = false, 0, firstSweep
 	}
 	u.hop, u.roster, u.served = nil, wire.RankSet{}, 0
 }

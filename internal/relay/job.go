@@ -29,6 +29,7 @@ type job struct {
 	datagram        int
 	members         []*member // by rank, and nil where not attached; nil itself until the first is
 	changed         bool      // members have come or gone since it was placed
+	crowded         bool      // it is asked to use all shards
 	partials        uint64    // blocks taken in
 	forwarded       uint64    // and sent on
 

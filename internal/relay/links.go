@@ -139,7 +139,7 @@ func (s *Switch) knock(d *dial) {
 	if d.asking {
 		m.Attempt = d.attempt
 	}
-	s.client.Ask(d.addr, m)
+	s.client.AskShard(d.addr, s.shard, m)
 }
 
 // answered handles the answer to a knock.
@@ -191,7 +191,7 @@ func (s *Switch) connect(path packet.Path, l *link) {
 		s.disconnect(old)
 	}
 	l.hop = s.port.Open(hop.Config{
-		Self: wire.Sender{Token: s.Key.Token(l.epoch), Switch: true}, First: wire.Seq(l.epoch), Name: l.name, Path: path, Datagram: wire.MinDatagram,
+		Self: wire.Sender{Token: s.Key.Token(l.epoch), Switch: true, Shard: s.shard}, First: wire.Seq(l.epoch), Name: l.name, Path: path, Datagram: wire.MinDatagram,
 	})
 	if s.Encrypt {
 		l.hop.Seal = seal.New(s.Key, seal.Link, l.ours, uint64(l.epoch), uint64(l.attempt), uint64(min(s.id, l.id)), uint64(max(s.id, l.id)))

@@ -33,7 +33,7 @@ func (s *Switch) member(from wire.Sender) (*job, *member) {
 }
 
 func (s *Switch) attach(r join.Request, a *wire.Attach) wire.Message {
-	answer := &wire.Attached{Epoch: a.Epoch, Switch: s.id, Draining: s.draining, Name: s.Name, Length: a.Length}
+	answer := &wire.Attached{Epoch: a.Epoch, Switch: s.id, Draining: s.draining, Further: s.further, Name: s.Name, Length: a.Length}
 	if a.Attempt == 0 || s.draining {
 		return answer
 	}
@@ -74,8 +74,8 @@ func (s *Switch) seat(j *job, path packet.Path, a *wire.Attach) *member {
 		s.evict(j, a.Rank)
 	}
 	m := &member{attempt: a.Attempt, heard: s.now, hop: s.port.Open(hop.Config{
-		Self: wire.Sender{Token: j.token, Switch: true}, Size: a.Size, First: wire.Seq(s.Random.Uint32()),
-		Name: a.Node, Path: path, Datagram: max(1, j.datagram), Senior: true,
+		Self: wire.Sender{Token: j.token, Switch: true, Shard: s.shard}, Size: a.Size, First: wire.Seq(s.Random.Uint32()),
+		Name: a.Node, Path: path, Datagram: max(1, j.datagram), Senior: true, ToRank: true, Rank: a.Rank,
 	})}
 	if s.Encrypt {
 		m.hop.Seal = seal.New(j.Key, seal.Uplink, false, uint64(a.Epoch), uint64(a.Rank), uint64(a.Attempt), uint64(s.id), uint64(m.hop.First))
@@ -106,7 +106,9 @@ func (s *Switch) evictSilent() {
 }
 
 func (s *Switch) sendRoster(j *job, m *member) {
-	s.tell(m.hop, &wire.Roster{Draining: s.draining, Session: m.hop.First, Version: j.version, Ranks: j.roster, Service: j.service})
+	s.tell(m.hop, &wire.Roster{
+		Draining: s.draining, Crowded: s.further > 0 && (j.crowded || s.Spread), Session: m.hop.First, Version: j.version, Ranks: j.roster, Service: j.service,
+	})
 }
 
 func (s *Switch) polled(from packet.Path, sender wire.Sender, poll *wire.Poll) {
@@ -117,7 +119,7 @@ func (s *Switch) polled(from packet.Path, sender wire.Sender, poll *wire.Poll) {
 		s.sendRoster(j, m)
 	case !poll.Leave && !s.Encrypt: // with no session there is no key to say it with
 		unknown := &wire.Roster{Unknown: true, Session: poll.Session}
-		s.out.Control(from, wire.AppendControl(s.out.Tail(), wire.Sender{Token: sender.Token, Switch: true}, unknown))
+		s.out.Control(from, wire.AppendControl(s.out.Tail(), wire.Sender{Token: sender.Token, Switch: true, Shard: s.shard}, unknown))
 	}
 }
 

@@ -3,6 +3,7 @@
 package relay
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"math/rand/v2"
@@ -40,6 +41,9 @@ type Config struct {
 	Log     *slog.Logger
 	// QueueTarget is the queueing delay that is tolerated, and the scale of short timers; 0 for the default.
 	QueueTarget time.Duration
+	// Spread makes jobs use all shards from the start, and not only once the first is crowded.
+	Spread    bool
+	ShareFrom int // hop.Port's, for tests; 0 for the default
 }
 
 // Stats counts what a Switch has done, and what it holds.
@@ -60,7 +64,7 @@ type Stats struct {
 // Switch implements packet.Machine. It must be closed.
 type Switch struct {
 	Config
-	id        wire.Nonce
+	identity
 	out       *packet.Outbox
 	gate      *join.Gate
 	directory *join.Directory
@@ -86,15 +90,21 @@ type Switch struct {
 
 // New returns a Switch that knows no job.
 func New(cfg Config, out *packet.Outbox) *Switch {
+	return newShard(cfg, identity{id: wire.Nonce(cfg.Random.Uint64())}, cfg.Random, out)
+}
+
+// newShard draws the secret of its cookies from secret.
+func newShard(cfg Config, who identity, secret *rand.Rand, out *packet.Outbox) *Switch {
 	s := &Switch{
-		Config: cfg, id: wire.Nonce(cfg.Random.Uint64()), out: out, port: hop.NewPort(out, cfg.Buffer, cfg.QueueTarget),
+		Config: cfg, identity: who, out: out, port: hop.NewPort(out, cfg.Buffer, cfg.QueueTarget),
 		jobs: map[wire.Token]*job{}, placeAt: packet.Never, trip: freshTrip,
 	}
-	s.gate = join.NewGate(cfg.Key, cfg.Random, out, &s.stats.Drops)
+	s.port.ShareFrom = cmp.Or(cfg.ShareFrom, s.port.ShareFrom)
+	s.gate = join.NewGate(cfg.Key, secret, out, &s.stats.Drops)
 	s.directory = join.NewDirectory(s.gate)
 	s.Limits, s.joinsPaidUntil = cfg.Limits.orDefaults(), map[string]packet.Time{}
 	s.directory.PerTenant = s.Limits.Jobs
-	s.slots = aggregator.New(aggregator.Config{Memory: cfg.Memory, Scalar: cfg.Scalar, Emit: s.forward})
+	s.slots = aggregator.New(aggregator.Config{Memory: cfg.Memory, Mapped: who.mapped, Scalar: cfg.Scalar, Emit: s.forward})
 	s.openFabric()
 	s.client.Encrypts = cfg.Encrypt
 	return s
@@ -104,6 +114,9 @@ func New(cfg Config, out *packet.Outbox) *Switch {
 func (s *Switch) Receive(now packet.Time, from packet.Path, datagram []byte) {
 	s.now = now
 	kind, sender, err := wire.Peek(datagram)
+	if err == nil && sender.Shard != s.shard { // one that this switch lacks, and that a neighbour with more keeps asking for
+		return
+	}
 	if err != nil || kind.Handshake() {
 		s.handshake(from, kind, datagram)
 		return
@@ -200,7 +213,7 @@ func (s *Switch) receiveData(from packet.Path, datagram []byte) error {
 	if h == nil {
 		return nil
 	}
-	if j != nil && (!d.Within(j.size) || d.HopLimit == 0 || !j.carries(d)) {
+	if j != nil && (!d.Within(j.size) || d.HopLimit == 0 || !j.carries(d)) || d.Shared {
 		return wire.ErrMalformed
 	}
 	h.Bytes.Received += uint64(len(datagram))

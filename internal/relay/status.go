@@ -27,6 +27,7 @@ type Status struct {
 	Ranks    int           `json:"ranks"` // attached here
 	Counters Counters      `json:"counters"`
 	Slots    SlotStatus    `json:"slots"`
+	Shards   []ShardStatus `json:"shards"`
 	// Links lead to neighbours, and Unlinked has the addresses of the peers that it is still asking for one.
 	Links    []LinkStatus   `json:"links"`
 	Unlinked []string       `json:"unlinked"`
@@ -45,11 +46,19 @@ type Counters struct {
 	Results      uint64            `json:"results"`
 	Sent         uint64            `json:"sent"`
 	Resent       uint64            `json:"resent"`
+	Shared       uint64            `json:"shared"` // of those sent, the ones whose bytes went to several ranks
+	Cloned       uint64            `json:"cloned"` // runs of them that the kernel copied
 	Diverted     uint64            `json:"diverted"`
 	Detoured     uint64            `json:"detoured"`
 	LinkFailures uint64            `json:"link_failures"`
 	Refused      uint64            `json:"refused"`
 	Dropped      map[string]uint64 `json:"dropped"` // by cause, every cause
+}
+
+// ShardStatus is one shard's part of the Counters.
+type ShardStatus struct {
+	Partials uint64 `json:"partials"`
+	Results  uint64 `json:"results"`
 }
 
 // SlotStatus is the use of the memory for slots.
@@ -121,14 +130,10 @@ func (s *Switch) Status(now packet.Time) Status {
 	all := s.Stats()
 	status := Status{
 		ID: idText(s.id), Name: wire.Printable(s.Name, wire.MaxName), Uptime: now, Draining: s.draining, Ranks: all.Ranks,
-		Counters: Counters{
-			Partials: all.Partials, Forwarded: all.Forwarded, Merged: all.Slots.Merged, Declined: all.Slots.Declined,
-			Expired: all.Slots.Expired, Evicted: all.Slots.Evicted, Results: all.Results, Sent: all.Hops.Sent, Resent: all.Hops.Resent,
-			Diverted: all.Diverted, Detoured: all.Detoured, LinkFailures: all.LinkFailures, Refused: all.Refused, Dropped: everyCause(all.Drops),
-		},
-		Slots: SlotStatus{Blocks: all.Slots.Entries, Bytes: all.Slots.Bytes, Peak: all.Slots.PeakBytes, Limit: s.Memory},
-		Links: []LinkStatus{}, Unlinked: []string{}, Fabric: s.fabricStatus(), Jobs: s.jobStatus(now),
+		Shards: []ShardStatus{{Partials: all.Partials, Results: all.Results}},
+		Links:  []LinkStatus{}, Unlinked: []string{}, Fabric: s.fabricStatus(), Jobs: s.jobStatus(now),
 	}
+	status.count(&all, s.Memory)
 	for _, l := range s.links {
 		status.Links = append(status.Links, LinkStatus{idText(l.id), hopStatus(now, l.hop)})
 	}
@@ -141,6 +146,15 @@ func (s *Switch) Status(now packet.Time) Status {
 		}
 	}
 	return status
+}
+
+func (status *Status) count(all *Stats, memory int64) {
+	status.Counters = Counters{
+		Partials: all.Partials, Forwarded: all.Forwarded, Merged: all.Slots.Merged, Declined: all.Slots.Declined,
+		Expired: all.Slots.Expired, Evicted: all.Slots.Evicted, Results: all.Results, Sent: all.Hops.Sent, Resent: all.Hops.Resent, Shared: all.Hops.Shared,
+		Diverted: all.Diverted, Detoured: all.Detoured, LinkFailures: all.LinkFailures, Refused: all.Refused, Dropped: everyCause(all.Drops),
+	}
+	status.Slots = SlotStatus{Blocks: all.Slots.Entries, Bytes: all.Slots.Bytes, Peak: all.Slots.PeakBytes, Limit: memory}
 }
 
 func idText(id wire.Nonce) string { return fmt.Sprintf("%016x", uint64(id)) }

@@ -37,6 +37,7 @@ type Braid struct {
 	// Otherwise the field of its Kind is set. Signatures of the handshake are not checked.
 	Data      wire.Data
 	Ack       wire.Ack
+	Roll      wire.Roll
 	Handshake wire.Handshake
 	Message   wire.Message // of the handshake too
 
@@ -84,7 +85,7 @@ func nextHeader(batch []byte, from int) int {
 		}
 		from += i
 		next := batch[from:]
-		if kind, _, err := wire.Peek(next); err == nil && kind.Known() && next[flagsAt] < 2*wire.FlagSealed && isSealed(next) == isSealed(batch) {
+		if kind, _, err := wire.Peek(next); err == nil && kind.Known() && isSealed(next) == isSealed(batch) {
 			return from
 		}
 	}
@@ -110,11 +111,13 @@ func (b *Braid) read(batch []byte, length int) bool {
 		b.Damage = b.Data.Parse(b.packet)
 	case b.Kind == wire.KindAck:
 		b.Damage = b.Ack.Parse(b.packet)
+	case b.Kind == wire.KindRoll:
+		b.Damage = b.Roll.Parse(b.packet)
 	default:
 		b.Message, b.Damage = wire.ParseControl(b.packet)
 	}
 	if b.Damage != nil {
-		b.Data, b.Ack, b.Handshake, b.Message = wire.Data{}, wire.Ack{}, wire.Handshake{}, nil
+		b.Data, b.Ack, b.Roll, b.Handshake, b.Message = wire.Data{}, wire.Ack{}, wire.Roll{}, wire.Handshake{}, nil
 	}
 	return b.Damage == nil
 }

@@ -18,6 +18,9 @@ func (b *Braid) String() string {
 	default:
 		head += fmt.Sprint(" from rank ", b.Sender.Rank)
 	}
+	if b.Sender.Shard != 0 {
+		head += fmt.Sprint(", shard ", b.Sender.Shard)
+	}
 	switch {
 	case b.Damage != nil:
 		return fmt.Sprintf("%s: %v, %d bytes", head, b.Damage, len(b.packet))
@@ -27,6 +30,8 @@ func (b *Braid) String() string {
 		return head + ": " + describeData(&b.Data)
 	case b.Kind == wire.KindAck:
 		return head + ": " + describeAck(&b.Ack)
+	case b.Kind == wire.KindRoll:
+		return head + ": " + describeRoll(&b.Roll)
 	}
 	return strings.TrimSuffix(head+": "+describeMessage(b.Message), ": ")
 }
@@ -41,6 +46,9 @@ func describeData(d *wire.Data) string {
 	if d.Wide {
 		text += " wide"
 	}
+	if d.Shared {
+		text += ", shared"
+	}
 	if d.Level != 0 {
 		text += fmt.Sprint(", level ", d.Level)
 	}
@@ -54,6 +62,14 @@ func describeAck(a *wire.Ack) string {
 	}
 	if text += fmt.Sprintf(", credit %d, delay %v", a.Credit, a.Delay); a.Marked > 0 {
 		text += fmt.Sprintf(", %d marked", a.Marked)
+	}
+	return text
+}
+
+func describeRoll(r *wire.Roll) string {
+	text := fmt.Sprintf("%d packets from shared seq %d", r.Packets, r.Run)
+	for _, s := range r.Seats[:r.Count] {
+		text += fmt.Sprintf(", rank %d seq %d qp %d", s.Rank, s.First, s.QP)
 	}
 	return text
 }

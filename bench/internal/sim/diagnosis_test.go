@@ -33,12 +33,12 @@ func newClinic(t *testing.T, size int) *clinic {
 	c := &clinic{shaped: newShaped(t, fabricRate), count: 1, next: make([]int, size), think: make([]time.Duration, size), idle: slices.Repeat([]bool{true}, size)}
 	c.spines, c.qps = []string{"spine0", "spine1"}, 1
 	for _, name := range c.spines {
-		c.addSwitch(name).relay.Reports = true
+		c.addSwitch(name).relay[0].Reports = true
 	}
 	for perLeaf := min(32, size/2); len(c.nodes) < size; {
 		name := fmt.Sprint("leaf", len(c.nodes)/perLeaf)
 		leaf := c.addSwitch(name, c.spines...)
-		leaf.relay.Reports = true
+		leaf.relay[0].Reports = true
 		c.addRanks(perLeaf, size, []string{name}, leaf.addr)
 	}
 	for r, n := range c.nodes {

@@ -238,6 +238,7 @@ func (p *process) crash() {
 		p.net.counts["switch given up by a rank"] += int(s.SwitchFailures)
 		p.net.counts["block merged by a delegate"] += int(s.Merged)
 		p.net.counts["block sent on by a timer"] += int(s.Expired)
+		p.net.counts["packet shared by a rank"] += int(s.Shared)
 		p.net.counts["QP replaced"] += int(s.Replaced)
 		p.net.kill(p.host)
 	}

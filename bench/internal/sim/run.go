@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/internal/join"
+	"github.com/braid-collectives/braid/internal/packet"
 	"github.com/braid-collectives/braid/internal/relay"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -44,7 +45,7 @@ type run struct {
 
 type switchHost struct {
 	*host
-	relay *relay.Switch // nil while it is down
+	relay shards // nil while it is down
 }
 
 // Run plays a Scenario, and returns what happened in it and the first promise that was broken, if any.
@@ -115,7 +116,12 @@ func (r *run) bootSwitch(h *switchHost) {
 			cfg.Peers = append(cfg.Peers, r.switches[link[1]].addr)
 		}
 	}
-	h.relay = relay.New(cfg, r.net.out)
+	outs := []*packet.Outbox{r.net.out}
+	if len(r.Shards) > 0 {
+		outs = slices.Repeat(outs, 1+r.Shards[slices.Index(r.switches, h)])
+	}
+	cfg.Spread, cfg.ShareFrom = true, r.Geometry.ShareFrom
+	h.relay = relay.NewShards(cfg, outs)
 	r.net.boot(h.host, h.relay, func() { r.checkSwitchMemory(h) })
 }
 
@@ -130,6 +136,8 @@ func (r *run) killSwitch(h *switchHost) {
 	r.net.counts["packet diverted by a switch"] += int(s.Diverted)
 	r.net.counts["packet detoured by a switch"] += int(s.Detoured)
 	r.net.counts["link given up by a switch"] += int(s.LinkFailures)
+	r.net.counts["packet shared by a switch"] += int(s.Hops.Shared)
+	r.net.counts["block merged by a further shard"] += int(s.Slots.Merged - h.relay[0].Stats().Slots.Merged)
 	h.relay.Close()
 	h.relay = nil
 	r.net.kill(h.host)

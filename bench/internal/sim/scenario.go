@@ -19,6 +19,7 @@ type Scenario struct {
 	Seed            uint64
 	Ranks, Switches int
 	Fabric          *Fabric // if nil, the switches are not linked, and every rank uses them all
+	Shards          []int   // that each switch has beside its first; may be empty
 	Static          bool
 	Encrypt         bool
 	QPs             int   // on each rail of a rank's hops
@@ -139,7 +140,18 @@ func Generate(seed uint64) Scenario {
 	if s.Encrypt = r.IntN(5) == 0; s.Encrypt {
 		s.Geometry.Datagram += wire.SealLen
 	}
+	s.addShortcuts(r)
 	return s
+}
+
+// addShortcuts turns on shared runs, which are otherwise for long ones only, and shards, not always as many everywhere.
+func (s *Scenario) addShortcuts(r *rand.Rand) {
+	s.Geometry.ShareFrom = r.IntN(2)
+	if further := pick(r, 0, 0, 0, 1, 2); further > 0 {
+		for range s.Switches {
+			s.Shards = append(s.Shards, pick(r, further, further, further, r.IntN(3)))
+		}
+	}
 }
 
 func (s *Scenario) addPaths(r *rand.Rand) {

@@ -141,7 +141,7 @@ func (s *shaped) addSwitch(name string, peers ...string) *switchHost {
 	for _, peer := range peers {
 		cfg.Peers = append(cfg.Peers, s.switches[peer].addr)
 	}
-	h.relay = relay.New(cfg, s.out)
+	h.relay = shards{relay.New(cfg, s.out)}
 	s.t.Cleanup(h.relay.Close)
 	s.names[h.host], s.switches[name] = name, h
 	s.boot(h.host, h.relay, nil)
