@@ -1,0 +1,33 @@
+//go:build arm64 && !purego
+
+package kernel
+
+import "github.com/braid-collectives/braid/wire"
+
+// simdSets probes nothing: Go runs on no arm64 CPU that lacks NEON.
+func simdSets() []*Set { return []*Set{newSet("neon", neonRoutines(), scalarTallies())} }
+
+// neonRoutines leaves 64-bit products to the scalar loop, since NEON cannot multiply such lanes.
+func neonRoutines() map[wire.Type]routines {
+	float32s := ops{sumFloat32NEON, minFloat32NEON, maxFloat32NEON, prodFloat32NEON}
+	return map[wire.Type]routines{
+		wire.Int8:   {merge: ops{sumInt8NEON, minInt8NEON, maxInt8NEON, prodInt8NEON}},
+		wire.Int16:  {merge: ops{sumInt16NEON, minInt16NEON, maxInt16NEON, prodInt16NEON}},
+		wire.Int32:  {merge: ops{sumInt32NEON, minInt32NEON, maxInt32NEON, prodInt32NEON}},
+		wire.Int64:  {merge: ops{sumInt64NEON, minInt64NEON, maxInt64NEON, prodInts[int64]}},
+		wire.Uint8:  {merge: ops{sumInt8NEON, minUint8NEON, maxUint8NEON, prodInt8NEON}},
+		wire.Uint16: {merge: ops{sumInt16NEON, minUint16NEON, maxUint16NEON, prodInt16NEON}},
+		wire.Uint32: {merge: ops{sumInt32NEON, minUint32NEON, maxUint32NEON, prodInt32NEON}},
+		wire.Uint64: {merge: ops{sumInt64NEON, minUint64NEON, maxUint64NEON, prodInts[uint64]}},
+		wire.Float16: {
+			merge: float32s, avg: avgFloat16NEON, widen: widenFloat16NEON, narrow: narrowFloat16NEON,
+			mergeRaw: ops{sumFloat16NEON, minFloat16NEON, maxFloat16NEON, prodFloat16NEON},
+		},
+		wire.BFloat16: {
+			merge: float32s, avg: avgBFloat16NEON, widen: widenBFloat16NEON, narrow: narrowBFloat16NEON,
+			mergeRaw: ops{sumBFloat16NEON, minBFloat16NEON, maxBFloat16NEON, prodBFloat16NEON},
+		},
+		wire.Float32: {merge: float32s, avg: avgFloat32NEON},
+		wire.Float64: {merge: ops{sumFloat64NEON, minFloat64NEON, maxFloat64NEON, prodFloat64NEON}, avg: avgFloat64NEON},
+	}
+}
