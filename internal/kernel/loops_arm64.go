@@ -144,3 +144,42 @@ func narrowBFloat16NEON(dst, src []byte)
 
 //go:noescape
 func avgBFloat16NEON(dst, src []byte, ranks int)
+
+//go:noescape
+func loadTallyFloat16NEON(dst, src []byte)
+
+//go:noescape
+func addTallyFloat16NEON(dst, src []byte)
+
+//go:noescape
+func finishTallyFloat16NEON(dst, src []byte, ranks int)
+
+//go:noescape
+func loadTallyBFloat16NEON(dst, src []byte)
+
+//go:noescape
+func addTallyBFloat16NEON(dst, src []byte)
+
+//go:noescape
+func finishTallyBFloat16NEON(dst, src []byte, ranks int)
+
+//go:noescape
+func loadTallyFloat32NEON(dst, src []byte)
+
+//go:noescape
+func addTallyFloat32NEON(dst, src []byte)
+
+//go:noescape
+func finishTallyFloat32NEON(dst, src []byte, ranks int)
+
+//go:noescape
+func loadTallyFloat64NEON(dst, src []byte)
+
+//go:noescape
+func addTallyFloat64NEON(dst, src []byte)
+
+//go:noescape
+func mergeTally32NEON(dst, src []byte)
+
+//go:noescape
+func mergeTally64NEON(dst, src []byte)

@@ -4033,3 +4033,1259 @@ after4:
 
 after2:
 	RET
+
+TEXT ·loadTallyFloat16NEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x8000000080000000, R3
+	VDUP R3, V14.D2
+	MOVD $0x000000ff000000ff, R3
+	VDUP R3, V15.D2
+	MOVD $0x0000000100000001, R3
+	VDUP R3, V16.D2
+	MOVD $0x0000001700000017, R3
+	VDUP R3, V17.D2
+	MOVD $0x09d89d8a09d89d8a, R3
+	VDUP R3, V18.D2
+	MOVD $0x0000001c0000001c, R3
+	VDUP R3, V19.D2
+	MOVD $0x0000000d0000000d, R3
+	VDUP R3, V20.D2
+	MOVD $0x0000000000000000, R3
+	VDUP R3, V21.D2
+	MOVD $0x00007ffc00007ffc, R3
+	VDUP R3, V22.D2
+	MOVD $0x0000003f0000003f, R3
+	VDUP R3, V23.D2
+	MOVD $0xff800000ff800000, R3
+	VDUP R3, V24.D2
+	MOVD $0x0000000400000004, R3
+	VDUP R3, V25.D2
+	MOVD $0x7f8000007f800000, R3
+	VDUP R3, V26.D2
+	MOVD $0x0000000300000003, R3
+	VDUP R3, V27.D2
+	SUBS $48, R2
+	BLO after48
+
+loop48:
+	FMOVD 0(R1), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x4e6e1c22 // bic v2.16b, v1.16b, v14.16b
+	WORD $0x6f290443 // ushr v3.4s, v2.4s, #23
+	WORD $0x6eaf8c64 // cmeq v4.4s, v3.4s, v15.4s
+	WORD $0x6eb06463 // umax v3.4s, v3.4s, v16.4s
+	WORD $0x6eb08463 // sub v3.4s, v3.4s, v16.4s
+	WORD $0x4f375460 // shl v0.4s, v3.4s, #23
+	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
+	WORD $0x4eb1846a // add v10.4s, v3.4s, v17.4s
+	WORD $0x4eb2b54a // sqdmulh v10.4s, v10.4s, v18.4s
+	WORD $0x4eb38463 // add v3.4s, v3.4s, v19.4s
+	WORD $0x6eb49543 // mls v3.4s, v10.4s, v20.4s
+	WORD $0x4e641c42 // bic v2.16b, v2.16b, v4.16b
+	WORD $0x4ea136a0 // cmgt v0.4s, v21.4s, v1.4s
+	WORD $0x6ea3444b // ushl v11.4s, v2.4s, v3.4s
+	WORD $0x4e361d6b // and v11.16b, v11.16b, v22.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6eb48463 // sub v3.4s, v3.4s, v20.4s
+	WORD $0x6ea3444c // ushl v12.4s, v2.4s, v3.4s
+	WORD $0x4e361d8c // and v12.16b, v12.16b, v22.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6eb48463 // sub v3.4s, v3.4s, v20.4s
+	WORD $0x6ea3444d // ushl v13.4s, v2.4s, v3.4s
+	WORD $0x4e361dad // and v13.16b, v13.16b, v22.16b
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6eae8c20 // cmeq v0.4s, v1.4s, v14.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x6ea41eea // bit v10.16b, v23.16b, v4.16b
+	WORD $0x6eb88c20 // cmeq v0.4s, v1.4s, v24.4s
+	WORD $0x4e601c80 // bic v0.16b, v4.16b, v0.16b
+	WORD $0x6ea01f2b // bit v11.16b, v25.16b, v0.16b
+	WORD $0x6eba8c20 // cmeq v0.4s, v1.4s, v26.4s
+	WORD $0x4e601c80 // bic v0.16b, v4.16b, v0.16b
+	WORD $0x6ea01f2c // bit v12.16b, v25.16b, v0.16b
+	WORD $0x6ebb1d4b // bit v11.16b, v10.16b, v27.16b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x6ebb1d4c // bit v12.16b, v10.16b, v27.16b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x6ebb1d4d // bit v13.16b, v10.16b, v27.16b
+	VST3 [V11.S4, V12.S4, V13.S4], (R0)
+	ADD $48, R0
+	ADD $8, R1
+	SUBS $48, R2
+	BHS loop48
+
+after48:
+	ADD $48, R2
+	RET
+
+TEXT ·addTallyFloat16NEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x8000000080000000, R3
+	VDUP R3, V14.D2
+	MOVD $0x000000ff000000ff, R3
+	VDUP R3, V15.D2
+	MOVD $0x0000000100000001, R3
+	VDUP R3, V16.D2
+	MOVD $0x0000001700000017, R3
+	VDUP R3, V17.D2
+	MOVD $0x09d89d8a09d89d8a, R3
+	VDUP R3, V18.D2
+	MOVD $0x0000001c0000001c, R3
+	VDUP R3, V19.D2
+	MOVD $0x0000000d0000000d, R3
+	VDUP R3, V20.D2
+	MOVD $0x0000000000000000, R3
+	VDUP R3, V21.D2
+	MOVD $0x00007ffc00007ffc, R3
+	VDUP R3, V22.D2
+	MOVD $0x0000003f0000003f, R3
+	VDUP R3, V23.D2
+	MOVD $0xff800000ff800000, R3
+	VDUP R3, V24.D2
+	MOVD $0x0000000400000004, R3
+	VDUP R3, V25.D2
+	MOVD $0x7f8000007f800000, R3
+	VDUP R3, V26.D2
+	MOVD $0x0000000300000003, R3
+	VDUP R3, V27.D2
+	MOVD $0x0000000200000002, R3
+	VDUP R3, V28.D2
+	SUBS $48, R2
+	BLO after48
+
+loop48:
+	FMOVD 0(R1), F1
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x4e6e1c22 // bic v2.16b, v1.16b, v14.16b
+	WORD $0x6f290443 // ushr v3.4s, v2.4s, #23
+	WORD $0x6eaf8c64 // cmeq v4.4s, v3.4s, v15.4s
+	WORD $0x6eb06463 // umax v3.4s, v3.4s, v16.4s
+	WORD $0x6eb08463 // sub v3.4s, v3.4s, v16.4s
+	WORD $0x4f375460 // shl v0.4s, v3.4s, #23
+	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
+	WORD $0x4eb1846a // add v10.4s, v3.4s, v17.4s
+	WORD $0x4eb2b54a // sqdmulh v10.4s, v10.4s, v18.4s
+	WORD $0x4eb38463 // add v3.4s, v3.4s, v19.4s
+	WORD $0x6eb49543 // mls v3.4s, v10.4s, v20.4s
+	WORD $0x4e641c42 // bic v2.16b, v2.16b, v4.16b
+	WORD $0x4ea136a0 // cmgt v0.4s, v21.4s, v1.4s
+	WORD $0x6ea3444b // ushl v11.4s, v2.4s, v3.4s
+	WORD $0x4e361d6b // and v11.16b, v11.16b, v22.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6eb48463 // sub v3.4s, v3.4s, v20.4s
+	WORD $0x6ea3444c // ushl v12.4s, v2.4s, v3.4s
+	WORD $0x4e361d8c // and v12.16b, v12.16b, v22.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6eb48463 // sub v3.4s, v3.4s, v20.4s
+	WORD $0x6ea3444d // ushl v13.4s, v2.4s, v3.4s
+	WORD $0x4e361dad // and v13.16b, v13.16b, v22.16b
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6eae8c20 // cmeq v0.4s, v1.4s, v14.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x6ea41eea // bit v10.16b, v23.16b, v4.16b
+	WORD $0x6eb88c20 // cmeq v0.4s, v1.4s, v24.4s
+	WORD $0x4e601c80 // bic v0.16b, v4.16b, v0.16b
+	WORD $0x6ea01f2b // bit v11.16b, v25.16b, v0.16b
+	WORD $0x6eba8c20 // cmeq v0.4s, v1.4s, v26.4s
+	WORD $0x4e601c80 // bic v0.16b, v4.16b, v0.16b
+	WORD $0x6ea01f2c // bit v12.16b, v25.16b, v0.16b
+	VLD3 (R0), [V7.S4, V8.S4, V9.S4]
+	WORD $0x4e3b1d26 // and v6.16b, v9.16b, v27.16b
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x6ebb1d06 // bit v6.16b, v8.16b, v27.16b
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x6ebb1ce6 // bit v6.16b, v7.16b, v27.16b
+	WORD $0x4e7b1ce7 // bic v7.16b, v7.16b, v27.16b
+	WORD $0x4e7b1d08 // bic v8.16b, v8.16b, v27.16b
+	WORD $0x4e7b1d29 // bic v9.16b, v9.16b, v27.16b
+	WORD $0x6ea66541 // umax v1.4s, v10.4s, v6.4s
+	WORD $0x6eaa8420 // sub v0.4s, v1.4s, v10.4s
+	WORD $0x6eb58c02 // cmeq v2.4s, v0.4s, v21.4s
+	WORD $0x6eb08c03 // cmeq v3.4s, v0.4s, v16.4s
+	WORD $0x6ebc8c04 // cmeq v4.4s, v0.4s, v28.4s
+	WORD $0x4e221d6b // and v11.16b, v11.16b, v2.16b
+	WORD $0x6ea31d8b // bit v11.16b, v12.16b, v3.16b
+	WORD $0x6ea41dab // bit v11.16b, v13.16b, v4.16b
+	WORD $0x4e221d8c // and v12.16b, v12.16b, v2.16b
+	WORD $0x6ea31dac // bit v12.16b, v13.16b, v3.16b
+	WORD $0x4e221dad // and v13.16b, v13.16b, v2.16b
+	WORD $0x6ea68420 // sub v0.4s, v1.4s, v6.4s
+	WORD $0x6eb58c02 // cmeq v2.4s, v0.4s, v21.4s
+	WORD $0x6eb08c03 // cmeq v3.4s, v0.4s, v16.4s
+	WORD $0x6ebc8c04 // cmeq v4.4s, v0.4s, v28.4s
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x6ea31d07 // bit v7.16b, v8.16b, v3.16b
+	WORD $0x6ea41d27 // bit v7.16b, v9.16b, v4.16b
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x6ea31d28 // bit v8.16b, v9.16b, v3.16b
+	WORD $0x4e221d29 // and v9.16b, v9.16b, v2.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4ea7856b // add v11.4s, v11.4s, v7.4s
+	WORD $0x4ea8858c // add v12.4s, v12.4s, v8.4s
+	WORD $0x4ea985ad // add v13.4s, v13.4s, v9.4s
+	WORD $0x6ebb1d4b // bit v11.16b, v10.16b, v27.16b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x6ebb1d4c // bit v12.16b, v10.16b, v27.16b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x6ebb1d4d // bit v13.16b, v10.16b, v27.16b
+	VST3 [V11.S4, V12.S4, V13.S4], (R0)
+	ADD $48, R0
+	ADD $8, R1
+	SUBS $48, R2
+	BHS loop48
+
+after48:
+	ADD $48, R2
+	RET
+
+TEXT ·finishTallyFloat16NEON(SB), NOSPLIT, $0-56
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x0000000300000003, R3
+	VDUP R3, V14.D2
+	MOVD $0x0000000d0000000d, R3
+	VDUP R3, V15.D2
+	MOVD $0x0000034e0000034e, R3
+	VDUP R3, V16.D2
+	MOVD $0x0000000000000000, R3
+	VDUP R3, V17.D2
+	MOVD $0x8000000080000000, R3
+	VDUP R3, V18.D2
+	MOVD $0x7f8000007f800000, R3
+	VDUP R3, V19.D2
+	MOVD $0x7fc000007fc00000, R3
+	VDUP R3, V20.D2
+	MOVD $0x0000001500000015, R3
+	VDUP R3, V21.D2
+	MOVD ranks+48(FP), R3
+	VDUP R3, V5.D2
+	WORD $0x4e61d8a5 // scvtf v5.2d, v5.2d
+	SUBS $8, R2
+	BLO after8
+
+loop8:
+	VLD3 (R1), [V7.S4, V8.S4, V9.S4]
+	WORD $0x4e2e1d26 // and v6.16b, v9.16b, v14.16b
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x6eae1d06 // bit v6.16b, v8.16b, v14.16b
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x6eae1ce6 // bit v6.16b, v7.16b, v14.16b
+	WORD $0x4e6e1ce7 // bic v7.16b, v7.16b, v14.16b
+	WORD $0x4e6e1d08 // bic v8.16b, v8.16b, v14.16b
+	WORD $0x4e6e1d29 // bic v9.16b, v9.16b, v14.16b
+	WORD $0x4eaf9cc4 // mul v4.4s, v6.4s, v15.4s
+	WORD $0x4eb08484 // add v4.4s, v4.4s, v16.4s
+	WORD $0x0f20a4e2 // sshll v2.2d, v7.2s, #0
+	WORD $0x0f2da503 // sshll v3.2d, v8.2s, #13
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x0f3aa523 // sshll v3.2d, v9.2s, #26
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
+	WORD $0x0f20a483 // sshll v3.2d, v4.2s, #0
+	WORD $0x4f745463 // shl v3.2d, v3.2d, #52
+	WORD $0x6e63dc42 // fmul v2.2d, v2.2d, v3.2d
+	WORD $0x6e65fc42 // fdiv v2.2d, v2.2d, v5.2d
+	WORD $0x0e616841 // fcvtn v1.2s, v2.2d
+	WORD $0x4f20a4e2 // sshll2 v2.2d, v7.4s, #0
+	WORD $0x4f2da503 // sshll2 v3.2d, v8.4s, #13
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4f3aa523 // sshll2 v3.2d, v9.4s, #26
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
+	WORD $0x4f20a483 // sshll2 v3.2d, v4.4s, #0
+	WORD $0x4f745463 // shl v3.2d, v3.2d, #52
+	WORD $0x6e63dc42 // fmul v2.2d, v2.2d, v3.2d
+	WORD $0x6e65fc42 // fdiv v2.2d, v2.2d, v5.2d
+	WORD $0x4e616841 // fcvtn2 v1.4s, v2.2d
+	WORD $0x6eb18cc2 // cmeq v2.4s, v6.4s, v17.4s
+	WORD $0x6ea21e41 // bit v1.16b, v18.16b, v2.16b
+	WORD $0x6eb18ce2 // cmeq v2.4s, v7.4s, v17.4s
+	WORD $0x6eb18d03 // cmeq v3.4s, v8.4s, v17.4s
+	WORD $0x6e221c63 // eor v3.16b, v3.16b, v2.16b
+	WORD $0x4e321c40 // and v0.16b, v2.16b, v18.16b
+	WORD $0x4eb31c00 // orr v0.16b, v0.16b, v19.16b
+	WORD $0x6ee31e80 // bif v0.16b, v20.16b, v3.16b
+	WORD $0x4eb534c2 // cmgt v2.4s, v6.4s, v21.4s
+	WORD $0x6ea21c01 // bit v1.16b, v0.16b, v2.16b
+	WORD $0x0e216820 // fcvtn v0.4h, v1.4s
+	FMOVD F0, 0(R0)
+	ADD $8, R0
+	ADD $48, R1
+	SUBS $8, R2
+	BHS loop8
+
+after8:
+	ADD $8, R2
+	RET
+
+TEXT ·loadTallyBFloat16NEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x8000000080000000, R3
+	VDUP R3, V14.D2
+	MOVD $0x000000ff000000ff, R3
+	VDUP R3, V15.D2
+	MOVD $0x0000000100000001, R3
+	VDUP R3, V16.D2
+	MOVD $0x0000001700000017, R3
+	VDUP R3, V17.D2
+	MOVD $0x09d89d8a09d89d8a, R3
+	VDUP R3, V18.D2
+	MOVD $0x0000001c0000001c, R3
+	VDUP R3, V19.D2
+	MOVD $0x0000000d0000000d, R3
+	VDUP R3, V20.D2
+	MOVD $0x0000000000000000, R3
+	VDUP R3, V21.D2
+	MOVD $0x00007ffc00007ffc, R3
+	VDUP R3, V22.D2
+	MOVD $0x0000003f0000003f, R3
+	VDUP R3, V23.D2
+	MOVD $0xff800000ff800000, R3
+	VDUP R3, V24.D2
+	MOVD $0x0000000400000004, R3
+	VDUP R3, V25.D2
+	MOVD $0x7f8000007f800000, R3
+	VDUP R3, V26.D2
+	MOVD $0x0000000300000003, R3
+	VDUP R3, V27.D2
+	SUBS $48, R2
+	BLO after48
+
+loop48:
+	FMOVD 0(R1), F1
+	WORD $0x2e613821 // shll v1.4s, v1.4h, #16
+	WORD $0x4e6e1c22 // bic v2.16b, v1.16b, v14.16b
+	WORD $0x6f290443 // ushr v3.4s, v2.4s, #23
+	WORD $0x6eaf8c64 // cmeq v4.4s, v3.4s, v15.4s
+	WORD $0x6eb06463 // umax v3.4s, v3.4s, v16.4s
+	WORD $0x6eb08463 // sub v3.4s, v3.4s, v16.4s
+	WORD $0x4f375460 // shl v0.4s, v3.4s, #23
+	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
+	WORD $0x4eb1846a // add v10.4s, v3.4s, v17.4s
+	WORD $0x4eb2b54a // sqdmulh v10.4s, v10.4s, v18.4s
+	WORD $0x4eb38463 // add v3.4s, v3.4s, v19.4s
+	WORD $0x6eb49543 // mls v3.4s, v10.4s, v20.4s
+	WORD $0x4e641c42 // bic v2.16b, v2.16b, v4.16b
+	WORD $0x4ea136a0 // cmgt v0.4s, v21.4s, v1.4s
+	WORD $0x6ea3444b // ushl v11.4s, v2.4s, v3.4s
+	WORD $0x4e361d6b // and v11.16b, v11.16b, v22.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6eb48463 // sub v3.4s, v3.4s, v20.4s
+	WORD $0x6ea3444c // ushl v12.4s, v2.4s, v3.4s
+	WORD $0x4e361d8c // and v12.16b, v12.16b, v22.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6eb48463 // sub v3.4s, v3.4s, v20.4s
+	WORD $0x6ea3444d // ushl v13.4s, v2.4s, v3.4s
+	WORD $0x4e361dad // and v13.16b, v13.16b, v22.16b
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6eae8c20 // cmeq v0.4s, v1.4s, v14.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x6ea41eea // bit v10.16b, v23.16b, v4.16b
+	WORD $0x6eb88c20 // cmeq v0.4s, v1.4s, v24.4s
+	WORD $0x4e601c80 // bic v0.16b, v4.16b, v0.16b
+	WORD $0x6ea01f2b // bit v11.16b, v25.16b, v0.16b
+	WORD $0x6eba8c20 // cmeq v0.4s, v1.4s, v26.4s
+	WORD $0x4e601c80 // bic v0.16b, v4.16b, v0.16b
+	WORD $0x6ea01f2c // bit v12.16b, v25.16b, v0.16b
+	WORD $0x6ebb1d4b // bit v11.16b, v10.16b, v27.16b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x6ebb1d4c // bit v12.16b, v10.16b, v27.16b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x6ebb1d4d // bit v13.16b, v10.16b, v27.16b
+	VST3 [V11.S4, V12.S4, V13.S4], (R0)
+	ADD $48, R0
+	ADD $8, R1
+	SUBS $48, R2
+	BHS loop48
+
+after48:
+	ADD $48, R2
+	RET
+
+TEXT ·addTallyBFloat16NEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x8000000080000000, R3
+	VDUP R3, V14.D2
+	MOVD $0x000000ff000000ff, R3
+	VDUP R3, V15.D2
+	MOVD $0x0000000100000001, R3
+	VDUP R3, V16.D2
+	MOVD $0x0000001700000017, R3
+	VDUP R3, V17.D2
+	MOVD $0x09d89d8a09d89d8a, R3
+	VDUP R3, V18.D2
+	MOVD $0x0000001c0000001c, R3
+	VDUP R3, V19.D2
+	MOVD $0x0000000d0000000d, R3
+	VDUP R3, V20.D2
+	MOVD $0x0000000000000000, R3
+	VDUP R3, V21.D2
+	MOVD $0x00007ffc00007ffc, R3
+	VDUP R3, V22.D2
+	MOVD $0x0000003f0000003f, R3
+	VDUP R3, V23.D2
+	MOVD $0xff800000ff800000, R3
+	VDUP R3, V24.D2
+	MOVD $0x0000000400000004, R3
+	VDUP R3, V25.D2
+	MOVD $0x7f8000007f800000, R3
+	VDUP R3, V26.D2
+	MOVD $0x0000000300000003, R3
+	VDUP R3, V27.D2
+	MOVD $0x0000000200000002, R3
+	VDUP R3, V28.D2
+	SUBS $48, R2
+	BLO after48
+
+loop48:
+	FMOVD 0(R1), F1
+	WORD $0x2e613821 // shll v1.4s, v1.4h, #16
+	WORD $0x4e6e1c22 // bic v2.16b, v1.16b, v14.16b
+	WORD $0x6f290443 // ushr v3.4s, v2.4s, #23
+	WORD $0x6eaf8c64 // cmeq v4.4s, v3.4s, v15.4s
+	WORD $0x6eb06463 // umax v3.4s, v3.4s, v16.4s
+	WORD $0x6eb08463 // sub v3.4s, v3.4s, v16.4s
+	WORD $0x4f375460 // shl v0.4s, v3.4s, #23
+	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
+	WORD $0x4eb1846a // add v10.4s, v3.4s, v17.4s
+	WORD $0x4eb2b54a // sqdmulh v10.4s, v10.4s, v18.4s
+	WORD $0x4eb38463 // add v3.4s, v3.4s, v19.4s
+	WORD $0x6eb49543 // mls v3.4s, v10.4s, v20.4s
+	WORD $0x4e641c42 // bic v2.16b, v2.16b, v4.16b
+	WORD $0x4ea136a0 // cmgt v0.4s, v21.4s, v1.4s
+	WORD $0x6ea3444b // ushl v11.4s, v2.4s, v3.4s
+	WORD $0x4e361d6b // and v11.16b, v11.16b, v22.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6eb48463 // sub v3.4s, v3.4s, v20.4s
+	WORD $0x6ea3444c // ushl v12.4s, v2.4s, v3.4s
+	WORD $0x4e361d8c // and v12.16b, v12.16b, v22.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6eb48463 // sub v3.4s, v3.4s, v20.4s
+	WORD $0x6ea3444d // ushl v13.4s, v2.4s, v3.4s
+	WORD $0x4e361dad // and v13.16b, v13.16b, v22.16b
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6eae8c20 // cmeq v0.4s, v1.4s, v14.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x6ea41eea // bit v10.16b, v23.16b, v4.16b
+	WORD $0x6eb88c20 // cmeq v0.4s, v1.4s, v24.4s
+	WORD $0x4e601c80 // bic v0.16b, v4.16b, v0.16b
+	WORD $0x6ea01f2b // bit v11.16b, v25.16b, v0.16b
+	WORD $0x6eba8c20 // cmeq v0.4s, v1.4s, v26.4s
+	WORD $0x4e601c80 // bic v0.16b, v4.16b, v0.16b
+	WORD $0x6ea01f2c // bit v12.16b, v25.16b, v0.16b
+	VLD3 (R0), [V7.S4, V8.S4, V9.S4]
+	WORD $0x4e3b1d26 // and v6.16b, v9.16b, v27.16b
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x6ebb1d06 // bit v6.16b, v8.16b, v27.16b
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x6ebb1ce6 // bit v6.16b, v7.16b, v27.16b
+	WORD $0x4e7b1ce7 // bic v7.16b, v7.16b, v27.16b
+	WORD $0x4e7b1d08 // bic v8.16b, v8.16b, v27.16b
+	WORD $0x4e7b1d29 // bic v9.16b, v9.16b, v27.16b
+	WORD $0x6ea66541 // umax v1.4s, v10.4s, v6.4s
+	WORD $0x6eaa8420 // sub v0.4s, v1.4s, v10.4s
+	WORD $0x6eb58c02 // cmeq v2.4s, v0.4s, v21.4s
+	WORD $0x6eb08c03 // cmeq v3.4s, v0.4s, v16.4s
+	WORD $0x6ebc8c04 // cmeq v4.4s, v0.4s, v28.4s
+	WORD $0x4e221d6b // and v11.16b, v11.16b, v2.16b
+	WORD $0x6ea31d8b // bit v11.16b, v12.16b, v3.16b
+	WORD $0x6ea41dab // bit v11.16b, v13.16b, v4.16b
+	WORD $0x4e221d8c // and v12.16b, v12.16b, v2.16b
+	WORD $0x6ea31dac // bit v12.16b, v13.16b, v3.16b
+	WORD $0x4e221dad // and v13.16b, v13.16b, v2.16b
+	WORD $0x6ea68420 // sub v0.4s, v1.4s, v6.4s
+	WORD $0x6eb58c02 // cmeq v2.4s, v0.4s, v21.4s
+	WORD $0x6eb08c03 // cmeq v3.4s, v0.4s, v16.4s
+	WORD $0x6ebc8c04 // cmeq v4.4s, v0.4s, v28.4s
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x6ea31d07 // bit v7.16b, v8.16b, v3.16b
+	WORD $0x6ea41d27 // bit v7.16b, v9.16b, v4.16b
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x6ea31d28 // bit v8.16b, v9.16b, v3.16b
+	WORD $0x4e221d29 // and v9.16b, v9.16b, v2.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4ea7856b // add v11.4s, v11.4s, v7.4s
+	WORD $0x4ea8858c // add v12.4s, v12.4s, v8.4s
+	WORD $0x4ea985ad // add v13.4s, v13.4s, v9.4s
+	WORD $0x6ebb1d4b // bit v11.16b, v10.16b, v27.16b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x6ebb1d4c // bit v12.16b, v10.16b, v27.16b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x6ebb1d4d // bit v13.16b, v10.16b, v27.16b
+	VST3 [V11.S4, V12.S4, V13.S4], (R0)
+	ADD $48, R0
+	ADD $8, R1
+	SUBS $48, R2
+	BHS loop48
+
+after48:
+	ADD $48, R2
+	RET
+
+TEXT ·finishTallyBFloat16NEON(SB), NOSPLIT, $0-56
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x0000000300000003, R3
+	VDUP R3, V14.D2
+	MOVD $0x0000000d0000000d, R3
+	VDUP R3, V15.D2
+	MOVD $0x0000034e0000034e, R3
+	VDUP R3, V16.D2
+	MOVD $0x0000000000000000, R3
+	VDUP R3, V17.D2
+	MOVD $0x8000000080000000, R3
+	VDUP R3, V18.D2
+	MOVD $0x7f8000007f800000, R3
+	VDUP R3, V19.D2
+	MOVD $0x7fc000007fc00000, R3
+	VDUP R3, V20.D2
+	MOVD $0x0000001500000015, R3
+	VDUP R3, V21.D2
+	MOVD $0x0000000100000001, R3
+	VDUP R3, V22.D2
+	MOVD $0x00007fff00007fff, R3
+	VDUP R3, V23.D2
+	MOVD $0x0040000000400000, R3
+	VDUP R3, V24.D2
+	MOVD ranks+48(FP), R3
+	VDUP R3, V5.D2
+	WORD $0x4e61d8a5 // scvtf v5.2d, v5.2d
+	SUBS $8, R2
+	BLO after8
+
+loop8:
+	VLD3 (R1), [V7.S4, V8.S4, V9.S4]
+	WORD $0x4e2e1d26 // and v6.16b, v9.16b, v14.16b
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x6eae1d06 // bit v6.16b, v8.16b, v14.16b
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x6eae1ce6 // bit v6.16b, v7.16b, v14.16b
+	WORD $0x4e6e1ce7 // bic v7.16b, v7.16b, v14.16b
+	WORD $0x4e6e1d08 // bic v8.16b, v8.16b, v14.16b
+	WORD $0x4e6e1d29 // bic v9.16b, v9.16b, v14.16b
+	WORD $0x4eaf9cc4 // mul v4.4s, v6.4s, v15.4s
+	WORD $0x4eb08484 // add v4.4s, v4.4s, v16.4s
+	WORD $0x0f20a4e2 // sshll v2.2d, v7.2s, #0
+	WORD $0x0f2da503 // sshll v3.2d, v8.2s, #13
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x0f3aa523 // sshll v3.2d, v9.2s, #26
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
+	WORD $0x0f20a483 // sshll v3.2d, v4.2s, #0
+	WORD $0x4f745463 // shl v3.2d, v3.2d, #52
+	WORD $0x6e63dc42 // fmul v2.2d, v2.2d, v3.2d
+	WORD $0x6e65fc42 // fdiv v2.2d, v2.2d, v5.2d
+	WORD $0x0e616841 // fcvtn v1.2s, v2.2d
+	WORD $0x4f20a4e2 // sshll2 v2.2d, v7.4s, #0
+	WORD $0x4f2da503 // sshll2 v3.2d, v8.4s, #13
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4f3aa523 // sshll2 v3.2d, v9.4s, #26
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
+	WORD $0x4f20a483 // sshll2 v3.2d, v4.4s, #0
+	WORD $0x4f745463 // shl v3.2d, v3.2d, #52
+	WORD $0x6e63dc42 // fmul v2.2d, v2.2d, v3.2d
+	WORD $0x6e65fc42 // fdiv v2.2d, v2.2d, v5.2d
+	WORD $0x4e616841 // fcvtn2 v1.4s, v2.2d
+	WORD $0x6eb18cc2 // cmeq v2.4s, v6.4s, v17.4s
+	WORD $0x6ea21e41 // bit v1.16b, v18.16b, v2.16b
+	WORD $0x6eb18ce2 // cmeq v2.4s, v7.4s, v17.4s
+	WORD $0x6eb18d03 // cmeq v3.4s, v8.4s, v17.4s
+	WORD $0x6e221c63 // eor v3.16b, v3.16b, v2.16b
+	WORD $0x4e321c40 // and v0.16b, v2.16b, v18.16b
+	WORD $0x4eb31c00 // orr v0.16b, v0.16b, v19.16b
+	WORD $0x6ee31e80 // bif v0.16b, v20.16b, v3.16b
+	WORD $0x4eb534c2 // cmgt v2.4s, v6.4s, v21.4s
+	WORD $0x6ea21c01 // bit v1.16b, v0.16b, v2.16b
+	WORD $0x6f300422 // ushr v2.4s, v1.4s, #16
+	WORD $0x4e361c42 // and v2.16b, v2.16b, v22.16b
+	WORD $0x4eb78442 // add v2.4s, v2.4s, v23.4s
+	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
+	WORD $0x4e21e423 // fcmeq v3.4s, v1.4s, v1.4s
+	WORD $0x4eb81c20 // orr v0.16b, v1.16b, v24.16b
+	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
+	WORD $0x0f108400 // shrn v0.4h, v0.4s, #16
+	FMOVD F0, 0(R0)
+	ADD $8, R0
+	ADD $48, R1
+	SUBS $8, R2
+	BHS loop8
+
+after8:
+	ADD $8, R2
+	RET
+
+TEXT ·loadTallyFloat32NEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x8000000080000000, R3
+	VDUP R3, V14.D2
+	MOVD $0x000000ff000000ff, R3
+	VDUP R3, V15.D2
+	MOVD $0x0000000100000001, R3
+	VDUP R3, V16.D2
+	MOVD $0x0000001700000017, R3
+	VDUP R3, V17.D2
+	MOVD $0x09d89d8a09d89d8a, R3
+	VDUP R3, V18.D2
+	MOVD $0x0000001c0000001c, R3
+	VDUP R3, V19.D2
+	MOVD $0x0000000d0000000d, R3
+	VDUP R3, V20.D2
+	MOVD $0x0000000000000000, R3
+	VDUP R3, V21.D2
+	MOVD $0x00007ffc00007ffc, R3
+	VDUP R3, V22.D2
+	MOVD $0x0000003f0000003f, R3
+	VDUP R3, V23.D2
+	MOVD $0xff800000ff800000, R3
+	VDUP R3, V24.D2
+	MOVD $0x0000000400000004, R3
+	VDUP R3, V25.D2
+	MOVD $0x7f8000007f800000, R3
+	VDUP R3, V26.D2
+	MOVD $0x0000000300000003, R3
+	VDUP R3, V27.D2
+	SUBS $48, R2
+	BLO after48
+
+loop48:
+	FMOVQ 0(R1), F1
+	WORD $0x4e6e1c22 // bic v2.16b, v1.16b, v14.16b
+	WORD $0x6f290443 // ushr v3.4s, v2.4s, #23
+	WORD $0x6eaf8c64 // cmeq v4.4s, v3.4s, v15.4s
+	WORD $0x6eb06463 // umax v3.4s, v3.4s, v16.4s
+	WORD $0x6eb08463 // sub v3.4s, v3.4s, v16.4s
+	WORD $0x4f375460 // shl v0.4s, v3.4s, #23
+	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
+	WORD $0x4eb1846a // add v10.4s, v3.4s, v17.4s
+	WORD $0x4eb2b54a // sqdmulh v10.4s, v10.4s, v18.4s
+	WORD $0x4eb38463 // add v3.4s, v3.4s, v19.4s
+	WORD $0x6eb49543 // mls v3.4s, v10.4s, v20.4s
+	WORD $0x4e641c42 // bic v2.16b, v2.16b, v4.16b
+	WORD $0x4ea136a0 // cmgt v0.4s, v21.4s, v1.4s
+	WORD $0x6ea3444b // ushl v11.4s, v2.4s, v3.4s
+	WORD $0x4e361d6b // and v11.16b, v11.16b, v22.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6eb48463 // sub v3.4s, v3.4s, v20.4s
+	WORD $0x6ea3444c // ushl v12.4s, v2.4s, v3.4s
+	WORD $0x4e361d8c // and v12.16b, v12.16b, v22.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6eb48463 // sub v3.4s, v3.4s, v20.4s
+	WORD $0x6ea3444d // ushl v13.4s, v2.4s, v3.4s
+	WORD $0x4e361dad // and v13.16b, v13.16b, v22.16b
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6eae8c20 // cmeq v0.4s, v1.4s, v14.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x6ea41eea // bit v10.16b, v23.16b, v4.16b
+	WORD $0x6eb88c20 // cmeq v0.4s, v1.4s, v24.4s
+	WORD $0x4e601c80 // bic v0.16b, v4.16b, v0.16b
+	WORD $0x6ea01f2b // bit v11.16b, v25.16b, v0.16b
+	WORD $0x6eba8c20 // cmeq v0.4s, v1.4s, v26.4s
+	WORD $0x4e601c80 // bic v0.16b, v4.16b, v0.16b
+	WORD $0x6ea01f2c // bit v12.16b, v25.16b, v0.16b
+	WORD $0x6ebb1d4b // bit v11.16b, v10.16b, v27.16b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x6ebb1d4c // bit v12.16b, v10.16b, v27.16b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x6ebb1d4d // bit v13.16b, v10.16b, v27.16b
+	VST3 [V11.S4, V12.S4, V13.S4], (R0)
+	ADD $48, R0
+	ADD $16, R1
+	SUBS $48, R2
+	BHS loop48
+
+after48:
+	ADD $48, R2
+	RET
+
+TEXT ·addTallyFloat32NEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x8000000080000000, R3
+	VDUP R3, V14.D2
+	MOVD $0x000000ff000000ff, R3
+	VDUP R3, V15.D2
+	MOVD $0x0000000100000001, R3
+	VDUP R3, V16.D2
+	MOVD $0x0000001700000017, R3
+	VDUP R3, V17.D2
+	MOVD $0x09d89d8a09d89d8a, R3
+	VDUP R3, V18.D2
+	MOVD $0x0000001c0000001c, R3
+	VDUP R3, V19.D2
+	MOVD $0x0000000d0000000d, R3
+	VDUP R3, V20.D2
+	MOVD $0x0000000000000000, R3
+	VDUP R3, V21.D2
+	MOVD $0x00007ffc00007ffc, R3
+	VDUP R3, V22.D2
+	MOVD $0x0000003f0000003f, R3
+	VDUP R3, V23.D2
+	MOVD $0xff800000ff800000, R3
+	VDUP R3, V24.D2
+	MOVD $0x0000000400000004, R3
+	VDUP R3, V25.D2
+	MOVD $0x7f8000007f800000, R3
+	VDUP R3, V26.D2
+	MOVD $0x0000000300000003, R3
+	VDUP R3, V27.D2
+	MOVD $0x0000000200000002, R3
+	VDUP R3, V28.D2
+	SUBS $48, R2
+	BLO after48
+
+loop48:
+	FMOVQ 0(R1), F1
+	WORD $0x4e6e1c22 // bic v2.16b, v1.16b, v14.16b
+	WORD $0x6f290443 // ushr v3.4s, v2.4s, #23
+	WORD $0x6eaf8c64 // cmeq v4.4s, v3.4s, v15.4s
+	WORD $0x6eb06463 // umax v3.4s, v3.4s, v16.4s
+	WORD $0x6eb08463 // sub v3.4s, v3.4s, v16.4s
+	WORD $0x4f375460 // shl v0.4s, v3.4s, #23
+	WORD $0x6ea08442 // sub v2.4s, v2.4s, v0.4s
+	WORD $0x4eb1846a // add v10.4s, v3.4s, v17.4s
+	WORD $0x4eb2b54a // sqdmulh v10.4s, v10.4s, v18.4s
+	WORD $0x4eb38463 // add v3.4s, v3.4s, v19.4s
+	WORD $0x6eb49543 // mls v3.4s, v10.4s, v20.4s
+	WORD $0x4e641c42 // bic v2.16b, v2.16b, v4.16b
+	WORD $0x4ea136a0 // cmgt v0.4s, v21.4s, v1.4s
+	WORD $0x6ea3444b // ushl v11.4s, v2.4s, v3.4s
+	WORD $0x4e361d6b // and v11.16b, v11.16b, v22.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6eb48463 // sub v3.4s, v3.4s, v20.4s
+	WORD $0x6ea3444c // ushl v12.4s, v2.4s, v3.4s
+	WORD $0x4e361d8c // and v12.16b, v12.16b, v22.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6eb48463 // sub v3.4s, v3.4s, v20.4s
+	WORD $0x6ea3444d // ushl v13.4s, v2.4s, v3.4s
+	WORD $0x4e361dad // and v13.16b, v13.16b, v22.16b
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6eae8c20 // cmeq v0.4s, v1.4s, v14.4s
+	WORD $0x4ea0854a // add v10.4s, v10.4s, v0.4s
+	WORD $0x6ea41eea // bit v10.16b, v23.16b, v4.16b
+	WORD $0x6eb88c20 // cmeq v0.4s, v1.4s, v24.4s
+	WORD $0x4e601c80 // bic v0.16b, v4.16b, v0.16b
+	WORD $0x6ea01f2b // bit v11.16b, v25.16b, v0.16b
+	WORD $0x6eba8c20 // cmeq v0.4s, v1.4s, v26.4s
+	WORD $0x4e601c80 // bic v0.16b, v4.16b, v0.16b
+	WORD $0x6ea01f2c // bit v12.16b, v25.16b, v0.16b
+	VLD3 (R0), [V7.S4, V8.S4, V9.S4]
+	WORD $0x4e3b1d26 // and v6.16b, v9.16b, v27.16b
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x6ebb1d06 // bit v6.16b, v8.16b, v27.16b
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x6ebb1ce6 // bit v6.16b, v7.16b, v27.16b
+	WORD $0x4e7b1ce7 // bic v7.16b, v7.16b, v27.16b
+	WORD $0x4e7b1d08 // bic v8.16b, v8.16b, v27.16b
+	WORD $0x4e7b1d29 // bic v9.16b, v9.16b, v27.16b
+	WORD $0x6ea66541 // umax v1.4s, v10.4s, v6.4s
+	WORD $0x6eaa8420 // sub v0.4s, v1.4s, v10.4s
+	WORD $0x6eb58c02 // cmeq v2.4s, v0.4s, v21.4s
+	WORD $0x6eb08c03 // cmeq v3.4s, v0.4s, v16.4s
+	WORD $0x6ebc8c04 // cmeq v4.4s, v0.4s, v28.4s
+	WORD $0x4e221d6b // and v11.16b, v11.16b, v2.16b
+	WORD $0x6ea31d8b // bit v11.16b, v12.16b, v3.16b
+	WORD $0x6ea41dab // bit v11.16b, v13.16b, v4.16b
+	WORD $0x4e221d8c // and v12.16b, v12.16b, v2.16b
+	WORD $0x6ea31dac // bit v12.16b, v13.16b, v3.16b
+	WORD $0x4e221dad // and v13.16b, v13.16b, v2.16b
+	WORD $0x6ea68420 // sub v0.4s, v1.4s, v6.4s
+	WORD $0x6eb58c02 // cmeq v2.4s, v0.4s, v21.4s
+	WORD $0x6eb08c03 // cmeq v3.4s, v0.4s, v16.4s
+	WORD $0x6ebc8c04 // cmeq v4.4s, v0.4s, v28.4s
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x6ea31d07 // bit v7.16b, v8.16b, v3.16b
+	WORD $0x6ea41d27 // bit v7.16b, v9.16b, v4.16b
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x6ea31d28 // bit v8.16b, v9.16b, v3.16b
+	WORD $0x4e221d29 // and v9.16b, v9.16b, v2.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4ea7856b // add v11.4s, v11.4s, v7.4s
+	WORD $0x4ea8858c // add v12.4s, v12.4s, v8.4s
+	WORD $0x4ea985ad // add v13.4s, v13.4s, v9.4s
+	WORD $0x6ebb1d4b // bit v11.16b, v10.16b, v27.16b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x6ebb1d4c // bit v12.16b, v10.16b, v27.16b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x6ebb1d4d // bit v13.16b, v10.16b, v27.16b
+	VST3 [V11.S4, V12.S4, V13.S4], (R0)
+	ADD $48, R0
+	ADD $16, R1
+	SUBS $48, R2
+	BHS loop48
+
+after48:
+	ADD $48, R2
+	RET
+
+TEXT ·finishTallyFloat32NEON(SB), NOSPLIT, $0-56
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x0000000300000003, R3
+	VDUP R3, V14.D2
+	MOVD $0x0000000d0000000d, R3
+	VDUP R3, V15.D2
+	MOVD $0x0000034e0000034e, R3
+	VDUP R3, V16.D2
+	MOVD $0x0000000000000000, R3
+	VDUP R3, V17.D2
+	MOVD $0x8000000080000000, R3
+	VDUP R3, V18.D2
+	MOVD $0x7f8000007f800000, R3
+	VDUP R3, V19.D2
+	MOVD $0x7fc000007fc00000, R3
+	VDUP R3, V20.D2
+	MOVD $0x0000001500000015, R3
+	VDUP R3, V21.D2
+	MOVD ranks+48(FP), R3
+	VDUP R3, V5.D2
+	WORD $0x4e61d8a5 // scvtf v5.2d, v5.2d
+	SUBS $16, R2
+	BLO after16
+
+loop16:
+	VLD3 (R1), [V7.S4, V8.S4, V9.S4]
+	WORD $0x4e2e1d26 // and v6.16b, v9.16b, v14.16b
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x6eae1d06 // bit v6.16b, v8.16b, v14.16b
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x6eae1ce6 // bit v6.16b, v7.16b, v14.16b
+	WORD $0x4e6e1ce7 // bic v7.16b, v7.16b, v14.16b
+	WORD $0x4e6e1d08 // bic v8.16b, v8.16b, v14.16b
+	WORD $0x4e6e1d29 // bic v9.16b, v9.16b, v14.16b
+	WORD $0x4eaf9cc4 // mul v4.4s, v6.4s, v15.4s
+	WORD $0x4eb08484 // add v4.4s, v4.4s, v16.4s
+	WORD $0x0f20a4e2 // sshll v2.2d, v7.2s, #0
+	WORD $0x0f2da503 // sshll v3.2d, v8.2s, #13
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x0f3aa523 // sshll v3.2d, v9.2s, #26
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
+	WORD $0x0f20a483 // sshll v3.2d, v4.2s, #0
+	WORD $0x4f745463 // shl v3.2d, v3.2d, #52
+	WORD $0x6e63dc42 // fmul v2.2d, v2.2d, v3.2d
+	WORD $0x6e65fc42 // fdiv v2.2d, v2.2d, v5.2d
+	WORD $0x0e616841 // fcvtn v1.2s, v2.2d
+	WORD $0x4f20a4e2 // sshll2 v2.2d, v7.4s, #0
+	WORD $0x4f2da503 // sshll2 v3.2d, v8.4s, #13
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4f3aa523 // sshll2 v3.2d, v9.4s, #26
+	WORD $0x4ee38442 // add v2.2d, v2.2d, v3.2d
+	WORD $0x4e61d842 // scvtf v2.2d, v2.2d
+	WORD $0x4f20a483 // sshll2 v3.2d, v4.4s, #0
+	WORD $0x4f745463 // shl v3.2d, v3.2d, #52
+	WORD $0x6e63dc42 // fmul v2.2d, v2.2d, v3.2d
+	WORD $0x6e65fc42 // fdiv v2.2d, v2.2d, v5.2d
+	WORD $0x4e616841 // fcvtn2 v1.4s, v2.2d
+	WORD $0x6eb18cc2 // cmeq v2.4s, v6.4s, v17.4s
+	WORD $0x6ea21e41 // bit v1.16b, v18.16b, v2.16b
+	WORD $0x6eb18ce2 // cmeq v2.4s, v7.4s, v17.4s
+	WORD $0x6eb18d03 // cmeq v3.4s, v8.4s, v17.4s
+	WORD $0x6e221c63 // eor v3.16b, v3.16b, v2.16b
+	WORD $0x4e321c40 // and v0.16b, v2.16b, v18.16b
+	WORD $0x4eb31c00 // orr v0.16b, v0.16b, v19.16b
+	WORD $0x6ee31e80 // bif v0.16b, v20.16b, v3.16b
+	WORD $0x4eb534c2 // cmgt v2.4s, v6.4s, v21.4s
+	WORD $0x6ea21c01 // bit v1.16b, v0.16b, v2.16b
+	WORD $0x4ea11c20 // orr v0.16b, v1.16b, v1.16b
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $48, R1
+	SUBS $16, R2
+	BHS loop16
+
+after16:
+	ADD $16, R2
+	RET
+
+TEXT ·loadTallyFloat64NEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x8000000000000000, R3
+	VDUP R3, V14.D2
+	MOVD $0x00000000000007ff, R3
+	VDUP R3, V15.D2
+	MOVD $0x0000000000000001, R3
+	VDUP R3, V16.D2
+	MOVD $0x0000000000000034, R3
+	VDUP R3, V17.D2
+	MOVD $0x0000000002d82d83, R3
+	VDUP R3, V18.D2
+	MOVD $0x000000000000005c, R3
+	VDUP R3, V19.D2
+	MOVD $0x000000000000002d, R3
+	VDUP R3, V20.D2
+	MOVD $0x0000000000000000, R3
+	VDUP R3, V21.D2
+	MOVD $0x00007ffffffffffc, R3
+	VDUP R3, V22.D2
+	MOVD $0x000000000000003f, R3
+	VDUP R3, V23.D2
+	MOVD $0xfff0000000000000, R3
+	VDUP R3, V24.D2
+	MOVD $0x0000000000000004, R3
+	VDUP R3, V25.D2
+	MOVD $0x7ff0000000000000, R3
+	VDUP R3, V26.D2
+	MOVD $0x0000000000000003, R3
+	VDUP R3, V27.D2
+	SUBS $48, R2
+	BLO after48
+
+loop48:
+	FMOVQ 0(R1), F1
+	WORD $0x4e6e1c22 // bic v2.16b, v1.16b, v14.16b
+	WORD $0x6f4c0443 // ushr v3.2d, v2.2d, #52
+	WORD $0x6eef8c64 // cmeq v4.2d, v3.2d, v15.2d
+	WORD $0x6eb06463 // umax v3.4s, v3.4s, v16.4s
+	WORD $0x6ef08463 // sub v3.2d, v3.2d, v16.2d
+	WORD $0x4f745460 // shl v0.2d, v3.2d, #52
+	WORD $0x6ee08442 // sub v2.2d, v2.2d, v0.2d
+	WORD $0x4ef1846a // add v10.2d, v3.2d, v17.2d
+	WORD $0x4eb2b54a // sqdmulh v10.4s, v10.4s, v18.4s
+	WORD $0x4ef38463 // add v3.2d, v3.2d, v19.2d
+	WORD $0x6eb49543 // mls v3.4s, v10.4s, v20.4s
+	WORD $0x4e641c42 // bic v2.16b, v2.16b, v4.16b
+	WORD $0x4ee136a0 // cmgt v0.2d, v21.2d, v1.2d
+	WORD $0x6ee3444b // ushl v11.2d, v2.2d, v3.2d
+	WORD $0x4e361d6b // and v11.16b, v11.16b, v22.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6ee0856b // sub v11.2d, v11.2d, v0.2d
+	WORD $0x6ef48463 // sub v3.2d, v3.2d, v20.2d
+	WORD $0x6ee3444c // ushl v12.2d, v2.2d, v3.2d
+	WORD $0x4e361d8c // and v12.16b, v12.16b, v22.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x6ee0858c // sub v12.2d, v12.2d, v0.2d
+	WORD $0x6ef48463 // sub v3.2d, v3.2d, v20.2d
+	WORD $0x6ee3444d // ushl v13.2d, v2.2d, v3.2d
+	WORD $0x4e361dad // and v13.16b, v13.16b, v22.16b
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6ee085ad // sub v13.2d, v13.2d, v0.2d
+	WORD $0x6eee8c20 // cmeq v0.2d, v1.2d, v14.2d
+	WORD $0x4ee0854a // add v10.2d, v10.2d, v0.2d
+	WORD $0x6ea41eea // bit v10.16b, v23.16b, v4.16b
+	WORD $0x6ef88c20 // cmeq v0.2d, v1.2d, v24.2d
+	WORD $0x4e601c80 // bic v0.16b, v4.16b, v0.16b
+	WORD $0x6ea01f2b // bit v11.16b, v25.16b, v0.16b
+	WORD $0x6efa8c20 // cmeq v0.2d, v1.2d, v26.2d
+	WORD $0x4e601c80 // bic v0.16b, v4.16b, v0.16b
+	WORD $0x6ea01f2c // bit v12.16b, v25.16b, v0.16b
+	WORD $0x6ebb1d4b // bit v11.16b, v10.16b, v27.16b
+	WORD $0x6f7e054a // ushr v10.2d, v10.2d, #2
+	WORD $0x6ebb1d4c // bit v12.16b, v10.16b, v27.16b
+	WORD $0x6f7e054a // ushr v10.2d, v10.2d, #2
+	WORD $0x6ebb1d4d // bit v13.16b, v10.16b, v27.16b
+	VST3 [V11.D2, V12.D2, V13.D2], (R0)
+	ADD $48, R0
+	ADD $16, R1
+	SUBS $48, R2
+	BHS loop48
+
+after48:
+	ADD $48, R2
+	RET
+
+TEXT ·addTallyFloat64NEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x8000000000000000, R3
+	VDUP R3, V14.D2
+	MOVD $0x00000000000007ff, R3
+	VDUP R3, V15.D2
+	MOVD $0x0000000000000001, R3
+	VDUP R3, V16.D2
+	MOVD $0x0000000000000034, R3
+	VDUP R3, V17.D2
+	MOVD $0x0000000002d82d83, R3
+	VDUP R3, V18.D2
+	MOVD $0x000000000000005c, R3
+	VDUP R3, V19.D2
+	MOVD $0x000000000000002d, R3
+	VDUP R3, V20.D2
+	MOVD $0x0000000000000000, R3
+	VDUP R3, V21.D2
+	MOVD $0x00007ffffffffffc, R3
+	VDUP R3, V22.D2
+	MOVD $0x000000000000003f, R3
+	VDUP R3, V23.D2
+	MOVD $0xfff0000000000000, R3
+	VDUP R3, V24.D2
+	MOVD $0x0000000000000004, R3
+	VDUP R3, V25.D2
+	MOVD $0x7ff0000000000000, R3
+	VDUP R3, V26.D2
+	MOVD $0x0000000000000003, R3
+	VDUP R3, V27.D2
+	MOVD $0x0000000000000002, R3
+	VDUP R3, V28.D2
+	SUBS $48, R2
+	BLO after48
+
+loop48:
+	FMOVQ 0(R1), F1
+	WORD $0x4e6e1c22 // bic v2.16b, v1.16b, v14.16b
+	WORD $0x6f4c0443 // ushr v3.2d, v2.2d, #52
+	WORD $0x6eef8c64 // cmeq v4.2d, v3.2d, v15.2d
+	WORD $0x6eb06463 // umax v3.4s, v3.4s, v16.4s
+	WORD $0x6ef08463 // sub v3.2d, v3.2d, v16.2d
+	WORD $0x4f745460 // shl v0.2d, v3.2d, #52
+	WORD $0x6ee08442 // sub v2.2d, v2.2d, v0.2d
+	WORD $0x4ef1846a // add v10.2d, v3.2d, v17.2d
+	WORD $0x4eb2b54a // sqdmulh v10.4s, v10.4s, v18.4s
+	WORD $0x4ef38463 // add v3.2d, v3.2d, v19.2d
+	WORD $0x6eb49543 // mls v3.4s, v10.4s, v20.4s
+	WORD $0x4e641c42 // bic v2.16b, v2.16b, v4.16b
+	WORD $0x4ee136a0 // cmgt v0.2d, v21.2d, v1.2d
+	WORD $0x6ee3444b // ushl v11.2d, v2.2d, v3.2d
+	WORD $0x4e361d6b // and v11.16b, v11.16b, v22.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6ee0856b // sub v11.2d, v11.2d, v0.2d
+	WORD $0x6ef48463 // sub v3.2d, v3.2d, v20.2d
+	WORD $0x6ee3444c // ushl v12.2d, v2.2d, v3.2d
+	WORD $0x4e361d8c // and v12.16b, v12.16b, v22.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x6ee0858c // sub v12.2d, v12.2d, v0.2d
+	WORD $0x6ef48463 // sub v3.2d, v3.2d, v20.2d
+	WORD $0x6ee3444d // ushl v13.2d, v2.2d, v3.2d
+	WORD $0x4e361dad // and v13.16b, v13.16b, v22.16b
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6ee085ad // sub v13.2d, v13.2d, v0.2d
+	WORD $0x6eee8c20 // cmeq v0.2d, v1.2d, v14.2d
+	WORD $0x4ee0854a // add v10.2d, v10.2d, v0.2d
+	WORD $0x6ea41eea // bit v10.16b, v23.16b, v4.16b
+	WORD $0x6ef88c20 // cmeq v0.2d, v1.2d, v24.2d
+	WORD $0x4e601c80 // bic v0.16b, v4.16b, v0.16b
+	WORD $0x6ea01f2b // bit v11.16b, v25.16b, v0.16b
+	WORD $0x6efa8c20 // cmeq v0.2d, v1.2d, v26.2d
+	WORD $0x4e601c80 // bic v0.16b, v4.16b, v0.16b
+	WORD $0x6ea01f2c // bit v12.16b, v25.16b, v0.16b
+	VLD3 (R0), [V7.D2, V8.D2, V9.D2]
+	WORD $0x4e3b1d26 // and v6.16b, v9.16b, v27.16b
+	WORD $0x4f4254c6 // shl v6.2d, v6.2d, #2
+	WORD $0x6ebb1d06 // bit v6.16b, v8.16b, v27.16b
+	WORD $0x4f4254c6 // shl v6.2d, v6.2d, #2
+	WORD $0x6ebb1ce6 // bit v6.16b, v7.16b, v27.16b
+	WORD $0x4e7b1ce7 // bic v7.16b, v7.16b, v27.16b
+	WORD $0x4e7b1d08 // bic v8.16b, v8.16b, v27.16b
+	WORD $0x4e7b1d29 // bic v9.16b, v9.16b, v27.16b
+	WORD $0x6ea66541 // umax v1.4s, v10.4s, v6.4s
+	WORD $0x6eea8420 // sub v0.2d, v1.2d, v10.2d
+	WORD $0x6ef58c02 // cmeq v2.2d, v0.2d, v21.2d
+	WORD $0x6ef08c03 // cmeq v3.2d, v0.2d, v16.2d
+	WORD $0x6efc8c04 // cmeq v4.2d, v0.2d, v28.2d
+	WORD $0x4e221d6b // and v11.16b, v11.16b, v2.16b
+	WORD $0x6ea31d8b // bit v11.16b, v12.16b, v3.16b
+	WORD $0x6ea41dab // bit v11.16b, v13.16b, v4.16b
+	WORD $0x4e221d8c // and v12.16b, v12.16b, v2.16b
+	WORD $0x6ea31dac // bit v12.16b, v13.16b, v3.16b
+	WORD $0x4e221dad // and v13.16b, v13.16b, v2.16b
+	WORD $0x6ee68420 // sub v0.2d, v1.2d, v6.2d
+	WORD $0x6ef58c02 // cmeq v2.2d, v0.2d, v21.2d
+	WORD $0x6ef08c03 // cmeq v3.2d, v0.2d, v16.2d
+	WORD $0x6efc8c04 // cmeq v4.2d, v0.2d, v28.2d
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x6ea31d07 // bit v7.16b, v8.16b, v3.16b
+	WORD $0x6ea41d27 // bit v7.16b, v9.16b, v4.16b
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x6ea31d28 // bit v8.16b, v9.16b, v3.16b
+	WORD $0x4e221d29 // and v9.16b, v9.16b, v2.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4ee7856b // add v11.2d, v11.2d, v7.2d
+	WORD $0x4ee8858c // add v12.2d, v12.2d, v8.2d
+	WORD $0x4ee985ad // add v13.2d, v13.2d, v9.2d
+	WORD $0x6ebb1d4b // bit v11.16b, v10.16b, v27.16b
+	WORD $0x6f7e054a // ushr v10.2d, v10.2d, #2
+	WORD $0x6ebb1d4c // bit v12.16b, v10.16b, v27.16b
+	WORD $0x6f7e054a // ushr v10.2d, v10.2d, #2
+	WORD $0x6ebb1d4d // bit v13.16b, v10.16b, v27.16b
+	VST3 [V11.D2, V12.D2, V13.D2], (R0)
+	ADD $48, R0
+	ADD $16, R1
+	SUBS $48, R2
+	BHS loop48
+
+after48:
+	ADD $48, R2
+	RET
+
+TEXT ·mergeTally32NEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x0000000300000003, R3
+	VDUP R3, V14.D2
+	MOVD $0x0000000000000000, R3
+	VDUP R3, V15.D2
+	MOVD $0x0000000100000001, R3
+	VDUP R3, V16.D2
+	MOVD $0x0000000200000002, R3
+	VDUP R3, V17.D2
+	SUBS $48, R2
+	BLO after48
+
+loop48:
+	VLD3 (R0), [V7.S4, V8.S4, V9.S4]
+	WORD $0x4e2e1d26 // and v6.16b, v9.16b, v14.16b
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x6eae1d06 // bit v6.16b, v8.16b, v14.16b
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x6eae1ce6 // bit v6.16b, v7.16b, v14.16b
+	WORD $0x4e6e1ce7 // bic v7.16b, v7.16b, v14.16b
+	WORD $0x4e6e1d08 // bic v8.16b, v8.16b, v14.16b
+	WORD $0x4e6e1d29 // bic v9.16b, v9.16b, v14.16b
+	VLD3 (R1), [V11.S4, V12.S4, V13.S4]
+	WORD $0x4e2e1daa // and v10.16b, v13.16b, v14.16b
+	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
+	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
+	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
+	WORD $0x6eae1d6a // bit v10.16b, v11.16b, v14.16b
+	WORD $0x4e6e1d6b // bic v11.16b, v11.16b, v14.16b
+	WORD $0x4e6e1d8c // bic v12.16b, v12.16b, v14.16b
+	WORD $0x4e6e1dad // bic v13.16b, v13.16b, v14.16b
+	WORD $0x6eaa64c1 // umax v1.4s, v6.4s, v10.4s
+	WORD $0x6ea68420 // sub v0.4s, v1.4s, v6.4s
+	WORD $0x6eaf8c02 // cmeq v2.4s, v0.4s, v15.4s
+	WORD $0x6eb08c03 // cmeq v3.4s, v0.4s, v16.4s
+	WORD $0x6eb18c04 // cmeq v4.4s, v0.4s, v17.4s
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x6ea31d07 // bit v7.16b, v8.16b, v3.16b
+	WORD $0x6ea41d27 // bit v7.16b, v9.16b, v4.16b
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x6ea31d28 // bit v8.16b, v9.16b, v3.16b
+	WORD $0x4e221d29 // and v9.16b, v9.16b, v2.16b
+	WORD $0x6eaa8420 // sub v0.4s, v1.4s, v10.4s
+	WORD $0x6eaf8c02 // cmeq v2.4s, v0.4s, v15.4s
+	WORD $0x6eb08c03 // cmeq v3.4s, v0.4s, v16.4s
+	WORD $0x6eb18c04 // cmeq v4.4s, v0.4s, v17.4s
+	WORD $0x4e221d6b // and v11.16b, v11.16b, v2.16b
+	WORD $0x6ea31d8b // bit v11.16b, v12.16b, v3.16b
+	WORD $0x6ea41dab // bit v11.16b, v13.16b, v4.16b
+	WORD $0x4e221d8c // and v12.16b, v12.16b, v2.16b
+	WORD $0x6ea31dac // bit v12.16b, v13.16b, v3.16b
+	WORD $0x4e221dad // and v13.16b, v13.16b, v2.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0x4ead8529 // add v9.4s, v9.4s, v13.4s
+	WORD $0x6eae1cc7 // bit v7.16b, v6.16b, v14.16b
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	WORD $0x6eae1cc8 // bit v8.16b, v6.16b, v14.16b
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	WORD $0x6eae1cc9 // bit v9.16b, v6.16b, v14.16b
+	VST3 [V7.S4, V8.S4, V9.S4], (R0)
+	ADD $48, R0
+	ADD $48, R1
+	SUBS $48, R2
+	BHS loop48
+
+after48:
+	ADD $48, R2
+	RET
+
+TEXT ·mergeTally64NEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x0000000000000003, R3
+	VDUP R3, V14.D2
+	MOVD $0x0000000000000000, R3
+	VDUP R3, V15.D2
+	MOVD $0x0000000000000001, R3
+	VDUP R3, V16.D2
+	MOVD $0x0000000000000002, R3
+	VDUP R3, V17.D2
+	SUBS $48, R2
+	BLO after48
+
+loop48:
+	VLD3 (R0), [V7.D2, V8.D2, V9.D2]
+	WORD $0x4e2e1d26 // and v6.16b, v9.16b, v14.16b
+	WORD $0x4f4254c6 // shl v6.2d, v6.2d, #2
+	WORD $0x6eae1d06 // bit v6.16b, v8.16b, v14.16b
+	WORD $0x4f4254c6 // shl v6.2d, v6.2d, #2
+	WORD $0x6eae1ce6 // bit v6.16b, v7.16b, v14.16b
+	WORD $0x4e6e1ce7 // bic v7.16b, v7.16b, v14.16b
+	WORD $0x4e6e1d08 // bic v8.16b, v8.16b, v14.16b
+	WORD $0x4e6e1d29 // bic v9.16b, v9.16b, v14.16b
+	VLD3 (R1), [V11.D2, V12.D2, V13.D2]
+	WORD $0x4e2e1daa // and v10.16b, v13.16b, v14.16b
+	WORD $0x4f42554a // shl v10.2d, v10.2d, #2
+	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
+	WORD $0x4f42554a // shl v10.2d, v10.2d, #2
+	WORD $0x6eae1d6a // bit v10.16b, v11.16b, v14.16b
+	WORD $0x4e6e1d6b // bic v11.16b, v11.16b, v14.16b
+	WORD $0x4e6e1d8c // bic v12.16b, v12.16b, v14.16b
+	WORD $0x4e6e1dad // bic v13.16b, v13.16b, v14.16b
+	WORD $0x6eaa64c1 // umax v1.4s, v6.4s, v10.4s
+	WORD $0x6ee68420 // sub v0.2d, v1.2d, v6.2d
+	WORD $0x6eef8c02 // cmeq v2.2d, v0.2d, v15.2d
+	WORD $0x6ef08c03 // cmeq v3.2d, v0.2d, v16.2d
+	WORD $0x6ef18c04 // cmeq v4.2d, v0.2d, v17.2d
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x6ea31d07 // bit v7.16b, v8.16b, v3.16b
+	WORD $0x6ea41d27 // bit v7.16b, v9.16b, v4.16b
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x6ea31d28 // bit v8.16b, v9.16b, v3.16b
+	WORD $0x4e221d29 // and v9.16b, v9.16b, v2.16b
+	WORD $0x6eea8420 // sub v0.2d, v1.2d, v10.2d
+	WORD $0x6eef8c02 // cmeq v2.2d, v0.2d, v15.2d
+	WORD $0x6ef08c03 // cmeq v3.2d, v0.2d, v16.2d
+	WORD $0x6ef18c04 // cmeq v4.2d, v0.2d, v17.2d
+	WORD $0x4e221d6b // and v11.16b, v11.16b, v2.16b
+	WORD $0x6ea31d8b // bit v11.16b, v12.16b, v3.16b
+	WORD $0x6ea41dab // bit v11.16b, v13.16b, v4.16b
+	WORD $0x4e221d8c // and v12.16b, v12.16b, v2.16b
+	WORD $0x6ea31dac // bit v12.16b, v13.16b, v3.16b
+	WORD $0x4e221dad // and v13.16b, v13.16b, v2.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4eeb84e7 // add v7.2d, v7.2d, v11.2d
+	WORD $0x4eec8508 // add v8.2d, v8.2d, v12.2d
+	WORD $0x4eed8529 // add v9.2d, v9.2d, v13.2d
+	WORD $0x6eae1cc7 // bit v7.16b, v6.16b, v14.16b
+	WORD $0x6f7e04c6 // ushr v6.2d, v6.2d, #2
+	WORD $0x6eae1cc8 // bit v8.16b, v6.16b, v14.16b
+	WORD $0x6f7e04c6 // ushr v6.2d, v6.2d, #2
+	WORD $0x6eae1cc9 // bit v9.16b, v6.16b, v14.16b
+	VST3 [V7.D2, V8.D2, V9.D2], (R0)
+	ADD $48, R0
+	ADD $48, R1
+	SUBS $48, R2
+	BHS loop48
+
+after48:
+	ADD $48, R2
+	RET

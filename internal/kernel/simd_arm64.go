@@ -4,8 +4,10 @@ package kernel
 
 import "github.com/braid-collectives/braid/wire"
 
+const vectorBytes = 16
+
 // simdSets probes nothing: Go runs on no arm64 CPU that lacks NEON.
-func simdSets() []*Set { return []*Set{newSet("neon", neonRoutines(), scalarTallies())} }
+func simdSets() []*Set { return []*Set{newSet("neon", neonRoutines(), neonTallies())} }
 
 // neonRoutines leaves 64-bit products to the scalar loop, since NEON cannot multiply such lanes.
 func neonRoutines() map[wire.Type]routines {
@@ -30,4 +32,17 @@ func neonRoutines() map[wire.Type]routines {
 		wire.Float32: {merge: float32s, avg: avgFloat32NEON},
 		wire.Float64: {merge: ops{sumFloat64NEON, minFloat64NEON, maxFloat64NEON, prodFloat64NEON}, avg: avgFloat64NEON},
 	}
+}
+
+func neonTallies() map[wire.Type]tallyRoutines {
+	all := scalarTallies()
+	for t, vectors := range map[wire.Type]tallyRoutines{
+		wire.Float16:  {loadTallyFloat16NEON, mergeTally32NEON, addTallyFloat16NEON, finishTallyFloat16NEON},
+		wire.BFloat16: {loadTallyBFloat16NEON, mergeTally32NEON, addTallyBFloat16NEON, finishTallyBFloat16NEON},
+		wire.Float32:  {loadTallyFloat32NEON, mergeTally32NEON, addTallyFloat32NEON, finishTallyFloat32NEON},
+		wire.Float64:  {loadTallyFloat64NEON, mergeTally64NEON, addTallyFloat64NEON, nil},
+	} {
+		all[t] = vectors.withTails(all[t], t)
+	}
+	return all
 }

@@ -20,7 +20,9 @@ var (
 	s4  = shape{4, 4}
 	d2  = shape{2, 8}
 
-	h4 = shape{4, 2} // the lower half of a vector
+	// The lower half of a vector.
+	h4 = shape{4, 2}
+	s2 = shape{2, 4}
 )
 
 func (s shape) bits() int          { return 8 * s.size }
@@ -44,15 +46,22 @@ func (o opcode) on(s shape) uint32 { return o.word | s.q() | uint32(log2(s.size/
 
 var (
 	add  = opcode{"add", 0x0e208400, 1}
+	sub  = opcode{"sub", 0x2e208400, 1}
 	mul  = opcode{"mul", 0x0e209c00, 1}
 	smin = opcode{"smin", 0x0e206c00, 1}
 	smax = opcode{"smax", 0x0e206400, 1}
 	umin = opcode{"umin", 0x2e206c00, 1}
 	umax = opcode{"umax", 0x2e206400, 1}
+	cmeq = opcode{"cmeq", 0x2e208c00, 1}
 	cmgt = opcode{"cmgt", 0x0e203400, 1}
 	cmhi = opcode{"cmhi", 0x2e203400, 1}
 
+	mls     = opcode{"mls", 0x2e209400, 1}     // d -= n × m
+	sqdmulh = opcode{"sqdmulh", 0x0e20b400, 1} // the upper half of 2 × n × m
+	ushl    = opcode{"ushl", 0x2e204400, 1}    // shifts right if the low byte of m is negative
+
 	and = opcode{"and", 0x0e201c00, 1}
+	bic = opcode{"bic", 0x0e601c00, 1} // n &^ m
 	orr = opcode{"orr", 0x0ea01c00, 1}
 	eor = opcode{"eor", 0x2e201c00, 1}
 	bit = opcode{"bit", 0x2ea01c00, 1} // d takes n where m is set
@@ -81,6 +90,10 @@ func (f *function) do(op opcode, s shape, d, n, m vector) {
 // logic emits a bitwise op, which has only one shape.
 func (f *function) logic(op opcode, d, n, m vector) { f.do(op, b16, d, n, m) }
 
+func (f *function) shl(s shape, d, n vector, by int) {
+	f.word(0x0f005400|s.q()|uint32(s.bits()+by)<<16, d, n, "shl %s, %s, #%d", s.of(d), s.of(n), by)
+}
+
 func (f *function) ushr(s shape, d, n vector, by int) {
 	f.word(0x2f000400|s.q()|uint32(2*s.bits()-by)<<16, d, n, "ushr %s, %s, #%d", s.of(d), s.of(n), by)
 }
@@ -104,6 +117,11 @@ func (f *function) fcvtl(s shape, d, n vector) {
 
 func (f *function) fcvtn(s shape, d, n vector) {
 	f.word(opcode{"fcvtn", 0x0e216800, 2}.on(s), d, n, "fcvtn%s %s, %s", s.suffix(), s.of(d), s.doubled().of(n))
+}
+
+// sshll extends the sign of each lane, and then shifts it.
+func (f *function) sshll(s shape, d, n vector, by int) {
+	f.word(0x0f00a400|s.q()|uint32(s.bits()+by)<<16, d, n, "sshll%s %s, %s, #%d", s.suffix(), s.doubled().of(d), s.of(n), by)
 }
 
 // shll makes each lane of n the top of a lane of d.

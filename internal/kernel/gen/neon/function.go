@@ -15,6 +15,7 @@ const (
 	a, b          vector = 0, 1 // the elements of dst and src; the result is left in a
 	t0, t1, t2    vector = 2, 3, 4
 	divisor       vector = 5
+	firstTally    vector = 6 // two take four registers each
 	firstConstant vector = 14
 	lastConstant  vector = 31
 )

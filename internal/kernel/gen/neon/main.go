@@ -26,6 +26,7 @@ func main() {
 	integers()
 	floats()
 	halves()
+	tallies()
 	err := errors.Join(os.WriteFile(*assemblyPath, assembly.Bytes(), 0o666), os.WriteFile(*stubsPath, stubs.Bytes(), 0o666))
 	if err != nil {
 		log.Fatal(err)
