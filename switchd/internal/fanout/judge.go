@@ -1,0 +1,73 @@
+package fanout
+
+import (
+	"math/bits"
+	"slices"
+	"time"
+)
+
+type way int
+
+const (
+	singly way = iota
+	cloning
+)
+
+const (
+	trialSamples  = 31 // of each way
+	trialInterval = 5 * time.Second
+	margin        = 0.9 // cloning must cost less than this share to take over, so that a tie does not flap
+)
+
+// A judge finds the cheaper way by trials on real traffic. Its zero value starts with a trial.
+type judge struct {
+	winner    way
+	medians   [2]float64 // of the last trial, in ns for each byte of each copy
+	nextTrial time.Duration
+	costs     [2][trialSamples]float64
+	taken     [2]int
+}
+
+// choose says which way to send now. A trial takes turns in the Thue-Morse order, which no period in the
+// traffic can follow.
+func (j *judge) choose(now time.Duration) way {
+	if now < j.nextTrial {
+		return j.winner
+	}
+	w := way(bits.OnesCount(uint(j.taken[singly]+j.taken[cloning])) & 1)
+	if j.taken[w] == trialSamples {
+		return 1 - w
+	}
+	return w
+}
+
+// trying reports whether a send that starts now is worth timing.
+func (j *judge) trying(now time.Duration) bool { return now >= j.nextTrial }
+
+// record takes the time of a send of so many bytes over all its copies, and reports a change of mind.
+func (j *judge) record(now time.Duration, w way, took time.Duration, bytes int) (changed bool) {
+	if !j.trying(now) || j.taken[w] == trialSamples {
+		return false
+	}
+	j.costs[w][j.taken[w]] = float64(took) / float64(bytes)
+	if j.taken[w]++; j.taken != [2]int{trialSamples, trialSamples} {
+		return false
+	}
+	j.taken, j.nextTrial = [2]int{}, now+trialInterval
+	return j.decide()
+}
+
+func (j *judge) decide() (changed bool) {
+	for w := range j.costs {
+		slices.Sort(j.costs[w][:])
+		j.medians[w] = j.costs[w][trialSamples/2]
+	}
+	was, bar := j.winner, j.medians[singly]
+	if was == singly {
+		bar *= margin
+	}
+	if j.winner = singly; j.medians[cloning] < bar {
+		j.winner = cloning
+	}
+	return j.winner != was
+}
