@@ -1,0 +1,69 @@
+package xdp
+
+import (
+	"slices"
+	"time"
+
+	"github.com/braid-collectives/braid/internal/packet"
+)
+
+const (
+	// refreshEvery bounds how long frames follow a route, link address or own address that has changed.
+	refreshEvery = time.Second
+	updateBatch  = 256 // routes, in one hold of the loop's lock
+)
+
+// follow keeps the table and the addresses like the kernel's until Close, so that the loop never waits for netlink.
+func (c *carrier) follow(do func(func(packet.Time))) {
+	tick := time.NewTicker(refreshEvery)
+	defer tick.Stop()
+	for {
+		var flows []flow
+		select {
+		case <-c.closing:
+			return
+		case f := <-c.table.asked:
+			flows = append(flows, f)
+		case <-tick.C:
+			if err := c.own.refresh(); err != nil {
+				c.log.Warn("xdp: keeping the addresses that were in use", "error", err)
+			}
+			do(func(packet.Time) { flows = c.table.sweep() })
+		}
+		for batch := range slices.Chunk(flows, updateBatch) {
+			routes := c.resolve(batch)
+			do(func(packet.Time) {
+				for i, f := range batch {
+					c.table.set(f, routes[i])
+				}
+			})
+		}
+	}
+}
+
+func (c *carrier) resolve(flows []flow) []route {
+	routes, links := make([]route, len(flows)), c.runningLinks()
+	for i, f := range flows {
+		next, source, ok := c.kernel.route(f.from, f.to)
+		r, ours := links[next.index]
+		if !ok || !ours || !c.own.current[source] || source.Is4() != f.to.Addr().Is4() {
+			continue
+		}
+		r.source = source
+		if r.to, r.stale, ok = c.kernel.neighbour(next); ok {
+			routes[i] = r
+		}
+	}
+	return routes
+}
+
+// runningLinks returns what the routes through each device have in common, by its index.
+func (c *carrier) runningLinks() map[int]route {
+	links := map[int]route{}
+	for _, d := range c.devices {
+		if addr, mtu, ok := c.kernel.link(d.Index); ok {
+			links[d.Index] = route{socket: d.sockets[0], from: addr, mtu: min(mtu, maxMTU)}
+		}
+	}
+	return links
+}
