@@ -12,9 +12,12 @@ export BRAID_PEERS
 TEST_FLAGS = -vet=off $(ARGS)
 MODULES = . internal/kernel/gen
 STAMP = -ldflags '-X github.com/braid-collectives/braid/internal/version.stamped=$(VERSION)'
+# The settings of `make dist`, so that the two share their compiled packages.
+ARM64 = CGO_ENABLED=0 GOOS=linux GOARCH=arm64 GOARM64=v8.0
+ARM64_TEST = $(ARM64) go test ./internal/kernel -trimpath -exec 'qemu-aarch64 -cpu cortex-a53' $(TEST_FLAGS)
 sources = git ls-files -z --cached --others --exclude-standard --
 
-.PHONY: build install dist lib wheel torch demo test race test-portable test-system test-peers sim mutants fuzz soak paper peers tools \
+.PHONY: build install dist lib wheel torch demo test race test-portable test-arm64 test-system test-peers sim mutants fuzz soak paper peers tools \
 	lint lint-go lint-python lint-shell generate api clean help
 
 build: ## Put switchd and braid-bench in bin/
@@ -50,6 +53,11 @@ race: ## Run the short tests under the race detector; needs a C compiler
 test-portable: ## Compile the library for macOS, and test its datapath here
 	GOOS=darwin GOARCH=arm64 go build ./client/allreduce/... ./switchd/server
 	go test -tags portable -short $(TEST_FLAGS) ./client/allreduce/... ./internal/local ./internal/tcp ./internal/udp
+
+test-arm64: ## Vet the arm64 kernels, and test them on an emulated ARMv8.0 CPU; needs qemu-aarch64
+	$(ARM64) go vet -trimpath ./internal/kernel
+	$(ARM64_TEST) -run '^TestBestIsNEON$$' -v | grep -e '--- PASS' || { echo 'the neon kernels are not in use'; exit 1; }
+	$(ARM64_TEST)
 
 test-system: ## Run the slow tests that use root or outside programs
 	scripts/test-tagged.sh system $(TEST_FLAGS)
@@ -112,5 +120,5 @@ clean: ## Remove what was built; .peers/ and .tools/ stay
 	rm -rf bin dist .mypy_cache .ruff_cache
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' Makefile
 	@echo 'ARGS goes to the program or to go test: make test ARGS="-run Shrink -v"'
