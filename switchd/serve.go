@@ -32,7 +32,10 @@ type serveCommand struct {
 	MaxJoinRate  int      `default:"100" help:"Most jobs that one tenant may begin in a second."`
 	QoS          string   `name:"qos" placeholder:"FILE" help:"A policy of service levels and lanes, or an opensm.conf. It is read again when it changes."`
 	Memory       size     `default:"256MiB" help:"Most memory for slots, shared by all jobs."`
-	Disable      string   `placeholder:"LIST" help:"Fast paths to turn off, out of simd,gso,gro."`
+	Shards       int      `placeholder:"N" help:"Cores to use, up to 16 (default: all, or one with --qos). A job keeps to one until that is full."`
+	Spread       bool     `help:"Make every job use all shards from its start."`
+	XDP          []string `name:"xdp" placeholder:"IFACE" help:"Move Braid's packets on these interfaces through AF_XDP. It needs privilege, and is for real NICs."`
+	Disable      string   `placeholder:"LIST" help:"Fast paths to turn off, out of simd,gso,gro,fanout,ebpf."`
 	SocketBuffer size     `default:"8MiB" help:"Socket buffer to ask the kernel for."`
 	HTTP         string   `name:"http" placeholder:"ADDR:PORT" help:"Serve the status page, /metrics and /healthz here, to anyone who can reach it (default: no HTTP)."`
 	Log          string   `default:"info" help:"One of error, warn, info, debug."`
@@ -59,7 +62,7 @@ func (f *serveCommand) Run(stopped context.Context) error {
 	s, err := server.Listen(server.Config{
 		Listen: f.Listen, Name: f.Name, Peers: peers, Policy: f.Policy, KeyFile: f.KeyFile, Insecure: f.Insecure, Disable: f.Disable,
 		Memory:       max(int64(f.Memory), 1), // to the server, 0 means the default
-		SocketBuffer: int(f.SocketBuffer), Logger: log,
+		SocketBuffer: int(f.SocketBuffer), Logger: log, Shards: f.Shards, Spread: f.Spread, XDP: f.XDP,
 		QoSFile: f.QoS, TenantDir: f.Tenants, Encrypt: f.Encrypt, MaxJobs: f.MaxJobs, MaxRanks: f.MaxRanks, MaxJoinRate: f.MaxJoinRate,
 	})
 	if err != nil {
@@ -87,6 +90,6 @@ func (f *serveCommand) Run(stopped context.Context) error {
 	st := s.Stats()
 	log.Info("stopped", "partials", st.Partials, "merged", st.Merged, "declined", st.Declined, "evicted", st.Evicted, "results", st.Results,
 		"diverted", st.Diverted, "detoured", st.Detoured, "link_failures", st.LinkFailures,
-		"resent", st.Resent, "peak_slot_bytes", st.PeakSlotBytes, "dropped", st.Dropped)
+		"resent", st.Resent, "cloned", st.Cloned, "peak_slot_bytes", st.PeakSlotBytes, "dropped", st.Dropped)
 	return s.Close()
 }

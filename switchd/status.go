@@ -60,6 +60,11 @@ func describeSwitch(t table, s *relay.Status) {
 	t.row("blocks", fmt.Sprintf("%d in, %d out, merge ratio %s, %d declined", n.Partials, n.Forwarded, mergeRatio(n.Partials, n.Forwarded), n.Declined))
 	t.row("slots", fmt.Sprintf("%s of %s, peak %s", mebibytes(s.Slots.Bytes), mebibytes(s.Slots.Limit), mebibytes(s.Slots.Peak)))
 	t.row("packets", fmt.Sprintf("%d sent, %d resent, %d diverted; dropped: %s", n.Sent, n.Resent, n.Diverted, cmp.Or(strings.Join(dropped, ", "), "none")))
+	var blocks []string
+	for _, shard := range s.Shards {
+		blocks = append(blocks, fmt.Sprint(shard.Partials))
+	}
+	t.row("shards", fmt.Sprintf("%s blocks in; %d batches copied by the kernel", cmp.Or(strings.Join(blocks, " + "), "0"), n.Cloned))
 }
 
 func describeLinks(t table, s *relay.Status) {

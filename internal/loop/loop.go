@@ -32,6 +32,7 @@ type Loop struct {
 	received int // datagrams, in this turn
 	spinner  spinner
 	linger   *linger
+	gauge    *gauge
 	stopped  bool
 	done     chan struct{}
 }
@@ -82,7 +83,10 @@ func (l *Loop) turn() (more bool) {
 	l.now = time.Since(l.origin)
 	l.received = 0
 	more = l.read()
-	if more = l.send() || more; l.linger != nil {
+	if more = l.send() || more; l.gauge != nil && l.received > bulkTurn {
+		more = l.gauge.count(l.now, time.Since(l.origin)) || more
+	}
+	if l.linger != nil {
 		more = l.lingers(more) || more
 	}
 	if !more {

@@ -362,5 +362,8 @@ func (s *Switch) Stats() Stats {
 	return stats
 }
 
+// Sent returns how many data packets it has sent, and how many again.
+func (s *Switch) Sent() (first, again uint64) { return s.port.Sent, s.port.Resent }
+
 // Close gives the slots' memory back.
 func (s *Switch) Close() { s.slots.Close() }

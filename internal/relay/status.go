@@ -48,6 +48,7 @@ type Counters struct {
 	Resent       uint64            `json:"resent"`
 	Shared       uint64            `json:"shared"` // of those sent, the ones whose bytes went to several ranks
 	Cloned       uint64            `json:"cloned"` // runs of them that the kernel copied
+	Handed       uint64            `json:"handed"` // datagrams that came to the wrong shard
 	Diverted     uint64            `json:"diverted"`
 	Detoured     uint64            `json:"detoured"`
 	LinkFailures uint64            `json:"link_failures"`

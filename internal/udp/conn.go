@@ -29,6 +29,8 @@ type Options struct {
 	NoGSO, NoGRO bool
 	TrafficClass int // IP's, of all that is sent; its two ECN bits are not used
 	Log          *slog.Logger
+
+	sibling bool
 }
 
 // A Cloner can send copies of one run more cheaply than a socket does.
@@ -72,6 +74,20 @@ func Listen(addr netip.AddrPort, o Options) (*Conn, error) {
 	return c, nil
 }
 
+// Sibling returns another Conn at the same address. The kernel gives each datagram to one of them.
+//
+// The port is opened to others only once it is bound, so a second Listen on it still fails.
+func (c *Conn) Sibling() (*Conn, error) {
+	o := c.options
+	o.sibling = true
+	if err := sharePort(c.fd); err != nil {
+		return nil, err
+	}
+	return open(c.addr, o)
+}
+
+func sharePort(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) }
+
 func open(addr netip.AddrPort, o Options) (*Conn, error) {
 	c := &Conn{inet6: addr.Addr().Is6(), wildcard: addr.Addr().IsUnspecified(), log: o.Log, warned: map[unix.Errno]bool{}}
 	c.options, c.options.Buffer = o, cmp.Or(o.Buffer, defaultBuffer)
@@ -80,7 +96,10 @@ func open(addr netip.AddrPort, o Options) (*Conn, error) {
 		return nil, err
 	}
 	c.sources[0] = c.fd
-	if err = c.configure(); err == nil {
+	if err = c.configure(); err == nil && o.sibling {
+		err = sharePort(c.fd)
+	}
+	if err == nil {
 		c.addr, err = bind(c.fd, addr)
 	}
 	if err != nil {

@@ -3,16 +3,13 @@ package server
 import (
 	"github.com/braid-collectives/braid/faulttol"
 	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/internal/relay"
 )
 
 // Diagnoses returns how each job in the fabric stands. The verdicts are the job's own, and the same at every
 // switch. The matrix has the hops of this switch and its ranks, and of the switches that report through it.
 func (s *Server) Diagnoses() []faulttol.Diagnosis {
 	all := []faulttol.Diagnosis{}
-	s.loop.Do(func(now packet.Time) {
-		if !s.closed {
-			all = s.machine.Diagnoses(now)
-		}
-	})
+	s.shards[0].do(func(now packet.Time, m *relay.Switch) { all = m.Diagnoses(now) })
 	return all
 }

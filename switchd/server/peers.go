@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/internal/relay"
 	"github.com/braid-collectives/braid/internal/udp"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -18,11 +19,7 @@ func (s *Server) SetPeers(peers []string) error {
 	if err != nil {
 		return err
 	}
-	s.loop.Do(func(now packet.Time) {
-		if !s.closed {
-			s.machine.SetPeers(now, addrs)
-		}
-	})
+	s.each(func(now packet.Time, m *relay.Switch) { m.SetPeers(now, addrs) })
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/braid-collectives/braid/internal/packet"
 	"github.com/braid-collectives/braid/internal/qos"
 	"github.com/braid-collectives/braid/internal/qosfile"
+	"github.com/braid-collectives/braid/internal/relay"
 )
 
 // policy follows a policy file.
@@ -34,11 +35,7 @@ func (s *Server) reloadPolicy(twice bool) error {
 		return err
 	}
 	p.inUse = found
-	s.loop.Do(func(now packet.Time) {
-		if !s.closed {
-			s.machine.SetPolicy(now, found)
-		}
-	})
+	s.each(func(now packet.Time, m *relay.Switch) { m.SetPolicy(now, found) })
 	p.log.Info("policy changed", "file", p.path)
 	return nil
 }

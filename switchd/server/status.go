@@ -5,15 +5,64 @@ import (
 	"github.com/braid-collectives/braid/internal/relay"
 )
 
+// Stats counts what a Server has done since it started, and what it holds.
+type Stats struct {
+	Jobs          int    // in the fabric now
+	Ranks         int    // attached here now
+	Partials      uint64 // blocks taken in on their way to a leader
+	Merged        uint64 // of those, added to others
+	Declined      uint64 // of those, passed on for want of a slot or because they overlapped it
+	Evicted       uint64 // sums sent on early, because the slots were full and their job was over its share
+	Forwarded     uint64 // blocks sent on to a leader
+	Results       uint64 // datagrams taken in from a leader and split
+	Resent        uint64 // data packets sent again
+	Cloned        uint64 // batches of results that the kernel copied
+	Links         int    // to other switches, up now
+	LinkFailures  uint64
+	Diverted      uint64 // choices of another way than the default, for its load
+	Detoured      uint64 // of those, the ones for a longer way
+	Refused       uint64 // requests of jobs beyond their tenant's limits
+	SlotBytes     int64  // taken from the OS now
+	PeakSlotBytes int64
+	Dropped       map[string]uint64 // datagrams, by cause
+}
+
+// Stats returns the counters.
+func (s *Server) Stats() Stats {
+	var m relay.Stats
+	for i, sh := range s.shards {
+		sh.loop.Do(func(packet.Time) {
+			switch own := sh.machine.Stats(); {
+			case i > 0:
+				m.Add(&own)
+			case sh.closed:
+				m, m.Jobs, m.Ranks = own, 0, 0 // the Machine will never hear them leave
+			default:
+				m = own
+			}
+		})
+	}
+	return Stats{
+		Jobs: m.Jobs, Ranks: m.Ranks, Partials: m.Partials, Merged: m.Slots.Merged, Declined: m.Slots.Declined, Evicted: m.Slots.Evicted,
+		Forwarded: m.Forwarded, Results: m.Results, Resent: m.Hops.Resent, Cloned: s.cloned(),
+		Links: m.Links, LinkFailures: m.LinkFailures, Diverted: m.Diverted, Detoured: m.Detoured, Refused: m.Refused,
+		SlotBytes: m.Slots.Bytes, PeakSlotBytes: m.Slots.PeakBytes, Dropped: m.Drops.ByName(),
+	}
+}
+
 // Status is a switch's counters, links, fabric and jobs at one moment. docs/monitoring.md describes it as JSON.
 type Status = relay.Status
 
 // Status returns how the switch stands. Packets wait meanwhile, so a few calls a second are enough.
 func (s *Server) Status() (status Status) {
-	s.loop.Do(func(now packet.Time) {
-		if !s.closed {
-			status = s.machine.Status(now)
+	var all relay.Stats
+	s.each(func(now packet.Time, m *relay.Switch) {
+		if m == s.shards[0].machine {
+			status, all = m.Status(now), m.Stats()
+		} else {
+			m.AddTo(now, &status, &all)
 		}
 	})
+	status.Counters.Cloned, status.Counters.Handed = s.cloned(), s.exchange.Handed()
 	return status
 }

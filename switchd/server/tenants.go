@@ -9,6 +9,7 @@ import (
 	"github.com/braid-collectives/braid/internal/join"
 	"github.com/braid-collectives/braid/internal/keyfile"
 	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/internal/relay"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -62,11 +63,7 @@ func (s *Server) ReloadTenants() error {
 		return err
 	}
 	t.keys, t.byID = keys, nil
-	s.loop.Do(func(now packet.Time) {
-		if !s.closed {
-			s.machine.SetTenants(now, keys)
-		}
-	})
+	s.each(func(now packet.Time, m *relay.Switch) { m.SetTenants(now, keys) })
 	t.log.Info("tenants' keys changed", "keys", len(keys))
 	return nil
 }

@@ -3,6 +3,7 @@ package web
 import (
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -77,6 +78,9 @@ func (c collector) collectSwitch(s series) {
 	s.add("results_total", "Datagrams taken in from a leader and split.", float64(n.Results))
 	s.add("sent_packets_total", "Data packets sent for the first time.", float64(n.Sent))
 	s.add("resent_packets_total", "Data packets sent again.", float64(n.Resent))
+	s.add("shared_packets_total", "Data packets whose bytes went to several ranks.", float64(n.Shared))
+	s.add("cloned_batches_total", "Batches of results that the kernel copied.", float64(n.Cloned))
+	s.add("handed_packets_total", "Datagrams that came to the wrong shard, and were handed over.", float64(n.Handed))
 	s.add("diverted_packets_total", "Packets sent off their default path, for its load.", float64(n.Diverted))
 	s.add("detoured_packets_total", "Diverted packets that took a longer path.", float64(n.Detoured))
 	s.add("refused_requests_total", "Requests of jobs beyond their tenant's limits.", float64(n.Refused))
@@ -84,6 +88,9 @@ func (c collector) collectSwitch(s series) {
 	s.add("slot_bytes", "Memory taken for slots.", float64(c.Slots.Bytes))
 	s.add("slot_peak_bytes", "The most memory that slots have taken.", float64(c.Slots.Peak))
 	s.add("slot_limit_bytes", "The most memory that slots may take.", float64(c.Slots.Limit))
+	for i, shard := range c.Shards {
+		series{s.out, prometheus.Labels{"shard": strconv.Itoa(i)}}.add("shard_received_blocks_total", "Blocks taken in by one shard.", float64(shard.Partials))
+	}
 	for cause, dropped := range n.Dropped {
 		series{s.out, prometheus.Labels{"cause": cause}}.add("dropped_packets_total", "Datagrams dropped, by cause.", float64(dropped))
 	}

@@ -1,0 +1,33 @@
+package loop
+
+import (
+	"time"
+
+	"github.com/braid-collectives/braid/internal/packet"
+)
+
+// A Loop is crowded when bulk traffic has kept it busy for three quarters of a gaugePeriod.
+const gaugePeriod = 100 * time.Millisecond
+
+type gauge struct {
+	crowded     func(now packet.Time)
+	since, busy packet.Time
+}
+
+// WhenCrowded has f called, as by Do, whenever the Loop has had little time to spare for a while.
+func (l *Loop) WhenCrowded(f func(now packet.Time)) {
+	l.Do(func(now packet.Time) { l.gauge = &gauge{crowded: f, since: now} })
+}
+
+// count takes in one turn. A single long one is a pause of the process, and counts for little.
+// It reports whether it has called back.
+func (g *gauge) count(start, end packet.Time) (crowded bool) {
+	if g.busy += min(end-start, gaugePeriod/8); end-g.since < gaugePeriod {
+		return false
+	}
+	if crowded = 4*g.busy > 3*(end-g.since); crowded {
+		g.crowded(start)
+	}
+	g.since, g.busy = end, 0
+	return crowded
+}

@@ -1,0 +1,11 @@
+//go:build !linux
+
+package steer
+
+import "errors"
+
+// EBPF needs Linux.
+func EBPF([]int) error { return errors.ErrUnsupported }
+
+// Classic needs Linux.
+func Classic([]int) error { return errors.ErrUnsupported }

@@ -1,0 +1,90 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+
+	"github.com/braid-collectives/braid/internal/poll"
+	"github.com/braid-collectives/braid/internal/setting"
+	"github.com/braid-collectives/braid/wire"
+)
+
+const defaultMemory = 256 << 20
+
+// Config configures a Server. The zero value listens on a free loopback port.
+type Config struct {
+	// Listen is host:port. Port 0 picks a free one, and an empty host means every interface. The same port
+	// is taken for TCP if it is free, so that ranks can meet here on a network that drops UDP.
+	Listen string
+	// Name is what ranks call the switch in their logs. The default is the host's name.
+	Name string
+	// Peers are the host:port of neighbouring switches; naming a link at one end is enough. Linked switches
+	// form a fabric, in which each rank needs to know only its own. Peers need not be running yet.
+	Peers []string
+	// Policy is "adaptive" (the default), which sends each packet by the least loaded way, or "static",
+	// which keeps it on its default path for as long as that is up.
+	Policy string
+	// KeyFile holds the secret shared with ranks and peers. Without one the Server stays on loopback, unless
+	// Insecure is set, which lets anyone who can reach it join and disturb any job.
+	KeyFile  string
+	Insecure bool
+	// TenantDir has further keys that ranks may use, in files TENANT.key or TENANT.ANYTHING.key. Tenants' jobs
+	// are kept apart. It is read again when it changes, and needs KeyFile.
+	TenantDir string
+	// Encrypt serves only ranks and peers that encrypt too. It needs KeyFile.
+	Encrypt bool
+	// MaxJobs, MaxRanks and MaxJoinRate limit each tenant's jobs, the ranks in all of them, and the jobs that
+	// it begins in a second; 0 means 256, 131,072 and 100.
+	MaxJobs, MaxRanks, MaxJoinRate int
+	// QoSFile is a policy of service levels, lanes and link rates, or an opensm.conf. It is read again when it
+	// changes. Without one, all jobs are served alike.
+	QoSFile string
+	// Memory caps the bytes in slots, which all jobs share; 0 means 256 MiB. With too little, less is merged.
+	Memory int64
+	// Shards is how many cores the Server can use, up to 16; 0 means one for each that the process has. A job
+	// keeps to the first shard until that is full, unless Spread is set. With QoSFile there is one.
+	Shards int
+	Spread bool
+	// XDP names network interfaces on which Braid's packets are to take AF_XDP and not the kernel's UDP. It
+	// needs privilege, and suits real NICs only.
+	XDP []string
+	// Disable turns fast paths off: a comma list out of simd, gso, gro, fanout (copying results in the kernel) and
+	// ebpf (that, and steering by eBPF).
+	Disable string
+	// SocketBuffer is the size to ask the kernel for, for each shard; 0 means 8 MiB.
+	SocketBuffer int
+	// Logger takes the log. The default writes warnings to standard error.
+	Logger *slog.Logger
+}
+
+// complete checks what needs no file or socket, and fills in the defaults.
+func (cfg *Config) complete() (off setting.Disabled, err error) {
+	switch off, err = setting.ParseDisabled(cfg.Disable); {
+	case err != nil:
+		return off, fmt.Errorf("fast paths to disable: %w", err)
+	case cfg.Memory < 0:
+		return off, fmt.Errorf("memory for slots is negative: %d", cfg.Memory)
+	case cfg.Policy != "" && cfg.Policy != "adaptive" && cfg.Policy != "static":
+		return off, fmt.Errorf("policy %q is neither adaptive nor static", cfg.Policy)
+	case cfg.Encrypt && cfg.KeyFile == "":
+		return off, errors.New("encryption needs a key: give --key-file")
+	case min(cfg.MaxJobs, cfg.MaxRanks, cfg.MaxJoinRate) < 0:
+		return off, errors.New("a limit on jobs, ranks or joins is negative")
+	case cfg.Shards < 0 || cfg.Shards > wire.MaxShards:
+		return off, fmt.Errorf("%d shards: there can be from 1 to %d, and 0 means one for each core", cfg.Shards, wire.MaxShards)
+	case cfg.Shards > 1 && cfg.QoSFile != "":
+		return off, errors.New("lanes need a single queue for each link, so --qos goes with one shard: leave --shards out")
+	case len(cfg.XDP) > 0 && off.EBPF:
+		return off, errors.New("--xdp needs eBPF, which --disable turns off")
+	case cfg.Shards == 0 && (cfg.QoSFile != "" || poll.Portable):
+		cfg.Shards = 1
+	}
+	cfg.Shards, cfg.Memory = cmp.Or(cfg.Shards, min(runtime.GOMAXPROCS(0), wire.MaxShards)), cmp.Or(cfg.Memory, defaultMemory)
+	if cfg.Logger == nil {
+		cfg.Logger, _ = setting.Logger("")
+	}
+	return off, setting.CheckBuffer(int64(cfg.SocketBuffer))
+}

@@ -1,0 +1,190 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/braid-collectives/braid/internal/loop"
+	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/internal/relay"
+	"github.com/braid-collectives/braid/internal/setting"
+	"github.com/braid-collectives/braid/internal/tcp"
+	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/switchd/internal/fanout"
+	"github.com/braid-collectives/braid/switchd/internal/steer"
+	"github.com/braid-collectives/braid/switchd/internal/xdp"
+)
+
+// datapath is the shards, and what feeds them.
+type datapath struct {
+	shards   []*shard
+	exchange steer.Exchange
+	fanout   *fanout.Fanout // nil where the kernel does not copy results
+}
+
+// A shard has a socket, a goroutine and a lock of its own.
+type shard struct {
+	machine *relay.Switch
+	out     *packet.Outbox
+	// These are the loop's once it has started.
+	conn     *udp.Conn
+	carriers []loop.Carrier
+
+	loop   *loop.Loop
+	closed bool // guarded by the loop
+}
+
+func (d *datapath) makeShards(n int, cfg relay.Config) {
+	outs := make([]*packet.Outbox, n)
+	for i := range outs {
+		outs[i] = packet.NewOutbox()
+	}
+	for i, m := range relay.NewShards(cfg, outs) {
+		d.shards = append(d.shards, &shard{machine: m, out: outs[i]})
+	}
+}
+
+// start owns the sockets, even if it fails.
+func (d *datapath) start(cfg Config, off setting.Disabled, sockets tcp.Pair) error {
+	first := d.shards[0]
+	first.conn, first.carriers = sockets.UDP, carriers(sockets)
+	steering, err := d.connect(cfg, off)
+	if err != nil {
+		return errors.Join(err, d.stop())
+	}
+	gso, gro := first.conn.Offloads()
+	cfg.Logger.Info("listening", "address", first.conn.Addr(), "keyed", cfg.KeyFile != "", "gso", gso, "gro", gro, "buffer", first.conn.Buffer(),
+		"shards", len(d.shards), "steering", steering, "fanout", d.openFanout(cfg, off))
+	for i, sh := range d.shards {
+		if err := sh.start(d.exchange, i); err != nil {
+			return errors.Join(err, d.stop())
+		}
+	}
+	if len(d.shards) > 1 {
+		first.loop.WhenCrowded(first.machine.Crowd)
+	}
+	return nil
+}
+
+func (sh *shard) start(exchange steer.Exchange, i int) (err error) {
+	conn, carriers, machine := sh.conn, sh.carriers, packet.Machine(sh.machine)
+	if sh.conn, sh.carriers = nil, nil; exchange != nil {
+		machine, carriers = exchange[i], append(carriers, exchange[i])
+	}
+	if sh.loop, err = loop.Start(conn, sh.out, machine, carriers...); err == nil {
+		sh.loop.Linger()
+	}
+	return err
+}
+
+// connect opens the other ways in, and says how datagrams find their shard.
+func (d *datapath) connect(cfg Config, off setting.Disabled) (steering string, err error) {
+	first := d.shards[0]
+	if len(cfg.XDP) > 0 {
+		carrier, err := xdp.Open(cfg.XDP, first.conn.Addr(), cfg.Logger)
+		if err != nil {
+			return "", err
+		}
+		first.carriers = append(first.carriers, carrier)
+	}
+	if len(d.shards) == 1 {
+		return "none", nil
+	}
+	sockets, machines := []int{first.conn.FD()}, []packet.Machine{first.machine}
+	for _, sh := range d.shards[1:] {
+		if sh.conn, err = first.conn.Sibling(); err != nil {
+			return "", fmt.Errorf("cannot share the port among shards, so give --shards 1: %w", err)
+		}
+		sockets, machines = append(sockets, sh.conn.FD()), append(machines, sh.machine)
+	}
+	d.exchange, err = steer.NewExchange(machines)
+	return steerBest(sockets, off, cfg.Logger), err
+}
+
+func steerBest(sockets []int, off setting.Disabled, log *slog.Logger) string {
+	if !off.EBPF {
+		err := steer.EBPF(sockets)
+		if err == nil {
+			return "ebpf"
+		}
+		log.Debug("no steering by eBPF", "error", err)
+	}
+	if err := steer.Classic(sockets); err != nil {
+		log.Warn("the kernel does not steer datagrams, so shards hand them to each other", "error", err)
+		return "none"
+	}
+	return "classic"
+}
+
+// openFanout says whether the kernel can copy results, or why not.
+func (d *datapath) openFanout(cfg Config, off setting.Disabled) string {
+	addr := d.shards[0].conn.Addr()
+	switch {
+	case off.Fanout || off.EBPF:
+		return "off: disabled"
+	case cfg.Encrypt:
+		return "off: each rank's copy is encrypted for it"
+	case cfg.QoSFile != "":
+		return "off: each link is paced by itself"
+	case addr.Addr().IsLoopback():
+		return "off: all ranks are on this machine"
+	}
+	var err error
+	if d.fanout, err = fanout.Open(addr, len(d.shards), cfg.Logger); err != nil {
+		return "off: " + err.Error()
+	}
+	for i, sh := range d.shards {
+		sh.conn.CloneBy(d.fanout.Sender(i, sh.machine.Sent))
+	}
+	return "where faster"
+}
+
+func (d *datapath) cloned() uint64 {
+	if d.fanout == nil {
+		return 0
+	}
+	return d.fanout.Cloned()
+}
+
+// each calls f with one shard at a time, from the first, unless they are closed.
+func (d *datapath) each(f func(now packet.Time, m *relay.Switch)) {
+	for _, sh := range d.shards {
+		sh.do(f)
+	}
+}
+
+func (sh *shard) do(f func(now packet.Time, m *relay.Switch)) {
+	sh.loop.Do(func(now packet.Time) {
+		if !sh.closed {
+			f(now, sh.machine)
+		}
+	})
+}
+
+// stop ends as much as has been started.
+func (d *datapath) stop() error {
+	for _, sh := range d.shards {
+		sh.stop()
+	}
+	if d.fanout != nil {
+		d.fanout.Close()
+	}
+	return d.exchange.Close()
+}
+
+func (sh *shard) stop() {
+	for _, c := range sh.carriers {
+		c.Close()
+	}
+	if sh.conn != nil {
+		sh.conn.Close()
+	}
+	if sh.loop != nil {
+		sh.loop.Stop()
+		sh.loop.Do(func(packet.Time) {
+			sh.machine.Close()
+			sh.closed = true
+		})
+	}
+}
