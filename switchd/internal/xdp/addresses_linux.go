@@ -7,7 +7,6 @@ import (
 	"net/netip"
 
 	"github.com/cilium/ebpf"
-	"golang.org/x/sys/unix"
 )
 
 // maxAddresses bounds the addresses that the program knows. The kernel serves any others.
@@ -69,27 +68,4 @@ func (a *addresses) list() (map[netip.Addr]bool, error) {
 // covers reports whether the switch's socket takes what comes over a wire for an address of this machine.
 func (a *addresses) covers(addr netip.Addr) bool {
 	return onWire(addr) && (addr == a.bound || a.bound.IsUnspecified() && (a.bound.Is6() || addr.Is4()))
-}
-
-// reservePort binds a socket that only keeps others from a port which frames are to leave from.
-func reservePort(addr netip.Addr) (fd int, port uint16, err error) {
-	family, name := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: addr.As16()})
-	if addr.Is4() {
-		family, name = unix.AF_INET, &unix.SockaddrInet4{Addr: addr.As4()}
-	}
-	if fd, err = unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); err != nil {
-		return 0, 0, err
-	}
-	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 0)     // nobody reads it
-	_ = unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0) // an IPv4 socket refuses
-	if err = unix.Bind(fd, name); err == nil {
-		name, err = unix.Getsockname(fd)
-	}
-	if err != nil {
-		return 0, 0, errors.Join(err, unix.Close(fd))
-	}
-	if v4, ok := name.(*unix.SockaddrInet4); ok {
-		return fd, uint16(v4.Port), nil
-	}
-	return fd, uint16(name.(*unix.SockaddrInet6).Port), nil
 }

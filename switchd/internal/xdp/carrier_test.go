@@ -190,20 +190,18 @@ func TestRunsLeaveAsTheirPathsSay(t *testing.T) {
 			here.ip(t, fmt.Sprint("route add ", behind[family], " via inet6 ", s.addrs(2)[1]))
 			here.run(t, exec.Command("ping", "-c", "1", "-W", "20", behind[family].String()))
 			peer := on(t, s.far, func() (*udp.Conn, error) { return udp.Listen(at(behind[family]), udp.Options{Log: quiet}) })
-			for _, source := range []uint8{0, 5} {
-				run := packet.Run{Path: packet.Path{Remote: peer.Addr(), Source: source, Class: packet.MarkOf(46)}, Segment: 101, Bytes: data(150)}
-				r.await("a route", func() bool { return r.offer(run) })
-				for _, want := range [][]byte{run.Bytes[:101], run.Bytes[101:]} {
-					got, class, from := receiveClass(r, peer)
-					require.Equal(t, want, got)
-					require.EqualValues(t, 46<<2|ecnCapable, class)
-					require.Equal(t, near, from.Addr())
-					require.Equal(t, source == 0, from.Port() == port)
-				}
-				run.Segment = 1501 - headersLen(near)
-				run.Bytes = data(run.Segment)
-				require.False(t, r.offer(run), "above the MTU")
+			run := packet.Run{Path: packet.Path{Remote: peer.Addr(), Class: packet.MarkOf(46)}, Segment: 101, Bytes: data(150)}
+			r.await("a route", func() bool { return r.offer(run) })
+			for _, want := range [][]byte{run.Bytes[:101], run.Bytes[101:]} {
+				got, class, from := receiveClass(r, peer)
+				require.Equal(t, want, got)
+				require.EqualValues(t, 46<<2|ecnCapable, class)
+				require.Equal(t, near, from.Addr())
+				require.EqualValues(t, port, from.Port())
 			}
+			run.Segment = 1501 - headersLen(near)
+			run.Bytes = data(run.Segment)
+			require.False(t, r.offer(run), "above the MTU")
 			peer.Close()
 		}
 	})

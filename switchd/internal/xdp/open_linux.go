@@ -68,19 +68,6 @@ func (c *carrier) open() (err error) {
 			return fmt.Errorf("%q: %w", d.Name, err)
 		}
 	}
-	return c.reservePorts()
-}
-
-// reservePorts gives each Source a port, so that routers still spread a hop's QPs over their links.
-func (c *carrier) reservePorts() error {
-	c.ports[0] = c.addr.Port()
-	for i := 1; i < len(c.ports); i++ {
-		fd, port, err := reservePort(c.addr.Addr())
-		if err != nil {
-			return fmt.Errorf("reserve a UDP port on %v: %w", c.addr.Addr(), err)
-		}
-		c.reserved, c.ports[i] = append(c.reserved, fd), port
-	}
 	return nil
 }
 
@@ -98,9 +85,6 @@ func explain(err error) error {
 func (c *carrier) release() {
 	for _, d := range c.devices {
 		d.close()
-	}
-	for _, fd := range c.reserved {
-		_ = unix.Close(fd)
 	}
 	if c.kernel != nil {
 		_ = unix.Close(c.kernel.fd)
