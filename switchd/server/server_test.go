@@ -72,6 +72,9 @@ func TestBadConfig(t *testing.T) {
 		"no such file":           {KeyFile: short + ".absent"},
 		"negative":               {Memory: -1},
 		`"tso" is not one of`:    {Disable: "tso"},
+		"from 1 to 16":           {Shards: 17},
+		"goes with one shard":    {Shards: 2, QoSFile: short},
+		"needs eBPF":             {XDP: []string{"eth0"}, Disable: "ebpf"},
 		"at least 64K":           {SocketBuffer: 100},
 	} {
 		_, err := server.Listen(cfg)
