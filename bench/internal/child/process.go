@@ -49,6 +49,9 @@ func Start(name string, cmd *exec.Cmd) (*Process, error) {
 	return p, nil
 }
 
+// PID names the process for as long as it runs.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Done is closed once the process has ended and all of its output has been delivered.
 func (p *Process) Done() <-chan struct{} { return p.done }
 

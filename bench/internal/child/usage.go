@@ -35,12 +35,18 @@ func measure(pid int) (usage Usage, err error) {
 	if usage.PeakResident, err = statusBytes(string(status), "VmHWM"); err != nil {
 		return usage, err
 	}
-	// The clock that clock_getcpuclockid(3) names counts nanoseconds; /proc counts ticks, which are
-	// too coarse for an idle process.
-	var cpu unix.Timespec
-	err = unix.ClockGettime(int32(^pid<<3|2), &cpu)
-	usage.CPU = time.Duration(cpu.Nano())
+	usage.CPU, err = CPU(pid)
 	return usage, err
+}
+
+// CPU is the user and system time of all threads of a process; pid 0 is this one. The clock that
+// clock_getcpuclockid(3) names counts nanoseconds; /proc counts ticks, which are too coarse.
+func CPU(pid int) (time.Duration, error) {
+	var cpu unix.Timespec
+	if err := unix.ClockGettime(int32(^pid<<3|2), &cpu); err != nil {
+		return 0, fmt.Errorf("reading the CPU clock of process %d: %w", pid, err)
+	}
+	return time.Duration(cpu.Nano()), nil
 }
 
 func statusBytes(status, field string) (int64, error) {

@@ -77,6 +77,9 @@ func (f *Fabric) Start(ctx context.Context, node *testnet.Node) error {
 	return err
 }
 
+// PID is that of a node's switchd, which must be running.
+func (f *Fabric) PID(node *testnet.Node) int { return f.switches[node].PID() }
+
 // Kill sends SIGKILL to the switchd of a node, and waits for its end.
 func (f *Fabric) Kill(node *testnet.Node) {
 	f.switches[node].Kill()

@@ -23,19 +23,20 @@ func collect(t *testing.T, reports ...string) ([]series, error) {
 	return into, turn.collect(into)
 }
 
-const soundReport = "9000 0 5 5\n100 0 6 2\n400 0 6 2\n"
+const soundReport = "9000 0 5 5 7000\n100 0 6 2 60\n400 0 6 2 300\n"
 
 func TestAnIterationTakesAsLongAsItsSlowestRank(t *testing.T) {
-	got, err := collect(t, soundReport, "1 0 0 0\n300 0 3 1\n200 0 0 0\n")
+	got, err := collect(t, soundReport, "1 0 0 0 1\n300 0 3 1 20\n200 0 0 0 100\n")
 	require.NoError(t, err)
-	assert.Equal(t, []series{{times: []time.Duration{30, 40}, contributions: 15, partials: 5}}, got)
+	assert.Equal(t, []series{{times: []time.Duration{30, 40}, rankCPU: []time.Duration{4, 20}, contributions: 15, partials: 5}}, got)
 }
 
 func TestBadReportsAreErrors(t *testing.T) {
 	for report, want := range map[string]string{
-		"1 4 0 0\n1 0 0 0\n1 0 0 0\n": "rank 1 got 4 wrong elements in tensors of 2",
-		"1 0 0 0\n":                   "1 rounds instead of 3",
-		"1 0 0 0\nhello\n":            `"hello" is not`,
+		"1 4 0 0 1\n1 0 0 0 1\n1 0 0 0 1\n": "rank 1 got 4 wrong elements in tensors of 2",
+		"1 0 0 0 -1\n":                      "and a CPU time",
+		"1 0 0 0 1\n":                       "1 rounds instead of 3",
+		"1 0 0 0 1\nhello\n":                `"hello" is not`,
 	} {
 		_, err := collect(t, soundReport, report)
 		assert.ErrorContains(t, err, want)
@@ -45,7 +46,7 @@ func TestBadReportsAreErrors(t *testing.T) {
 }
 
 func FuzzParseReport(f *testing.F) {
-	f.Add([]byte("100 0 6 2\n"))
+	f.Add([]byte("100 0 6 2 50\n"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if records, err := parseReport(text, 1); err == nil {
 			again, err := parseReport([]byte(records[0].String()), 1)
@@ -73,9 +74,9 @@ func TestPlacement(t *testing.T) {
 }
 
 func TestReportNeverEstimatesWhatDidNotRun(t *testing.T) {
-	took := func(times ...time.Duration) []series { return []series{{times: times}} }
+	took := func(times ...time.Duration) []series { return []series{{times: times, rankCPU: times}} }
 	contenders := []*contender{
-		{name: braid, about: "switched", series: []series{{times: []time.Duration{4e6, 2e6, 9e6}, contributions: 7, partials: 2}},
+		{name: braid, about: "switched", series: []series{{times: []time.Duration{4e6, 2e6, 9e6}, rankCPU: []time.Duration{1 << 20}, contributions: 7, partials: 2}},
 			switches: tally{"spine0": {}, "leaf0": {Partials: 80, Merged: 50}}},
 		{name: braidDirect, failure: errors.New("a wrong element"), series: took(1)},
 		{name: gloo, missing: errors.New("no python")},
@@ -95,7 +96,11 @@ Float32 sum in place, all results checked; slowest rank, median of 1 x 3 iterati
   Braid                               4000.0       2000.0       9000.0          2097.15    3.50
   Open MPI default                   10000.0      10000.0      10000.0           838.86       -
   Open MPI ring                       8000.0       8000.0       8000.0          1048.58       -
-  Braid / Open MPI at its best                     2.00x the goodput,   0.50x the time
+  Braid / Open MPI at its best                       2.00x the goodput,   0.50x the time
+  CPU (s/GB)                          a rank    of Gloo's     switches   Gbit/CPU-s in
+  Braid                                1.000            -            -               -
+  Open MPI default                     9.537            -            -               -
+  Open MPI ring                        7.629            -            -               -
 
 Braid                            partials in       merged        share
   leaf0                                   80           50        62.5%

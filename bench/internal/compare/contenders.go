@@ -20,6 +20,8 @@ const (
 	braidAsync        = "Braid in flight"
 	braidOneByOne     = "Braid one by one"
 	braidDirect       = "Braid direct"
+	braidSwitched     = "Braid switched"
+	braidTCP          = "Braid TCP"
 	gloo              = "Gloo"
 	mpiDefault        = "Open MPI default"
 	mpiRing           = "Open MPI ring"
@@ -55,13 +57,13 @@ type variant struct {
 var variants = []string{"bfloat16", "reproducible", "encrypted", "fused", "unfused"}
 
 func (o Options) usesSwitchd() bool {
-	return o.Network != oneHost && (o.wants("braid") || slices.ContainsFunc(variants, o.wants))
+	return o.Network != oneHost && (o.wants("braid") || o.wants("switched") || slices.ContainsFunc(variants, o.wants))
 }
 
 func (o Options) enlist(ctx context.Context, dir string) (contenders []*contender) {
 	var python *peer
 	var noPython error
-	if o.Collective == ddp && (o.wants("braid") || o.wants("direct")) {
+	if o.Collective == ddp && slices.ContainsFunc([]string{"braid", "switched", "direct", "tcp"}, o.wants) {
 		p, err := prepareDDP(ctx, o.Peers, dir, "braid")
 		python, noPython = &p, err
 	}
@@ -74,25 +76,29 @@ func (o Options) enlist(ctx context.Context, dir string) (contenders []*contende
 		o.enlistOnHost(ctx, dir, add)
 		return contenders
 	}
-	addSwitched := func(wanted bool, name, about string, loss float64, flags ...string) {
+	addSwitched := func(wanted bool, name, about string, route route, flags ...string) {
 		if wanted {
 			add(name, about, nil, noPython)
 			c := contenders[len(contenders)-1]
 			c.switches, c.variant.flags = tally{}, flags
-			c.run = throughSwitchd(o.Switchd, loss, c.switches)
+			c.run = o.throughSwitchd(route, c.switches)
 		}
 	}
 	pieces, piece := fmt.Sprintf("the tensor in pieces of %v, ", o.Piece), fmt.Sprint("--piece=", int64(o.Piece)/4)
-	addSwitched(o.wants("braid"), braid, "through a switchd in every switch", 0)
-	addSwitched(o.Loss > 0, braidLossy, fmt.Sprintf("the same, losing %v%% at every switchd and every rank", o.Loss), o.Loss)
-	addSwitched(o.wants("bfloat16"), braidBFloat16, "as many bytes of bfloat16", 0, "--bfloat16")
-	addSwitched(o.wants("reproducible"), braidReproducible, "with order-independent sums", 0, "--reproducible")
-	addSwitched(o.wants("encrypted"), braidEncrypted, "with every hop encrypted", 0, encryptFlag)
-	addSwitched(o.wants("fused"), braidFused, pieces+"through a Fuser", 0, piece, "--mode="+string(workload.Fused))
-	addSwitched(o.wants("unfused"), braidAsync, pieces+"all started before any is awaited", 0, piece, "--mode="+string(workload.Async))
-	addSwitched(o.wants("unfused"), braidOneByOne, pieces+"each awaited before the next", 0, piece)
+	addSwitched(o.wants("braid"), braid, "through a switchd in every switch", route{})
+	addSwitched(o.Loss > 0, braidLossy, fmt.Sprintf("the same, losing %v%% at every switchd and every rank", o.Loss), route{loss: o.Loss})
+	addSwitched(o.wants("switched"), braidSwitched, "with all data through switchd", route{transport: "switch"})
+	addSwitched(o.wants("bfloat16"), braidBFloat16, "as many bytes of bfloat16", route{}, "--bfloat16")
+	addSwitched(o.wants("reproducible"), braidReproducible, "with order-independent sums", route{}, "--reproducible")
+	addSwitched(o.wants("encrypted"), braidEncrypted, "with every hop encrypted", route{}, encryptFlag)
+	addSwitched(o.wants("fused"), braidFused, pieces+"through a Fuser", route{}, piece, "--mode="+string(workload.Fused))
+	addSwitched(o.wants("unfused"), braidAsync, pieces+"all started before any is awaited", route{}, piece, "--mode="+string(workload.Async))
+	addSwitched(o.wants("unfused"), braidOneByOne, pieces+"each awaited before the next", route{}, piece)
 	if o.wants("direct") {
 		add(braidDirect, "no switchd", braidRunner(cluster.Access{}), noPython)
+	}
+	if o.wants("tcp") {
+		add(braidTCP, "no switchd, and TCP between ranks", braidRunner(cluster.Access{Transport: "tcp"}), noPython)
 	}
 	o.enlistPeers(ctx, dir, add)
 	if o.Interleaved {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/braid-collectives/braid/bench/internal/option"
@@ -15,28 +16,29 @@ import (
 
 // Options are the flags of a comparison.
 type Options struct {
-	Network     string        `default:"star" enum:"star,clos,host" help:"star or clos; or host, where ranks share memory."`
-	Ranks       int           `default:"8" help:"Ranks in the job."`
-	PerHost     int           `default:"1" help:"Ranks on each host of a star or clos."`
-	Interleaved bool          `help:"Also run each contender with neighbouring ranks under different leaves, or on different hosts."`
-	Topology    bool          `help:"Give Braid a topology file of the network."`
-	NIC         bool          `name:"nic" help:"Count the bytes on the hosts' links, which must be shaped."`
-	Collective  string        `default:"allreduce" enum:"allreduce,broadcast,allgather,reduce-scatter,ddp" help:"allreduce, broadcast, allgather or reduce-scatter; or ddp, a training step in PyTorch."`
-	Leaves      int           `default:"2" help:"Leaves of a clos."`
-	Spines      int           `default:"4" help:"Spines of a clos."`
-	Rate        string        `placeholder:"RATE" help:"Of every link, or none (default: 250mbit on a star, 200mbit on a clos)."`
-	MTU         int           `default:"1500" help:"Of every link."`
-	Loss        float64       `placeholder:"PERCENT" help:"Also run Braid with this UDP loss at every switchd and every rank."`
-	Contenders  []string      `default:"braid,direct,gloo,mpi" enum:"braid,direct,gloo,mpi,bfloat16,reproducible,encrypted,fused,unfused" help:"Who runs: also bfloat16, reproducible, encrypted, fused and unfused, which are Braid through switchd."`
-	Piece       option.Size   `default:"4K" help:"Size of the pieces that fused and unfused cut the tensor into."`
-	Sizes       []option.Size `default:"8,1M,16M" help:"Sizes of the float32 tensor."`
-	Rounds      int           `default:"3" help:"How often each contender gets its turn."`
-	Iters       int           `short:"n" default:"3" help:"Timed iterations of each size in a turn."`
-	Warmup      int           `short:"w" default:"1" help:"Iterations before those."`
-	Batch       int           `short:"m" default:"100" help:"Most operations, back to back, in an iteration; fewer once they exceed 4 MiB."`
-	Timeout     time.Duration `default:"10m" help:"Longest that one turn may take."`
-	Peers       string        `env:"BRAID_PEERS" default:".peers" placeholder:"DIR" help:"Where install-peers.sh put Gloo and Open MPI; otherwise .peers."`
-	Switchd     string        `placeholder:"PATH" help:"The switchd program (default: the one beside this one)."`
+	Network      string        `default:"star" enum:"star,clos,host" help:"star or clos; or host, where ranks share memory."`
+	Ranks        int           `default:"8" help:"Ranks in the job."`
+	PerHost      int           `default:"1" help:"Ranks on each host of a star or clos."`
+	Interleaved  bool          `help:"Also run each contender with neighbouring ranks under different leaves, or on different hosts."`
+	Topology     bool          `help:"Give Braid a topology file of the network."`
+	NIC          bool          `name:"nic" help:"Count the bytes on the hosts' links, which must be shaped."`
+	Collective   string        `default:"allreduce" enum:"allreduce,broadcast,allgather,reduce-scatter,ddp" help:"allreduce, broadcast, allgather or reduce-scatter; or ddp, a training step in PyTorch."`
+	Leaves       int           `default:"2" help:"Leaves of a clos."`
+	Spines       int           `default:"4" help:"Spines of a clos."`
+	Rate         string        `placeholder:"RATE" help:"Of every link, or none (default: 250mbit on a star, 200mbit on a clos)."`
+	MTU          int           `default:"1500" help:"Of every link."`
+	Loss         float64       `placeholder:"PERCENT" help:"Also run Braid with this UDP loss at every switchd and every rank."`
+	Contenders   []string      `default:"braid,direct,gloo,mpi" enum:"braid,direct,gloo,mpi,switched,tcp,bfloat16,reproducible,encrypted,fused,unfused" help:"Who runs: also tcp, which is Braid over TCP; and switched, bfloat16, reproducible, encrypted, fused and unfused, which are Braid through switchd."`
+	Piece        option.Size   `default:"4K" help:"Size of the pieces that fused and unfused cut the tensor into."`
+	Sizes        []option.Size `default:"8,1M,16M" help:"Sizes of the float32 tensor."`
+	Rounds       int           `default:"3" help:"How often each contender gets its turn."`
+	Iters        int           `short:"n" default:"3" help:"Timed iterations of each size in a turn."`
+	Warmup       int           `short:"w" default:"1" help:"Iterations before those."`
+	Batch        int           `short:"m" default:"100" help:"Most operations, back to back, in an iteration; fewer once they exceed 4 MiB."`
+	Timeout      time.Duration `default:"10m" help:"Longest that one turn may take."`
+	Peers        string        `env:"BRAID_PEERS" default:".peers" placeholder:"DIR" help:"Where install-peers.sh put Gloo and Open MPI; otherwise .peers."`
+	Switchd      string        `placeholder:"PATH" help:"The switchd program (default: the one beside this one)."`
+	SwitchdFlags string        `placeholder:"FLAGS" help:"More flags for every switchd, split at spaces: --switchd-flags='--disable gso'."`
 }
 
 func (o Options) network() testnet.Config {
@@ -67,12 +69,14 @@ func (o Options) check() error {
 		return fmt.Errorf("%d ranks do not divide evenly into hosts of %d", o.Ranks, o.PerHost)
 	case o.Network == "clos" && o.hosts()%o.Leaves != 0:
 		return fmt.Errorf("%d hosts do not divide evenly among %d leaves", o.hosts(), o.Leaves)
-	case o.Network == oneHost && (o.PerHost > 1 || o.Interleaved || o.Topology || o.NIC || o.Collective == ddp || slices.ContainsFunc(variants, o.wants)):
+	case o.Network == oneHost && (o.PerHost > 1 || o.Interleaved || o.Topology || o.NIC || o.Collective == ddp || o.needsLinks()):
 		return errors.New("--network host has no links or switches, and takes only --contenders braid, direct and mpi, on a collective")
+	case strings.TrimSpace(o.SwitchdFlags) != "" && !o.usesSwitchd():
+		return errors.New("--switchd-flags has no effect: none of the contenders runs switchd")
 	case o.NIC && o.Rate == testnet.Unshaped:
 		return errors.New("--nic needs shaped links")
 	case o.Collective == ddp && slices.ContainsFunc(variants, o.wants):
-		return errors.New("--collective ddp is for --contenders braid, direct and gloo")
+		return errors.New("--collective ddp is for --contenders braid, switched, direct, tcp and gloo")
 	case o.inPieces() && o.Collective != workload.AllReduce:
 		return errors.New("--contenders fused and unfused are for --collective allreduce")
 	case o.Loss > 0 && o.Network == oneHost:
@@ -92,6 +96,10 @@ func (o Options) check() error {
 		}
 	}
 	return cmp.Or(o.network().Validate(), workload.CheckFits(int64(slices.Max(o.Sizes)), int64(o.Ranks)))
+}
+
+func (o Options) needsLinks() bool {
+	return o.wants("switched") || o.wants("tcp") || slices.ContainsFunc(variants, o.wants)
 }
 
 func (o Options) inPieces() bool { return o.wants("fused") || o.wants("unfused") }

@@ -8,6 +8,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -37,6 +38,7 @@ func TestPeersAreRightAndNoticeWrongResults(t *testing.T) {
 			who.run, who.series = run, make([]series, len(o.Sizes))
 			require.NoError(t, o.takeTurn(t.Context(), c, who), "%s %s", who.name, o.Collective)
 			assert.Len(t, who.series[1].times, o.Iters)
+			assert.Positive(t, slices.Min(who.series[1].rankCPU))
 			if who.name == gloo && o.Collective != workload.ReduceScatter {
 				continue // it is slow to start, and has one check for all
 			}

@@ -38,6 +38,13 @@ var ratios = []ratio{
 	{braidDirect, []string{gloo, mpiDefault, mpiRing}, "the better of Gloo and Open MPI"},
 	{braidDirect, []string{gloo}, gloo},
 	{braidDirect, []string{mpiDefault, mpiRing}, "Open MPI at its best"},
+	{braidSwitched, []string{gloo, mpiDefault, mpiRing}, "the better of Gloo and Open MPI"},
+	{braidSwitched, []string{gloo}, gloo},
+	{braidSwitched, []string{mpiDefault, mpiRing}, "Open MPI at its best"},
+	{braidSwitched, []string{braid}, braid},
+	{braidTCP, []string{gloo, mpiDefault, mpiRing}, "the better of Gloo and Open MPI"},
+	{braidTCP, []string{gloo}, gloo},
+	{braidTCP, []string{mpiDefault, mpiRing}, "Open MPI at its best"},
 }
 
 var titles = map[string]string{
@@ -66,6 +73,7 @@ func report(o Options, contenders []*contender) string {
 	if len(measured) > 0 {
 		for i, size := range o.Sizes {
 			writeRatios(&b, writeTable(&b, size, o.shapeOf(size).Batch, i, measured))
+			writeCPU(&b, size, i, measured)
 		}
 	}
 	if o.NIC {
@@ -128,7 +136,7 @@ func writeRatios(b *strings.Builder, medians map[string]time.Duration) {
 			best = min(best, medians[name]) // zero if any is absent
 		}
 		if own := medians[r.of]; own > 0 && best > 0 {
-			fmt.Fprintf(b, "  %-46s %6.2fx the goodput, %6.2fx the time\n",
+			fmt.Fprintf(b, "  %-48s %6.2fx the goodput, %6.2fx the time\n",
 				r.of+" / "+r.label, float64(best)/float64(own), float64(own)/float64(best))
 		}
 	}

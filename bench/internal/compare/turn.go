@@ -1,7 +1,6 @@
 package compare
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,8 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
-	"time"
 
 	"github.com/braid-collectives/braid/bench/internal/cluster"
 	"github.com/braid-collectives/braid/bench/internal/pattern"
@@ -28,9 +25,10 @@ import (
 // from zero throughout, and the pattern moves on by STRIDE elements in each. When all is done, and not before, it
 // writes DIR/report-RANK, with a line for each round:
 //
-//	NANOSECONDS WRONG CONTRIBUTIONS PARTIALS
+//	NANOSECONDS WRONG CONTRIBUTIONS PARTIALS CPU
 //
-// The last two are the round's share of Braid's counters of those names, and zero from the others.
+// CONTRIBUTIONS and PARTIALS are the round's share of Braid's counters of those names, and zero from the
+// others. CPU is the nanoseconds that the process's CPU clock advanced over the timed span.
 type turn struct {
 	dir           string
 	ranks         int
@@ -86,72 +84,4 @@ func (t turn) writePatterns() error {
 		}
 	}
 	return os.WriteFile(filepath.Join(t.dir, "want"), c.Want.Bytes(), 0o600)
-}
-
-func reportFile(dir string, rank int) string { return filepath.Join(dir, "report-"+strconv.Itoa(rank)) }
-
-// A record is one line of a report.
-type record struct {
-	elapsed                 time.Duration
-	wrong                   int64
-	contributions, partials uint64
-}
-
-func (r record) String() string {
-	return fmt.Sprintln(r.elapsed.Nanoseconds(), r.wrong, r.contributions, r.partials)
-}
-
-func parseReport(text []byte, rounds int) ([]record, error) {
-	var records []record
-	for line := range bytes.Lines(text) {
-		var r record
-		_, err := fmt.Sscanf(string(line), "%d %d %d %d\n", &r.elapsed, &r.wrong, &r.contributions, &r.partials)
-		if err != nil || r.elapsed <= 0 || r.wrong < 0 {
-			return nil, fmt.Errorf("%q is not a time and three counts", strings.TrimSpace(string(line)))
-		}
-		records = append(records, r)
-	}
-	if len(records) != rounds {
-		return nil, fmt.Errorf("it has %d rounds instead of %d", len(records), rounds)
-	}
-	return records, nil
-}
-
-// A series is what was measured of one contender at one size.
-type series struct {
-	times                   []time.Duration // of one operation on the slowest rank, in each timed iteration
-	contributions, partials uint64
-}
-
-func (s series) merge() float64 { return float64(s.contributions) / float64(max(s.partials, 1)) }
-
-// collect adds the reports to one series for each shape. A wrong element, even in a warm-up, is an error.
-func (t turn) collect(into []series) error {
-	merged := make([]record, len(t.shapes)*t.rounds())
-	for rank := range t.ranks {
-		text, err := os.ReadFile(reportFile(t.dir, rank))
-		if err != nil {
-			return fmt.Errorf("rank %d left no report: %w", rank, err)
-		}
-		records, err := parseReport(text, len(merged))
-		if err != nil {
-			return fmt.Errorf("the report of rank %d: %w", rank, err)
-		}
-		for i, r := range records {
-			if r.wrong > 0 {
-				return fmt.Errorf("rank %d got %d wrong elements in tensors of %d", rank, r.wrong, t.shapes[i/t.rounds()].Count)
-			}
-			merged[i].elapsed = max(merged[i].elapsed, r.elapsed)
-			merged[i].contributions += r.contributions
-			merged[i].partials += r.partials
-		}
-	}
-	for i, shape := range t.shapes {
-		for _, r := range merged[i*t.rounds()+t.warmup:][:t.iters] {
-			into[i].times = append(into[i].times, r.elapsed/time.Duration(shape.Batch))
-			into[i].contributions += r.contributions
-			into[i].partials += r.partials
-		}
-	}
-	return nil
 }

@@ -2,9 +2,11 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"time"
 
+	"github.com/braid-collectives/braid/bench/internal/child"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -45,6 +47,7 @@ type Workload interface {
 // A Sample is what one rank saw in one timed span.
 type Sample struct {
 	Elapsed time.Duration // of the whole batch
+	CPU     time.Duration // of this whole process meanwhile
 	Wrong   int64
 }
 
@@ -56,13 +59,23 @@ func Time(ctx context.Context, barrier func(context.Context) error, w Workload, 
 	if err := barrier(ctx); err != nil {
 		return Sample{}, err
 	}
-	start := time.Now()
-	if err := w.Run(ctx); err != nil {
+	sample, err := timeRun(ctx, w)
+	if err != nil {
 		return Sample{}, err
 	}
-	elapsed := time.Since(start)
 	if err := barrier(ctx); err != nil {
 		return Sample{}, err
 	}
-	return Sample{Elapsed: elapsed, Wrong: w.Wrong()}, nil
+	sample.Wrong = w.Wrong()
+	return sample, nil
+}
+
+// timeRun reads the CPU clock outside the wall clock, since that takes a system call.
+func timeRun(ctx context.Context, w Workload) (Sample, error) {
+	before, errBefore := child.CPU(0)
+	start := time.Now()
+	err := w.Run(ctx)
+	elapsed := time.Since(start)
+	after, errAfter := child.CPU(0)
+	return Sample{Elapsed: elapsed, CPU: after - before}, cmp.Or(err, errBefore, errAfter)
 }

@@ -59,14 +59,14 @@ def main() -> None:
         for first in range(0, rounds * steps, steps):
             batches = [[examples(width, step, r) for r in range(ranks)] for step in range(first, first + steps)]
             dist.barrier()
-            start = time.monotonic_ns()
+            cpu, start = time.process_time_ns(), time.monotonic_ns()
             for batch in batches:
                 learn(model, batch[rank])
-            elapsed = time.monotonic_ns() - start
+            elapsed, cpu = time.monotonic_ns() - start, time.process_time_ns() - cpu
             dist.barrier()
             for batch in batches:
                 learn(reference, torch.cat(batch))
-            report.append(f"{elapsed} {count_wrong(model, reference)} 0 0\n")
+            report.append(f"{elapsed} {count_wrong(model, reference)} 0 0 {cpu}\n")
 
     (directory / f"report-{rank}").write_text("".join(report))
     dist.barrier()  # a rank that left early would break the others' connections

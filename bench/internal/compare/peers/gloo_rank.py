@@ -25,10 +25,10 @@ def spread(tile: torch.Tensor, length: int, shift: int) -> torch.Tensor:
     return tile.roll(-(shift % len(tile))).repeat(length // len(tile) + 1)[:length]
 
 
-def time_batch(collective: str, tensors: tuple[torch.Tensor, ...], parts: list[torch.Tensor]) -> int:
-    """Operate on each tensor in turn between two barriers; return the nanoseconds taken."""
+def time_batch(collective: str, tensors: tuple[torch.Tensor, ...], parts: list[torch.Tensor]) -> tuple[int, int]:
+    """Operate on each tensor in turn between two barriers; return the nanoseconds taken, and those of CPU."""
     dist.barrier()
-    start = time.monotonic_ns()
+    cpu, start = time.process_time_ns(), time.monotonic_ns()
     for tensor, part in zip(tensors, parts, strict=True):
         if collective == "allreduce":
             dist.all_reduce(tensor)
@@ -38,9 +38,9 @@ def time_batch(collective: str, tensors: tuple[torch.Tensor, ...], parts: list[t
             dist.all_gather_single(tensor, part)
         else:
             dist.reduce_scatter_single(part, tensor)
-    elapsed = time.monotonic_ns() - start
+    elapsed, cpu = time.monotonic_ns() - start, time.process_time_ns() - cpu
     dist.barrier()
-    return elapsed
+    return elapsed, cpu
 
 
 def main() -> None:
@@ -63,12 +63,12 @@ def main() -> None:
             parts = buffer[:, mine].clone()
             if collective == "allgather" or (collective == "broadcast" and rank > 0):
                 buffer.zero_()
-            elapsed = time_batch(collective, buffer.unbind(), list(parts))
+            elapsed, cpu = time_batch(collective, buffer.unbind(), list(parts))
             right = spread(want, batch * count, shift).view(batch, count)
             wrong = int(
                 torch.count_nonzero(parts != right[:, mine] if collective == "reduce-scatter" else buffer != right)
             )
-            report.append(f"{elapsed} {wrong} 0 0\n")
+            report.append(f"{elapsed} {wrong} 0 0 {cpu}\n")
 
     (directory / f"report-{rank}").write_text("".join(report))
     dist.barrier()  # a rank that left early would break the others' connections

@@ -14,7 +14,7 @@ struct tile {
 };
 
 struct record {
-	long long nanoseconds;
+	long long nanoseconds, cpu;
 	size_t wrong;
 };
 
@@ -58,10 +58,10 @@ static size_t count_wrong(const float *buffer, size_t length, struct tile tile, 
 	return wrong;
 }
 
-static long long now(void)
+static long long now(clockid_t clock)
 {
 	struct timespec t;
-	clock_gettime(CLOCK_MONOTONIC, &t);
+	clock_gettime(clock, &t);
 	return t.tv_sec * 1000000000LL + t.tv_nsec;
 }
 
@@ -86,13 +86,13 @@ static size_t check(const float *buffer, size_t count, struct tile want, size_t 
 }
 
 /* MPI's default error handler ends the job, so its calls need no checks. */
-static long long time_batch(float *buffer, size_t count, size_t batch)
+static struct record time_batch(float *buffer, size_t count, size_t batch)
 {
 	int parts[ranks];
 	for (int r = 0; r < ranks; r++)
 		parts[r] = (int)count / ranks;
 	MPI_Barrier(MPI_COMM_WORLD);
-	long long start = now();
+	long long cpu = now(CLOCK_PROCESS_CPUTIME_ID), start = now(CLOCK_MONOTONIC);
 	for (float *tensor = buffer; tensor < buffer + batch * count; tensor += count) {
 		switch (collective) {
 		case ALLREDUCE:
@@ -109,16 +109,17 @@ static long long time_batch(float *buffer, size_t count, size_t batch)
 			break;
 		}
 	}
-	long long elapsed = now() - start;
+	long long elapsed = now(CLOCK_MONOTONIC) - start;
+	cpu = now(CLOCK_PROCESS_CPUTIME_ID) - cpu;
 	MPI_Barrier(MPI_COMM_WORLD);
-	return elapsed;
+	return (struct record){.nanoseconds = elapsed, .cpu = cpu};
 }
 
 static void write_report(const char *path, const struct record *records, size_t count)
 {
 	FILE *file = must(fopen(path, "w"), path);
 	for (size_t i = 0; i < count; i++)
-		fprintf(file, "%lld %zu 0 0\n", records[i].nanoseconds, records[i].wrong);
+		fprintf(file, "%lld %zu 0 0 %lld\n", records[i].nanoseconds, records[i].wrong, records[i].cpu);
 	require(fclose(file) == 0, path);
 }
 
@@ -150,7 +151,7 @@ int main(int argc, char **argv)
 		for (size_t i = 0; i < rounds; i++, done++) {
 			for (size_t at = 0; at < count * batch; at += count)
 				prepare(buffer + at, count, input, done * stride + at);
-			records[done].nanoseconds = time_batch(buffer, count, batch);
+			records[done] = time_batch(buffer, count, batch);
 			for (size_t at = 0; at < count * batch; at += count)
 				records[done].wrong += check(buffer + at, count, want, done * stride + at);
 		}
