@@ -137,7 +137,11 @@ func TestSweepThroughASwitch(t *testing.T) {
 		Ranks   int
 		Results []struct {
 			Size    int
-			InPlace struct{ Time float64 } `json:"in_place"`
+			InPlace struct {
+				Time, P50 float64
+				P90       *float64
+				Samples   int
+			} `json:"in_place"`
 		}
 	}
 	text, err := os.ReadFile(file)
@@ -147,6 +151,10 @@ func TestSweepThroughASwitch(t *testing.T) {
 	assert.Equal(t, 3, results.Ranks)
 	assert.Equal(t, 900_000, results.Results[2].Size)
 	assert.Equal(t, table[2][9], fmt.Sprintf("%.1f", results.Results[2].InPlace.Time))
+	inPlace := results.Results[2].InPlace
+	assert.Equal(t, inPlace.Time, inPlace.P50)
+	assert.Equal(t, 3, inPlace.Samples)
+	assert.Nil(t, inPlace.P90)
 }
 
 func TestEveryTypeAndOpWithoutASwitch(t *testing.T) {

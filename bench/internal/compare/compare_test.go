@@ -81,7 +81,7 @@ func TestReportNeverEstimatesWhatDidNotRun(t *testing.T) {
 		{name: braidDirect, failure: errors.New("a wrong element"), series: took(1)},
 		{name: gloo, missing: errors.New("no python")},
 		{name: mpiDefault, about: "TCP", series: took(10e6)},
-		{name: mpiRing, about: "TCP", series: took(8e6)},
+		{name: mpiRing, about: "TCP", series: took(8e6, 8e6, 8e6, 8e6, 8e6, 8e6, 8e6, 8e6, 9e6, 85e5)},
 	}
 	o := Options{Network: "star", Ranks: 8, Sizes: []option.Size{1 << 20}, Iters: 3, Rounds: 1, Batch: 100}
 	assert.Equal(t, `Network: star of 8 hosts, links of 250mbit, MTU 1500
@@ -92,10 +92,10 @@ Float32 sum in place, all results checked; slowest rank, median of 1 x 3 iterati
   Open MPI default              TCP
   Open MPI ring                 TCP
 
-1MiB, 4 in a row                   time (us)      fastest      slowest goodput (Mbit/s)   merge
-  Braid                               4000.0       2000.0       9000.0          2097.15    3.50
-  Open MPI default                   10000.0      10000.0      10000.0           838.86       -
-  Open MPI ring                       8000.0       8000.0       8000.0          1048.58       -
+1MiB, 4 in a row                   time (us)      fastest      slowest goodput (Mbit/s)   merge          p90          p99
+  Braid                               4000.0       2000.0       9000.0          2097.15    3.50            -            -
+  Open MPI default                   10000.0      10000.0      10000.0           838.86       -            -            -
+  Open MPI ring                       8000.0       8000.0       9000.0          1048.58       -       8500.0            -
   Braid / Open MPI at its best                       2.00x the goodput,   0.50x the time
   CPU (s/GB)                          a rank    of Gloo's     switches   Gbit/CPU-s in
   Braid                                1.000            -            -               -

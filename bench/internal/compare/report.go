@@ -110,18 +110,19 @@ func writeTable(b *strings.Builder, size option.Size, batch, index int, contende
 	if batch > 1 {
 		title += fmt.Sprintf(", %d in a row", batch)
 	}
-	fmt.Fprintf(b, "\n%-31s %12s %12s %12s %16s %7s\n", title, "time (us)", "fastest", "slowest", "goodput (Mbit/s)", "merge")
+	fmt.Fprintf(b, "\n%-31s %12s %12s %12s %16s %7s %12s %12s\n", title, "time (us)", "fastest", "slowest", "goodput (Mbit/s)", "merge", "p90", "p99")
 	medians := map[string]time.Duration{}
 	for _, c := range contenders {
 		s := c.series[index]
-		median := stats.Median(s.times)
+		median, tail := stats.Median(s.times), stats.PercentilesOf(s.times)
 		medians[c.name] = median
 		merge := "-"
 		if s.partials > 0 {
 			merge = fmt.Sprintf("%.2f", s.merge())
 		}
-		fmt.Fprintf(b, "  %-29s %12.1f %12.1f %12.1f %16.2f %7s\n", c.name, stats.Microseconds(median),
-			stats.Microseconds(slices.Min(s.times)), stats.Microseconds(slices.Max(s.times)), stats.Goodput(int64(size), median), merge)
+		fmt.Fprintf(b, "  %-29s %12.1f %12.1f %12.1f %16.2f %7s %12s %12s\n", c.name, stats.Microseconds(median),
+			stats.Microseconds(slices.Min(s.times)), stats.Microseconds(slices.Max(s.times)), stats.Goodput(int64(size), median), merge,
+			stats.Cell(tail.P90), stats.Cell(tail.P99))
 	}
 	return medians
 }

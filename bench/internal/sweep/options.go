@@ -27,6 +27,7 @@ type Options struct {
 	JSON         string        `short:"J" name:"output_file" placeholder:"FILE" help:"Also write the results to this file, as JSON."`
 	Collective   string        `default:"allreduce" help:"allreduce, broadcast, allgather, reduce-scatter, reduce, gather, scatter, alltoall, sendrecv or broadcast-bytes."`
 	Mode         workload.Mode `default:"blocking" enum:"blocking,async,fused" help:"How the -m operations of an iteration are issued: blocking, async or fused."`
+	Percentiles  bool          `help:"Add p90 and p99 of the times to the table; they need -n 10 and -n 100."`
 	Reproducible bool          `help:"Make float sums independent of order, as BRAID_REPRODUCIBLE does."`
 }
 

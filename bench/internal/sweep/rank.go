@@ -8,7 +8,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/braid-collectives/braid/bench/internal/stats"
 	"github.com/braid-collectives/braid/bench/internal/workload"
 	"github.com/braid-collectives/braid/client/allreduce"
 )
@@ -79,7 +78,7 @@ func (s *sweep) run(ctx context.Context, report *report) error {
 	return report.finish(traffic{Contributions: totals[0], Partials: totals[1], Sent: totals[2], Resent: totals[3]})
 }
 
-// measure gives the median over iterations of the slowest rank's time.
+// measure gives the figures of the slowest rank's time in each iteration.
 func (s *sweep) measure(ctx context.Context, w workload.Workload, size int64, count int, inPlace bool) (figures, error) {
 	shape := workload.Shape{Count: count, Batch: s.Batch, InPlace: inPlace}
 	times := make([]time.Duration, s.Warmup+s.Iters+s.Check)
@@ -90,7 +89,7 @@ func (s *sweep) measure(ctx context.Context, w workload.Workload, size int64, co
 		if err != nil {
 			return figures{}, err
 		}
-		times[i] = sample.Elapsed
+		times[i] = sample.Elapsed / time.Duration(s.Batch)
 		wrong[0] += sample.Wrong
 	}
 	s.wrong += wrong[0]
@@ -101,8 +100,7 @@ func (s *sweep) measure(ctx context.Context, w workload.Workload, size int64, co
 	if err := allreduce.Sum(ctx, s.group, wrong); err != nil {
 		return figures{}, err
 	}
-	elapsed := stats.Median(times) / time.Duration(s.Batch)
-	return newFigures(size, elapsed, s.collective.BusFactor(s.group.Size()), wrong[0]), nil
+	return newFigures(size, times, s.collective.BusFactor(s.group.Size()), wrong[0]), nil
 }
 
 func (s *sweep) verdict(report *report) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/braid-collectives/braid/bench/internal/stats"
@@ -16,11 +17,13 @@ type figures struct {
 	AlgBW float64 `json:"alg_bw"` // 10^9 bytes a second
 	BusBW float64 `json:"bus_bw"`
 	Wrong int64   `json:"nwrong"`
+	stats.Percentiles
 }
 
-func newFigures(size int64, elapsed time.Duration, busFactor float64, wrong int64) figures {
+func newFigures(size int64, times []time.Duration, busFactor float64, wrong int64) figures {
+	elapsed := stats.Median(times)
 	bandwidth := float64(size) / float64(max(elapsed, time.Nanosecond))
-	return figures{Time: stats.Microseconds(elapsed), AlgBW: bandwidth, BusBW: bandwidth * busFactor, Wrong: wrong}
+	return figures{Time: stats.Microseconds(elapsed), AlgBW: bandwidth, BusBW: bandwidth * busFactor, Wrong: wrong, Percentiles: stats.PercentilesOf(times)}
 }
 
 func (f figures) String() string {
@@ -54,9 +57,10 @@ type report struct {
 	BusBW      float64 `json:"average_bus_bandwidth"`
 	Traffic    traffic `json:"traffic"`
 
-	out  io.Writer
-	file *os.File // nil without -J
-	err  error    // the first from out
+	out         io.Writer
+	percentiles bool     // in the table
+	file        *os.File // nil without -J
+	err         error    // the first from out
 }
 
 const heading = `#
@@ -65,9 +69,28 @@ const heading = `#
 #        (B)    (elements)                                  (us)  (GB/s)  (GB/s)               (us)  (GB/s)  (GB/s)
 `
 
+// heading puts the percentiles last, so that what reads the columns of nccl-tests by position still can.
+func (r *report) heading() string {
+	if !r.percentiles {
+		return heading
+	}
+	lines := strings.Split(heading, "\n")
+	width := len(lines[2])
+	for i, more := range []string{
+		fmt.Sprintf("  %21s  %21s", "out-of-place", "in-place"),
+		strings.Repeat(fmt.Sprintf(percentileColumns, "p90", "p99"), 2),
+		strings.Repeat(fmt.Sprintf(percentileColumns, "(us)", "(us)"), 2),
+	} {
+		lines[i+1] = fmt.Sprintf("%-*s%s", width, lines[i+1], more)
+	}
+	return strings.Join(lines, "\n")
+}
+
+const percentileColumns = "  %10s %10s"
+
 // newReport creates the JSON file at once, so that a bad path does not cost a whole sweep.
 func newReport(out io.Writer, p plan, ranks int) (*report, error) {
-	r := &report{Collective: p.collective.Name, Ranks: ranks, out: out}
+	r := &report{Collective: p.collective.Name, Ranks: ranks, out: out, percentiles: p.Percentiles}
 	if p.JSON != "" {
 		var err error
 		if r.file, err = os.Create(p.JSON); err != nil {
@@ -76,7 +99,7 @@ func newReport(out io.Writer, p plan, ranks int) (*report, error) {
 	}
 	r.printf("# braid-bench %s nRanks %d minBytes %d maxBytes %d warmup iters: %d iters: %d agg iters: %d\n",
 		r.Collective, ranks, p.MinBytes, p.MaxBytes, p.Warmup, p.Iters, p.Batch)
-	r.printf("# Times are the slowest rank's, median over iterations. Every iteration is checked.\n%s", heading)
+	r.printf("# Times are the slowest rank's, median over iterations. Every iteration is checked.\n%s", r.heading())
 	return r, nil
 }
 
@@ -88,7 +111,12 @@ func (r *report) printf(format string, args ...any) {
 func (r *report) add(row row) {
 	r.Rows = append(r.Rows, row)
 	r.Wrong += row.OutOfPlace.Wrong + row.InPlace.Wrong
-	r.printf("%12d  %12d  %8s  %6s  %6d  %v  %v\n", row.Size, row.Count, row.Type, row.Op, row.Root, row.OutOfPlace, row.InPlace)
+	r.printf("%12d  %12d  %8s  %6s  %6d  %v  %v", row.Size, row.Count, row.Type, row.Op, row.Root, row.OutOfPlace, row.InPlace)
+	if r.percentiles {
+		r.printf(percentileColumns, stats.Cell(row.OutOfPlace.P90), stats.Cell(row.OutOfPlace.P99))
+		r.printf(percentileColumns, stats.Cell(row.InPlace.P90), stats.Cell(row.InPlace.P99))
+	}
+	r.printf("\n")
 }
 
 func (r *report) finish(t traffic) error {

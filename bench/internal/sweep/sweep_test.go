@@ -53,8 +53,8 @@ func TestTable(t *testing.T) {
 	factor := p.collective.BusFactor(4)
 	r.add(row{
 		Size: 1_000_000, Count: 250_000, Type: "float", Op: "sum", Root: -1,
-		OutOfPlace: newFigures(1_000_000, time.Millisecond, factor, 0),
-		InPlace:    newFigures(1_000_000, 2*time.Millisecond, factor, 7),
+		OutOfPlace: newFigures(1_000_000, []time.Duration{time.Millisecond}, factor, 0),
+		InPlace:    newFigures(1_000_000, []time.Duration{2 * time.Millisecond}, factor, 7),
 	})
 	require.NoError(t, r.finish(traffic{Contributions: 30, Partials: 10, Sent: 100, Resent: 1}))
 	assert.Equal(t, `# braid-bench allreduce nRanks 4 minBytes 8 maxBytes 64 warmup iters: 5 iters: 20 agg iters: 1
@@ -89,4 +89,19 @@ func FuzzPlan(f *testing.F) {
 			assert.LessOrEqual(t, p.sizes[len(p.sizes)-1], last)
 		}
 	})
+}
+
+func TestPercentilesFollowTheUsualColumns(t *testing.T) {
+	var out strings.Builder
+	r, err := newReport(&out, plan{Options: Options{Percentiles: true}}, 2)
+	require.NoError(t, err)
+	var times []time.Duration
+	for i := range 100 {
+		times = append(times, time.Duration(i+1)*time.Microsecond)
+	}
+	r.add(row{Type: "float", Op: "sum", OutOfPlace: newFigures(0, times, 1, 0), InPlace: newFigures(0, times[:10], 1, 0)})
+	lines := strings.Split(out.String(), "\n")
+	assert.Equal(t, []string{"#wrong", "p90", "p99", "p90", "p99"}, strings.Fields(lines[4])[13:])
+	assert.Equal(t, []string{"50.5", "0.000", "0.000", "0", "5.5", "0.000", "0.000", "0", "90.0", "99.0", "9.0", "-"}, strings.Fields(lines[6])[5:])
+	assert.Len(t, lines[4], len(lines[6]))
 }
