@@ -50,7 +50,7 @@ func parseReport(text []byte, rounds int) ([]record, error) {
 func (t turn) collect(into []series) error {
 	merged := make([][]record, len(t.shapes))
 	for i := range merged {
-		merged[i] = make([]record, t.rounds())
+		merged[i] = make([]record, t.rounds(i))
 	}
 	for rank := range t.ranks {
 		if err := t.mergeReport(rank, merged); err != nil {
@@ -75,7 +75,7 @@ func (t turn) mergeReport(rank int, merged [][]record) error {
 	if err != nil {
 		return fmt.Errorf("rank %d left no report: %w", rank, err)
 	}
-	records, err := parseReport(text, len(t.shapes)*t.rounds())
+	records, err := parseReport(text, t.allRounds())
 	if err != nil {
 		return fmt.Errorf("the report of rank %d: %w", rank, err)
 	}

@@ -15,7 +15,7 @@ import (
 
 func collect(t *testing.T, reports ...string) ([]series, error) {
 	t.Helper()
-	turn := turn{dir: t.TempDir(), ranks: 2, warmup: 1, iters: 2, shapes: []workload.Shape{{Count: 2, Batch: 10}}}
+	turn := turn{dir: t.TempDir(), ranks: 2, warmup: 1, iters: []int{2}, shapes: []workload.Shape{{Count: 2, Batch: 10}}}
 	for rank, text := range reports {
 		require.NoError(t, os.WriteFile(reportFile(turn.dir, rank), []byte(text), 0o600))
 	}
@@ -105,6 +105,11 @@ Float32 sum in place, all results checked; slowest rank, median of 1 x 3 iterati
 Braid                            partials in       merged        share
   leaf0                                   80           50        62.5%
   spine0                                   0            0         0.0%
+
+Braid / the better peer            time (us)   the peer's      goodput
+  1MiB                                4000.0       8000.0        2.00x   Open MPI ring
+  Worst: 1MiB, with 2.00x the goodput of Open MPI ring
+  Not measured, and perhaps faster: Gloo
 `, report(o, contenders))
 	assert.EqualError(t, verdict(contenders), "Braid direct failed: a wrong element")
 	assert.NoError(t, verdict(contenders[2:]))

@@ -47,6 +47,10 @@ type contender struct {
 
 func (c *contender) standing() bool { return c.missing == nil && c.failure == nil }
 
+func standing(contenders []*contender) []*contender {
+	return slices.DeleteFunc(slices.Clone(contenders), func(c *contender) bool { return !c.standing() })
+}
+
 // A variant is how Braid's ranks differ from those that do the plain thing.
 type variant struct {
 	flags  []string // of Rank

@@ -30,7 +30,7 @@ func TestPayloadIsWhatSwitchesCounted(t *testing.T) {
 }
 
 func TestOnlyTheIntakeIncludesTheWarmUp(t *testing.T) {
-	turn := turn{dir: t.TempDir(), ranks: 2, warmup: 1, iters: 2, shapes: []workload.Shape{{Count: 2, Batch: 10}}}
+	turn := turn{dir: t.TempDir(), ranks: 2, warmup: 1, iters: []int{2}, shapes: []workload.Shape{{Count: 2, Batch: 10}}}
 	merged := [][]record{{{contributions: 12}, {contributions: 12}, {contributions: 12}}}
 	into := make([]series, 1)
 	m := meter{pids: []int{1}, readings: readings{CPU: []time.Duration{900, 40, 20}, Blocks: []int64{100, 137}}}

@@ -27,7 +27,7 @@ func (t turn) collectSwitches(merged [][]record, into []series) error {
 	if err != nil {
 		return fmt.Errorf("the readings of the switches: %w", err)
 	}
-	if len(r.Blocks) != len(t.shapes)+1 || len(r.CPU) != len(t.shapes)*t.rounds() {
+	if len(r.Blocks) != len(t.shapes)+1 || len(r.CPU) != t.allRounds() {
 		return errors.New("the readings of the switches are not of this turn")
 	}
 	for i, shape := range t.shapes {

@@ -40,7 +40,7 @@ func (m Method) Gloo(ctx context.Context, c *cluster.Cluster, g Gloo) (Timing, e
 }
 
 func (m Method) time(ctx context.Context, c *cluster.Cluster, run runner) (Timing, error) {
-	t := turn{ranks: c.Ranks, warmup: m.Warmup, iters: m.Iters, shapes: []workload.Shape{{Count: m.Count, Batch: 1, InPlace: true}}}
+	t := turn{ranks: c.Ranks, warmup: m.Warmup, iters: []int{m.Iters}, shapes: []workload.Shape{{Count: m.Count, Batch: 1, InPlace: true}}}
 	measured := make([]series, 1)
 	err := t.take(ctx, c, run, measured)
 	return Timing{Times: measured[0].times, Merge: measured[0].merge()}, err

@@ -16,29 +16,33 @@ import (
 
 // Options are the flags of a comparison.
 type Options struct {
-	Network      string        `default:"star" enum:"star,clos,host" help:"star or clos; or host, where ranks share memory."`
-	Ranks        int           `default:"8" help:"Ranks in the job."`
-	PerHost      int           `default:"1" help:"Ranks on each host of a star or clos."`
-	Interleaved  bool          `help:"Also run each contender with neighbouring ranks under different leaves, or on different hosts."`
-	Topology     bool          `help:"Give Braid a topology file of the network."`
-	NIC          bool          `name:"nic" help:"Count the bytes on the hosts' links, which must be shaped."`
-	Collective   string        `default:"allreduce" enum:"allreduce,broadcast,allgather,reduce-scatter,ddp" help:"allreduce, broadcast, allgather or reduce-scatter; or ddp, a training step in PyTorch."`
-	Leaves       int           `default:"2" help:"Leaves of a clos."`
-	Spines       int           `default:"4" help:"Spines of a clos."`
-	Rate         string        `placeholder:"RATE" help:"Of every link, or none (default: 250mbit on a star, 200mbit on a clos)."`
-	MTU          int           `default:"1500" help:"Of every link."`
-	Loss         float64       `placeholder:"PERCENT" help:"Also run Braid with this UDP loss at every switchd and every rank."`
-	Contenders   []string      `default:"braid,direct,gloo,mpi" enum:"braid,direct,gloo,mpi,switched,tcp,bfloat16,reproducible,encrypted,fused,unfused" help:"Who runs: also tcp, which is Braid over TCP; and switched, bfloat16, reproducible, encrypted, fused and unfused, which are Braid through switchd."`
-	Piece        option.Size   `default:"4K" help:"Size of the pieces that fused and unfused cut the tensor into."`
-	Sizes        []option.Size `default:"8,1M,16M" help:"Sizes of the float32 tensor."`
-	Rounds       int           `default:"3" help:"How often each contender gets its turn."`
-	Iters        int           `short:"n" default:"3" help:"Timed iterations of each size in a turn."`
-	Warmup       int           `short:"w" default:"1" help:"Iterations before those."`
-	Batch        int           `short:"m" default:"100" help:"Most operations, back to back, in an iteration; fewer once they exceed 4 MiB."`
-	Timeout      time.Duration `default:"10m" help:"Longest that one turn may take."`
-	Peers        string        `env:"BRAID_PEERS" default:".peers" placeholder:"DIR" help:"Where install-peers.sh put Gloo and Open MPI; otherwise .peers."`
-	Switchd      string        `placeholder:"PATH" help:"The switchd program (default: the one beside this one)."`
-	SwitchdFlags string        `placeholder:"FLAGS" help:"More flags for every switchd, split at spaces: --switchd-flags='--disable gso'."`
+	Network      string         `default:"star" enum:"star,clos,host" help:"star or clos; or host, where ranks share memory."`
+	Ranks        int            `default:"8" help:"Ranks in the job."`
+	PerHost      int            `default:"1" help:"Ranks on each host of a star or clos."`
+	Interleaved  bool           `help:"Also run each contender with neighbouring ranks under different leaves, or on different hosts."`
+	Topology     bool           `help:"Give Braid a topology file of the network."`
+	NIC          bool           `name:"nic" help:"Count the bytes on the hosts' links, which must be shaped."`
+	Collective   string         `default:"allreduce" enum:"allreduce,broadcast,allgather,reduce-scatter,ddp" help:"allreduce, broadcast, allgather or reduce-scatter; or ddp, a training step in PyTorch."`
+	Leaves       int            `default:"2" help:"Leaves of a clos."`
+	Spines       int            `default:"4" help:"Spines of a clos."`
+	Rate         string         `placeholder:"RATE" help:"Of every link, or none (default: 250mbit on a star, 200mbit on a clos)."`
+	MTU          int            `default:"1500" help:"Of every link."`
+	Loss         float64        `placeholder:"PERCENT" help:"Also run Braid with this UDP loss at every switchd and every rank."`
+	Contenders   []string       `default:"braid,direct,gloo,mpi" enum:"braid,direct,gloo,mpi,switched,tcp,bfloat16,reproducible,encrypted,fused,unfused" help:"Who runs: also tcp, which is Braid over TCP; and switched, bfloat16, reproducible, encrypted, fused and unfused, which are Braid through switchd."`
+	Piece        option.Size    `default:"4K" help:"Size of the pieces that fused and unfused cut the tensor into."`
+	Sizes        []option.Size  `kong:"-"` // all that Ranges names
+	Ranges       []option.Range `name:"sizes" default:"8,1M,16M" help:"Sizes of the float32 tensor, or ranges such as 8..64M."`
+	Factor       int            `short:"f" default:"2" help:"A range of sizes has its ends, and every power of this between them."`
+	Rounds       int            `default:"3" help:"How often each contender gets its turn."`
+	Iters        int            `short:"n" default:"3" help:"Timed iterations of each size in a turn."`
+	MostIters    int            `placeholder:"N" help:"Give small sizes more than -n iterations: as many as move 16 MiB, up to N."`
+	Warmup       int            `short:"w" default:"1" help:"Iterations before those."`
+	Batch        int            `short:"m" default:"100" help:"Most operations, back to back, in an iteration; fewer once they exceed 4 MiB."`
+	JSON         string         `name:"json" placeholder:"FILE" help:"Also write everything that was measured to this file."`
+	Timeout      time.Duration  `default:"10m" help:"Longest that one turn may take."`
+	Peers        string         `env:"BRAID_PEERS" default:".peers" placeholder:"DIR" help:"Where install-peers.sh put Gloo and Open MPI; otherwise .peers."`
+	Switchd      string         `placeholder:"PATH" help:"The switchd program (default: the one beside this one)."`
+	SwitchdFlags string         `placeholder:"FLAGS" help:"More flags for every switchd, split at spaces: --switchd-flags='--disable gso'."`
 }
 
 func (o Options) network() testnet.Config {
@@ -58,6 +62,7 @@ func (o Options) check() error {
 		option.Between("--spines", o.Spines, 1, 254), option.Between("--loss", o.Loss, 0, 50),
 		option.Between("--rounds", o.Rounds, 1, 1000), option.Between("-n", o.Iters, 1, 100_000),
 		option.Between("-w", o.Warmup, 0, 100_000), option.Between("-m", o.Batch, 1, 100_000),
+		option.Between("--most-iters", cmp.Or(o.MostIters, o.Iters), o.Iters, 100_000),
 		option.Between("--per-host", o.PerHost, 1, o.Ranks),
 		option.Between("--timeout", o.Timeout, time.Second, 24*time.Hour))
 	switch {
@@ -103,26 +108,3 @@ func (o Options) needsLinks() bool {
 }
 
 func (o Options) inPieces() bool { return o.wants("fused") || o.wants("unfused") }
-
-func (o Options) checkDivisible(size option.Size) error {
-	if c, _ := workload.Named(o.Collective); c.Parted && size%option.Size(4*o.Ranks) != 0 {
-		return fmt.Errorf("--sizes: %v is not a whole number of float32 for each of %d ranks", size, o.Ranks)
-	}
-	if !o.inPieces() {
-		return nil
-	}
-	_, err := o.Piece.Floats("--piece")
-	if err == nil && size%o.Piece != 0 {
-		err = fmt.Errorf("--sizes: %v is not a whole number of pieces of %v", size, o.Piece)
-	}
-	return err
-}
-
-// Ranks leave a barrier at different times, by about the latency of a small operation, and each
-// library's barrier has its own skew; and a shaped link lets a short burst through at any speed. So
-// small operations are timed in batches, over which both effects are spread thin.
-const batchBytes = 4 << 20
-
-func (o Options) shapeOf(size option.Size) workload.Shape {
-	return workload.Shape{Count: int(size / 4), Batch: min(max(int(batchBytes/size), 1), o.Batch), InPlace: true}
-}

@@ -26,7 +26,7 @@ func TestPeersAreRightAndNoticeWrongResults(t *testing.T) {
 	testnet.Require(t)
 	o := Options{
 		Ranks: 2, Contenders: []string{"gloo", "mpi"}, Peers: os.Getenv("BRAID_PEERS"),
-		Sizes: []option.Size{8, 300 << 10}, Warmup: 1, Iters: 2, Batch: 100, Timeout: 2 * time.Minute,
+		Sizes: []option.Size{8, 300 << 10}, Warmup: 1, Iters: 2, MostIters: 5, Batch: 100, Timeout: 2 * time.Minute,
 	}
 	c, err := cluster.OnNetwork(t.Context(), testnet.Star(o.Ranks, testnet.Unshaped))
 	require.NoError(t, err)
@@ -37,7 +37,8 @@ func TestPeersAreRightAndNoticeWrongResults(t *testing.T) {
 		for _, o.Collective = range []string{workload.AllReduce, workload.Broadcast, workload.AllGather, workload.ReduceScatter} {
 			who.run, who.series = run, make([]series, len(o.Sizes))
 			require.NoError(t, o.takeTurn(t.Context(), c, who), "%s %s", who.name, o.Collective)
-			assert.Len(t, who.series[1].times, o.Iters)
+			assert.Len(t, who.series[0].times, 5)
+			assert.Len(t, who.series[1].times, 4)
 			assert.Positive(t, slices.Min(who.series[1].rankCPU))
 			if who.name == gloo && o.Collective != workload.ReduceScatter {
 				continue // it is slow to start, and has one check for all

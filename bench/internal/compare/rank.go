@@ -14,7 +14,6 @@ import (
 // Rank is Braid's side of a turn.
 type Rank struct {
 	Dir        string   `arg:""`
-	Rounds     int      `arg:""`
 	Stride     int      `arg:""` // unused: this rank makes the pattern itself
 	Collective string   `arg:""`
 	Shapes     []string `arg:""`
@@ -76,14 +75,15 @@ func (p *player) play(ctx context.Context) error {
 
 func (p *player) playShape(ctx context.Context, text string) error {
 	shape := workload.Shape{InPlace: true}
-	if _, err := fmt.Sscanf(text, "%d:%d", &shape.Count, &shape.Batch); err != nil {
-		return fmt.Errorf("%q is not COUNT:BATCH", text)
+	var rounds int
+	if _, err := fmt.Sscanf(text, "%d:%d:%d", &shape.Count, &shape.Batch, &rounds); err != nil {
+		return fmt.Errorf("%q is not COUNT:BATCH:ROUNDS", text)
 	}
 	if shape.Count = shape.Count * 4 / p.element; p.Piece > 0 {
 		shape.Count, shape.Batch = p.Piece, shape.Batch*shape.Count/p.Piece
 	}
 	err := p.countBlocks(ctx)
-	for i := 0; i < p.Rounds && err == nil; i++ {
+	for i := 0; i < rounds && err == nil; i++ {
 		err = p.playRound(ctx, shape)
 	}
 	return err

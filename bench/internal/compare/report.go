@@ -58,7 +58,7 @@ var titles = map[string]string{
 func report(o Options, contenders []*contender) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Network: %v\n", o.describeNetwork())
-	fmt.Fprintf(&b, "%s, all results checked; slowest rank, median of %d x %d iterations\n", titles[cmp.Or(o.Collective, workload.AllReduce)], o.Rounds, o.Iters)
+	fmt.Fprintf(&b, "%s, %s\n", titles[cmp.Or(o.Collective, workload.AllReduce)], o.describeMethod())
 	for _, c := range contenders {
 		switch {
 		case c.missing != nil:
@@ -69,7 +69,7 @@ func report(o Options, contenders []*contender) string {
 			fmt.Fprintf(&b, "  %-29s %s\n", c.name, c.about)
 		}
 	}
-	measured := slices.DeleteFunc(slices.Clone(contenders), func(c *contender) bool { return !c.standing() })
+	measured := standing(contenders)
 	if len(measured) > 0 {
 		for i, size := range o.Sizes {
 			writeRatios(&b, writeTable(&b, size, o.shapeOf(size).Batch, i, measured))
@@ -82,7 +82,16 @@ func report(o Options, contenders []*contender) string {
 	for _, c := range measured {
 		writeSwitches(&b, c)
 	}
+	writeSummary(&b, summarise(o.Sizes, contenders))
 	return b.String()
+}
+
+func (o Options) describeMethod() string {
+	text := fmt.Sprintf("all results checked; slowest rank, median of %d x %d iterations", o.Rounds, o.Iters)
+	if most := o.itersOf(slices.Min(o.Sizes)); most > o.Iters {
+		text += fmt.Sprintf(", and up to %d x %d at small sizes", o.Rounds, most)
+	}
+	return text
 }
 
 func writeTraffic(b *strings.Builder, contenders []*contender) {

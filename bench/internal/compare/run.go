@@ -9,11 +9,15 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/bench/internal/cluster"
+	"github.com/braid-collectives/braid/bench/internal/results"
 )
 
 // Run compares the contenders, and writes the report to out and its progress to log. A contender that
 // fails is an error, after the others have been reported; one that is not installed is only reported.
 func Run(ctx context.Context, o Options, out, log io.Writer) (err error) {
+	if o.Sizes, err = o.listSizes(); err != nil {
+		return err
+	}
 	if err := o.check(); err != nil {
 		return err
 	}
@@ -22,6 +26,17 @@ func Run(ctx context.Context, o Options, out, log io.Writer) (err error) {
 			return err
 		}
 	}
+	if o.JSON == "" {
+		return o.compare(ctx, out, log, func(results.Comparison) error { return nil })
+	}
+	file, err := results.Open(o.JSON)
+	if err != nil {
+		return fmt.Errorf("--json: %w", err)
+	}
+	return errors.Join(o.compare(ctx, out, log, file.Write), file.Close())
+}
+
+func (o Options) compare(ctx context.Context, out, log io.Writer, save func(results.Comparison) error) (err error) {
 	c, err := o.cluster(ctx)
 	if err != nil {
 		return err
@@ -31,8 +46,9 @@ func Run(ctx context.Context, o Options, out, log io.Writer) (err error) {
 	if err := o.play(ctx, c, contenders, log); err != nil {
 		return err
 	}
+	errSave := save(o.export(contenders)) // first, since a closed pipe on out ends the program
 	_, err = io.WriteString(out, report(o, contenders))
-	return errors.Join(err, verdict(contenders))
+	return errors.Join(err, errSave, verdict(contenders))
 }
 
 // play gives each contender one turn in every round, so that a noisy minute falls on all alike.
@@ -60,9 +76,9 @@ func (o Options) play(ctx context.Context, c *cluster.Cluster, contenders []*con
 func (o Options) takeTurn(ctx context.Context, c *cluster.Cluster, who *contender) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, o.Timeout, fmt.Errorf("its turn took longer than --timeout, %v", o.Timeout))
 	defer cancel()
-	t := turn{ranks: o.Ranks, warmup: o.Warmup, iters: o.Iters, collective: o.Collective, variant: who.variant}
+	t := turn{ranks: o.Ranks, warmup: o.Warmup, collective: o.Collective, variant: who.variant}
 	for _, size := range o.Sizes {
-		t.shapes = append(t.shapes, o.shapeOf(size))
+		t.shapes, t.iters = append(t.shapes, o.shapeOf(size)), append(t.iters, o.itersOf(size))
 	}
 	if c.Network != nil {
 		c.Ranks, c.Place = o.Ranks, o.place(who.interleaved)

@@ -17,9 +17,9 @@ import (
 
 // A turn is one job of one contender. Every contender's ranks take the same arguments,
 //
-//	DIR ROUNDS STRIDE COLLECTIVE COUNT:BATCH...
+//	DIR STRIDE COLLECTIVE COUNT:BATCH:ROUNDS...
 //
-// and for each COUNT:BATCH perform ROUNDS rounds of workload.Time on float32: sums, from root 0, in place
+// and for each of the last perform ROUNDS rounds of workload.Time on float32: sums, from root 0, in place
 // where that is no slower, and with COUNT in the longer buffer. DIR holds one period of the pattern in
 // input-RANK, and of the result in want; a batch's buffers lie end to end in those. A rank numbers its rounds
 // from zero throughout, and the pattern moves on by STRIDE elements in each. When all is done, and not before, it
@@ -30,31 +30,39 @@ import (
 // CONTRIBUTIONS and PARTIALS are the round's share of Braid's counters of those names, and zero from the
 // others. CPU is the nanoseconds that the process's CPU clock advanced over the timed span.
 type turn struct {
-	dir           string
-	ranks         int
-	warmup, iters int
-	shapes        []workload.Shape
-	collective    string // empty for allreduce
-	variant       variant
-	env           func(rank int) []string // more for Braid's ranks, if not nil
+	dir        string
+	ranks      int
+	warmup     int
+	iters      []int // of each shape
+	shapes     []workload.Shape
+	collective string // empty for allreduce
+	variant    variant
+	env        func(rank int) []string // more for Braid's ranks, if not nil
 }
 
 func (t turn) name() string { return cmp.Or(t.collective, workload.AllReduce) }
 
 // bytes is the size of all the tensors of the turn together.
 func (t turn) bytes() (sum int64) {
-	for _, shape := range t.shapes {
-		sum += 4 * int64(shape.Count) * int64(shape.Batch) * int64(t.rounds())
+	for i, shape := range t.shapes {
+		sum += 4 * int64(shape.Count) * int64(shape.Batch) * int64(t.rounds(i))
 	}
 	return sum
 }
 
-func (t turn) rounds() int { return t.warmup + t.iters }
+func (t turn) rounds(shape int) int { return t.warmup + t.iters[shape] }
+
+func (t turn) allRounds() (sum int) {
+	for i := range t.shapes {
+		sum += t.rounds(i)
+	}
+	return sum
+}
 
 func (t turn) args() []string {
-	args := []string{t.dir, strconv.Itoa(t.rounds()), strconv.Itoa(pattern.Stride), t.name()}
-	for _, shape := range t.shapes {
-		args = append(args, fmt.Sprintf("%d:%d", shape.Count, shape.Batch))
+	args := []string{t.dir, strconv.Itoa(pattern.Stride), t.name()}
+	for i, shape := range t.shapes {
+		args = append(args, fmt.Sprintf("%d:%d:%d", shape.Count, shape.Batch, t.rounds(i)))
 	}
 	return args
 }

@@ -31,3 +31,25 @@ func FuzzSizeSurvivesPrinting(f *testing.F) {
 		}
 	})
 }
+
+func TestRangesHaveBothEndsAndEveryPower(t *testing.T) {
+	for _, test := range []struct {
+		text   string
+		factor Size
+		want   []Size
+	}{
+		{"1K", 2, []Size{1024}},
+		{"8..8", 2, []Size{8}},
+		{"8..64", 2, []Size{8, 16, 32, 64}},
+		{"8..2K", 4, []Size{8, 16, 64, 256, 1024, 2048}},
+		{"4..1000", 10, []Size{4, 8, 100, 1000}},
+		{"4..9223372036854775807", 1 << 40, []Size{4, 1 << 40, math.MaxInt64}},
+	} {
+		var r Range
+		require.NoError(t, r.UnmarshalText([]byte(test.text)))
+		assert.Equal(t, test.want, r.Sizes(test.factor, 4), test.text)
+	}
+	for _, text := range []string{"", "8..", "..8", "8..16..32", "1M..8"} {
+		assert.Error(t, new(Range).UnmarshalText([]byte(text)), text)
+	}
+}

@@ -43,15 +43,15 @@ def count_wrong(model: nn.Module, reference: nn.Module) -> int:
 
 def main() -> None:
     """Take the turn and write this rank's report."""
-    directory, rounds = Path(sys.argv[1]), int(sys.argv[2])
+    directory = Path(sys.argv[1])
     rank, ranks, backend = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), os.environ.get("BACKEND", "gloo")
     if backend == "braid":
         importlib.import_module("braid_torch")
     dist.init_process_group(backend, init_method=f"file://{directory}/store", rank=rank, world_size=ranks)
 
     report: list[str] = []
-    for shape in sys.argv[5:]:
-        count, steps = map(int, shape.split(":"))
+    for shape in sys.argv[4:]:
+        count, steps, rounds = map(int, shape.split(":"))
         width = max(math.isqrt(count // LAYERS), 1)
         torch.manual_seed(1)
         reference = nn.Sequential(*(m for _ in range(LAYERS) for m in (nn.Linear(width, width, bias=False), nn.Tanh())))

@@ -45,16 +45,16 @@ def time_batch(collective: str, tensors: tuple[torch.Tensor, ...], parts: list[t
 
 def main() -> None:
     """Take the turn and write this rank's report."""
-    directory, rounds, stride = Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
+    directory, stride = Path(sys.argv[1]), int(sys.argv[2])
     rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     store = f"file://{directory}/store"
     dist.init_process_group("gloo", init_method=store, rank=rank, world_size=ranks)
     own, want = read_tile(directory / f"input-{rank}"), read_tile(directory / "want")
 
     report: list[str] = []
-    collective = sys.argv[4]
-    for shape in sys.argv[5:]:
-        count, batch = map(int, shape.split(":"))
+    collective = sys.argv[3]
+    for shape in sys.argv[4:]:
+        count, batch, rounds = map(int, shape.split(":"))
         buffer = torch.empty(batch, count, dtype=torch.float32)
         mine = slice(rank * (count // ranks), (rank + 1) * (count // ranks))
         for _ in range(rounds):

@@ -125,12 +125,12 @@ static void write_report(const char *path, const struct record *records, size_t 
 
 int main(int argc, char **argv)
 {
-	if (argc < 6) {
-		fprintf(stderr, "usage: %s DIR ROUNDS STRIDE COLLECTIVE COUNT:BATCH...\n", argv[0]);
+	if (argc < 5) {
+		fprintf(stderr, "usage: %s DIR STRIDE COLLECTIVE COUNT:BATCH:ROUNDS...\n", argv[0]);
 		return 2;
 	}
 	const char *names[] = {"allreduce", "broadcast", "allgather", "reduce-scatter"};
-	while (collective < REDUCE_SCATTER && strcmp(names[collective], argv[4]) != 0)
+	while (collective < REDUCE_SCATTER && strcmp(names[collective], argv[3]) != 0)
 		collective++;
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -142,11 +142,12 @@ int main(int argc, char **argv)
 	snprintf(path, sizeof path, "%s/want", argv[1]);
 	struct tile want = read_tile(path);
 
-	size_t rounds = strtoul(argv[2], NULL, 10), stride = strtoul(argv[3], NULL, 10), done = 0;
-	struct record *records = must(calloc(rounds * (size_t)(argc - 5), sizeof *records), "records");
-	for (int arg = 5; arg < argc; arg++) {
-		size_t count, batch;
-		require(sscanf(argv[arg], "%zu:%zu", &count, &batch) == 2, argv[arg]);
+	size_t stride = strtoul(argv[2], NULL, 10), done = 0;
+	struct record *records = NULL;
+	for (int arg = 4; arg < argc; arg++) {
+		size_t count, batch, rounds;
+		require(sscanf(argv[arg], "%zu:%zu:%zu", &count, &batch, &rounds) == 3, argv[arg]);
+		records = must(realloc(records, (done + rounds) * sizeof *records), "records");
 		float *buffer = must(calloc(count * batch, sizeof(float)), "tensor");
 		for (size_t i = 0; i < rounds; i++, done++) {
 			for (size_t at = 0; at < count * batch; at += count)

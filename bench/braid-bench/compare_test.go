@@ -1,0 +1,36 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/braid-collectives/braid/bench/internal/results"
+	"github.com/braid-collectives/braid/bench/internal/testnet"
+)
+
+func TestASwitchTakesInEveryOtherRanksTensor(t *testing.T) {
+	testnet.Require(t)
+	file := filepath.Join(t.TempDir(), "results.json")
+	succeed(t, "compare --ranks 3 --rate none --contenders switched,tcp --sizes 4000..1M -f 1024 --rounds 1 -n 2 --most-iters 10 -m 2 --json",
+		file, "--switchd", buildSwitchd(t))
+	text, err := os.ReadFile(file)
+	require.NoError(t, err)
+	var got results.Comparison
+	require.NoError(t, json.Unmarshal(text, &got))
+	require.Len(t, got.Contenders, 2)
+	for i, iters := range []int{10, 8} {
+		switched, tcp := got.Contenders[0].Sizes[i], got.Contenders[1].Sizes[i]
+		assert.Len(t, switched.Times, iters)
+		assert.Len(t, switched.SwitchCPU, iters)
+		// A barrier's two blocks may fall on the wrong side of a count, on a machine that is busy.
+		assert.InDelta(t, 2*switched.Size*2*int64(iters+1), switched.IntakeBytes, 2*1472)
+		assert.Positive(t, switched.IntakeRate)
+		assert.Positive(t, tcp.RankCost)
+		assert.Empty(t, tcp.SwitchCPU)
+	}
+}
