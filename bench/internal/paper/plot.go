@@ -2,11 +2,12 @@ package paper
 
 import (
 	"fmt"
-	"html"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/braid-collectives/braid/bench/internal/svg"
 )
 
 // The picture, and the frame of the data within it, in pixels.
@@ -21,7 +22,7 @@ var colours = [...]string{"#999999", "#e69f00", "#d55e00", "#0072b2", "#56b4e9"}
 // A plot has the Report's rows along it, evenly spaced.
 type plot struct {
 	*Report
-	svg         strings.Builder
+	*svg.Picture
 	rows        []int // those in the Report's own unit
 	logarithmic bool
 	low, high   float64 // of the scale
@@ -29,34 +30,25 @@ type plot struct {
 
 // SVG draws the Report: lines for a sweep, and otherwise bars, with a dash at each of the paper's figures.
 func (r *Report) SVG() []byte {
-	p := &plot{Report: r, logarithmic: r.Unit.Name == micros.Name}
+	p := &plot{Report: r, Picture: svg.New(plotWidth, plotHeight), logarithmic: r.Unit.Name == micros.Name}
 	for i, row := range r.Rows {
 		if r.unit(row).Name == r.Unit.Name {
 			p.rows = append(p.rows, i)
 		}
 	}
-	p.add(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="12">`, plotWidth, plotHeight)
-	p.add(`<rect width="100%%" height="100%%" fill="white"/>`)
-	p.add(`<text x="%d" y="22" font-size="15" font-weight="bold">%s</text>`, left, html.EscapeString(r.heading()))
+	p.Heading(left, r.heading())
 	p.scale()
 	p.labels()
 	for column, a := range r.Columns {
-		p.add(`<rect x="%d" y="35" width="12" height="12" fill="%s"/>`, left+115*column, colours[a])
-		p.text(float64(left+115*column+17), 45, "start", a.String())
+		p.Add(`<rect x="%d" y="35" width="12" height="12" fill="%s"/>`, left+115*column, colours[a])
+		p.Text(float64(left+115*column+17), 45, "start", a.String())
 		if r.Axis == "" {
 			p.bars(column)
 		} else {
 			p.line(column)
 		}
 	}
-	p.add("</svg>")
-	return []byte(p.svg.String())
-}
-
-func (p *plot) add(format string, args ...any) { fmt.Fprintf(&p.svg, format+"\n", args...) }
-
-func (p *plot) text(x, y float64, anchor, s string) {
-	p.add(`<text x="%.1f" y="%.1f" text-anchor="%s">%s</text>`, x, y, anchor, html.EscapeString(s))
+	return p.Bytes()
 }
 
 func (p *plot) slotWidth() float64 { return (right - left) / float64(len(p.rows)) }
@@ -97,36 +89,36 @@ func (p *plot) scale() {
 	ticks := p.ticks()
 	p.low, p.high = ticks[0], ticks[len(ticks)-1]
 	for _, tick := range ticks {
-		p.add(`<path d="M%d %.1fH%d" stroke="#dddddd"/>`, left, p.y(tick), right)
-		p.text(left-6, p.y(tick)+4, "end", strconv.FormatFloat(tick, 'f', -1, 64))
+		p.Add(`<path d="M%d %.1fH%d" stroke="#dddddd"/>`, left, p.y(tick), right)
+		p.Text(left-6, p.y(tick)+4, "end", strconv.FormatFloat(tick, 'f', -1, 64))
 	}
-	p.text(left-6, top-19, "end", p.Unit.Name)
+	p.Text(left-6, top-19, "end", p.Unit.Name)
 }
 
 // labels breaks each row's label at its commas.
 func (p *plot) labels() {
 	for slot, i := range p.rows {
 		for n, part := range strings.SplitAfter(p.Rows[i].Label, ", ") {
-			p.text(p.x(slot), float64(bottom+18+15*n), "middle", strings.TrimSpace(part))
+			p.Text(p.x(slot), float64(bottom+18+15*n), "middle", strings.TrimSpace(part))
 		}
 	}
-	p.text((left+right)/2, bottom+42, "middle", p.Axis)
+	p.Text((left+right)/2, bottom+42, "middle", p.Axis)
 }
 
 func (p *plot) bars(column int) {
 	a, width := p.Columns[column], 0.8*p.slotWidth()/float64(len(p.Columns))
 	for slot, i := range p.rows {
 		x, y := p.x(slot)-0.4*p.slotWidth()+float64(column)*width, p.y(p.Figures[i][column])
-		p.add(`<rect x="%.1f" y="%.1f" width="%.1f" height="%.1f" fill="%s"/>`, x, y, width-2, bottom-y, colours[a])
+		p.Add(`<rect x="%.1f" y="%.1f" width="%.1f" height="%.1f" fill="%s"/>`, x, y, width-2, bottom-y, colours[a])
 		for _, word := range strings.Fields(p.paper(p.Rows[i], a)) {
 			if theirs, err := strconv.ParseFloat(word, 64); err == nil {
-				p.add(`<path d="M%.1f %.1fh%.1f" stroke="black" stroke-width="2"/>`, x, p.y(theirs), width-2)
+				p.Add(`<path d="M%.1f %.1fh%.1f" stroke="black" stroke-width="2"/>`, x, p.y(theirs), width-2)
 			}
 		}
 	}
 	if column == 0 && p.Setup.likePaper() {
-		p.add(`<path d="M%d 41h12" stroke="black" stroke-width="2"/>`, right-75)
-		p.text(right, 45, "end", "the paper")
+		p.Add(`<path d="M%d 41h12" stroke="black" stroke-width="2"/>`, right-75)
+		p.Text(right, 45, "end", "the paper")
 	}
 }
 
@@ -136,7 +128,7 @@ func (p *plot) line(column int) {
 	for slot, i := range p.rows {
 		x, y := p.x(slot), p.y(p.Figures[i][column])
 		points = append(points, fmt.Sprintf("%.1f,%.1f", x, y))
-		p.add(`<circle cx="%.1f" cy="%.1f" r="3.5" fill="%s"/>`, x, y, colour)
+		p.Add(`<circle cx="%.1f" cy="%.1f" r="3.5" fill="%s"/>`, x, y, colour)
 	}
-	p.add(`<polyline points="%s" fill="none" stroke="%s" stroke-width="2"/>`, strings.Join(points, " "), colour)
+	p.Add(`<polyline points="%s" fill="none" stroke="%s" stroke-width="2"/>`, strings.Join(points, " "), colour)
 }
