@@ -18,6 +18,7 @@ func TestASwitchTakesInEveryOtherRanksTensor(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "results.json")
 	succeed(t, "compare --ranks 3 --rate none --contenders switched,tcp --sizes 4000..1M -f 1024 --rounds 1 -n 2 --most-iters 10 -m 2 --json",
 		file, "--switchd", buildSwitchd(t))
+	assert.Contains(t, succeed(t, "plot", file), "results-latency.svg")
 	text, err := os.ReadFile(file)
 	require.NoError(t, err)
 	var got results.Comparison

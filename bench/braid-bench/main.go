@@ -17,6 +17,7 @@ import (
 	"github.com/braid-collectives/braid/bench/internal/compare"
 	"github.com/braid-collectives/braid/bench/internal/diagnose"
 	"github.com/braid-collectives/braid/bench/internal/paths"
+	"github.com/braid-collectives/braid/bench/internal/plot"
 	"github.com/braid-collectives/braid/bench/internal/soak"
 	"github.com/braid-collectives/braid/bench/internal/stream"
 	"github.com/braid-collectives/braid/bench/internal/sweep"
@@ -28,6 +29,7 @@ type commands struct {
 
 	Sweep   sweepCommand   `cmd:"" default:"withargs" help:"Measure a collective over a range of sizes, like nccl-tests. This is the default; see 'sweep --help'."`
 	Compare compareCommand `cmd:"" help:"Measure Braid, Gloo and Open MPI on a reference network. Needs root."`
+	Plot    plot.Command   `cmd:"" help:"Draw goodput and latency against size, from the JSON file of a comparison."`
 	Soak    struct {
 		SwitchKill   soak.SwitchKill   `kong:"cmd,set='ranks=8',set='size=4M',set='rate=250mbit',help='Kill and restart switchd under a running job. Needs root.'"`
 		Shrink       soak.Shrink       `kong:"cmd,set='ranks=8',set='size=4M',set='rate=none',help='Kill a rank in mid-operation, and time the survivors.'"`

@@ -102,6 +102,8 @@ func TestBadFlagsNameTheirCause(t *testing.T) {
 		"compare --contenders nccl":                           "--contenders must be one of",
 		"compare --contenders gloo --loss 1":                  "must include braid",
 		"compare --switchd ./absent":                          "no switchd",
+		"plot absent.json":                                    "open absent.json: no such file",
+		"plot main.go":                                        "main.go: line 1: not JSON",
 		"paths":                                               "expected one of",
 		"paths ecmp --ranks 7":                                "do not divide evenly",
 		"paths ecmp --runs 0":                                 "--runs must be from 1",
