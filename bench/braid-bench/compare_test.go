@@ -28,10 +28,13 @@ func TestASwitchTakesInEveryOtherRanksTensor(t *testing.T) {
 		switched, tcp := got.Contenders[0].Sizes[i], got.Contenders[1].Sizes[i]
 		assert.Len(t, switched.Times, iters)
 		assert.Len(t, switched.SwitchCPU, iters)
-		// A barrier's two blocks may fall on the wrong side of a count, on a machine that is busy.
-		assert.InDelta(t, 2*switched.Size*2*int64(iters+1), switched.IntakeBytes, 2*1472)
-		assert.Positive(t, switched.IntakeRate)
 		assert.Positive(t, tcp.RankCost)
 		assert.Empty(t, tcp.SwitchCPU)
 	}
+	small, large := got.Contenders[0].Sizes[0], got.Contenders[0].Sizes[1]
+	assert.Zero(t, small.IntakeRate)
+	assert.Positive(t, large.IntakeRate)
+	// A barrier's two blocks may fall on the wrong side of a count, on a machine that is busy.
+	const others, batch, rounds = 2, 2, 1 + 8
+	assert.InDelta(t, others*batch*rounds*large.Size, large.IntakeBytes, others*1472)
 }

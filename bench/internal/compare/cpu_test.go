@@ -30,14 +30,14 @@ func TestPayloadIsWhatSwitchesCounted(t *testing.T) {
 }
 
 func TestOnlyTheIntakeIncludesTheWarmUp(t *testing.T) {
-	turn := turn{dir: t.TempDir(), ranks: 2, warmup: 1, iters: []int{2}, shapes: []workload.Shape{{Count: 2, Batch: 10}}}
-	merged := [][]record{{{contributions: 12}, {contributions: 12}, {contributions: 12}}}
-	into := make([]series, 1)
-	m := meter{pids: []int{1}, readings: readings{CPU: []time.Duration{900, 40, 20}, Blocks: []int64{100, 137}}}
+	turn := turn{dir: t.TempDir(), ranks: 2, warmup: 1, iters: []int{1, 2}, shapes: []workload.Shape{{Count: 2, Batch: 1}, {Count: 1 << 18, Batch: 10}}}
+	merged := [][]record{{{contributions: 3}, {contributions: 3}}, {{contributions: 12}, {contributions: 12}, {contributions: 12}}}
+	into := make([]series, 2)
+	m := meter{pids: []int{1}, readings: readings{CPU: []time.Duration{8, 7, 900, 40, 20}, Blocks: []int64{100, 137}}}
 	require.NoError(t, m.write(turn.dir))
 	require.NoError(t, turn.collectSwitches(merged, into))
-	assert.Equal(t, series{switchCPU: []time.Duration{4, 2}, intake: intake{bytes: 240, cpu: 960}}, into[0])
-	assert.Equal(t, 2.0, into[0].intake.rate())
+	assert.Equal(t, series{switchCPU: []time.Duration{7}}, into[0], "too small to be counted")
+	assert.Equal(t, series{switchCPU: []time.Duration{4, 2}, intake: intake{bytes: 30 << 20, cpu: 960}}, into[1])
 
 	m.Blocks = nil
 	require.NoError(t, m.write(turn.dir))

@@ -7,12 +7,17 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/braid-collectives/braid/bench/internal/workload"
 )
 
 const barriersInRound = 2
+
+// hasIntake leaves out small tensors. Counting blocks idles the job, and the short iterations that follow
+// are slower for it, which the peers' are not.
+func hasIntake(shape workload.Shape) bool { return 4*shape.Count >= 1<<20 }
 
 // collectSwitches adds what rank 0's meter read, if it had one.
 func (t turn) collectSwitches(merged [][]record, into []series) error {
@@ -27,17 +32,24 @@ func (t turn) collectSwitches(merged [][]record, into []series) error {
 	if err != nil {
 		return fmt.Errorf("the readings of the switches: %w", err)
 	}
-	if len(r.Blocks) != len(t.shapes)+1 || len(r.CPU) != t.allRounds() {
+	counted := slices.DeleteFunc(slices.Clone(t.shapes), func(s workload.Shape) bool { return !hasIntake(s) })
+	if len(r.Blocks) != 2*len(counted) || len(r.CPU) != t.allRounds() {
 		return errors.New("the readings of the switches are not of this turn")
 	}
 	for i, shape := range t.shapes {
 		for round, cpu := range r.CPU[:len(merged[i])] {
-			if into[i].intake.cpu += cpu; round >= t.warmup {
+			if hasIntake(shape) {
+				into[i].intake.cpu += cpu
+			}
+			if round >= t.warmup {
 				into[i].switchCPU = append(into[i].switchCPU, cpu/time.Duration(shape.Batch))
 			}
 		}
 		r.CPU = r.CPU[len(merged[i]):]
-		into[i].intake.bytes += t.payload(shape, merged[i], r.Blocks[i+1]-r.Blocks[i])
+		if hasIntake(shape) {
+			into[i].intake.bytes += t.payload(shape, merged[i], r.Blocks[1]-r.Blocks[0])
+			r.Blocks = r.Blocks[2:]
+		}
 	}
 	return nil
 }

@@ -47,7 +47,7 @@ type meter struct {
 // readings are of all switches together.
 type readings struct {
 	CPU    []time.Duration // used in each round
-	Blocks []int64         // of partials taken in so far: before each shape, and after the last
+	Blocks []int64         // of partials taken in so far: before and after each shape that hasIntake
 }
 
 func readingsFile(dir string) string { return filepath.Join(dir, "switches") }

@@ -67,9 +67,6 @@ func (p *player) play(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := p.countBlocks(ctx); err != nil {
-		return err
-	}
 	return errors.Join(p.meter.write(p.Dir), os.WriteFile(reportFile(p.Dir, p.group.Rank()), p.report, 0o600))
 }
 
@@ -79,10 +76,23 @@ func (p *player) playShape(ctx context.Context, text string) error {
 	if _, err := fmt.Sscanf(text, "%d:%d:%d", &shape.Count, &shape.Batch, &rounds); err != nil {
 		return fmt.Errorf("%q is not COUNT:BATCH:ROUNDS", text)
 	}
+	counted := hasIntake(shape) && len(p.SwitchMetrics) > 0
 	if shape.Count = shape.Count * 4 / p.element; p.Piece > 0 {
 		shape.Count, shape.Batch = p.Piece, shape.Batch*shape.Count/p.Piece
 	}
-	err := p.countBlocks(ctx)
+	if !counted {
+		return p.playRounds(ctx, shape, rounds)
+	}
+	if err := p.countBlocks(ctx); err != nil {
+		return err
+	}
+	if err := p.playRounds(ctx, shape, rounds); err != nil {
+		return err
+	}
+	return p.countBlocks(ctx)
+}
+
+func (p *player) playRounds(ctx context.Context, shape workload.Shape, rounds int) (err error) {
 	for i := 0; i < rounds && err == nil; i++ {
 		err = p.playRound(ctx, shape)
 	}
@@ -91,9 +101,6 @@ func (p *player) playShape(ctx context.Context, text string) error {
 
 // countBlocks holds all ranks between two sizes, while rank 0 asks the switches.
 func (p *player) countBlocks(ctx context.Context) error {
-	if len(p.SwitchMetrics) == 0 {
-		return nil
-	}
 	if err := p.meter.countBlocks(ctx); err != nil {
 		return err
 	}
