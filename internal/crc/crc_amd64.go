@@ -27,9 +27,11 @@ var vectorBytes = func() int {
 	return 32
 }()
 
-// factors has, for each lane, what moves it to the last; and in the last lane's stead zero, and then what moves
+// laneFactors has, for each lane, what moves it to the last; and in the last lane's stead zero, and then what moves
 // a lane on by a block.
-var factors = func() (f [blockBytes/laneBytes + 1][2]uint64) {
+type laneFactors [blockBytes/laneBytes + 1][2]uint64
+
+var factors = func() (f laneFactors) {
 	for lane := range len(f) - 2 {
 		f[lane] = factor(blockBytes - laneBytes*(lane+1))
 	}
@@ -53,17 +55,17 @@ func copySumming(dst, src []byte) uint32 {
 	if vectorBytes == 0 {
 		return plainCopy(dst, src)
 	}
-	return ^sum(^uint32(0), unsafe.SliceData(dst), unsafe.SliceData(src), len(src))
+	return ^sum(^uint32(0), unsafe.SliceData(dst), unsafe.SliceData(src), len(src), &factors)
 }
 
 func update(crc uint32, b []byte) uint32 {
 	if vectorBytes == 0 {
 		return plainUpdate(crc, b)
 	}
-	return ^sum(^crc, nil, unsafe.SliceData(b), len(b))
+	return ^sum(^crc, nil, unsafe.SliceData(b), len(b), &factors)
 }
 
 // sum runs n bytes through the register of a CRC, and copies them unless dst is nil.
 //
 //go:noescape
-func sum(register uint32, dst, src *byte, n int) uint32
+func sum(register uint32, dst, src *byte, n int, by *laneFactors) uint32

@@ -21,8 +21,8 @@
 	ANDQ DX, BX; \
 	ADDQ BX, DI
 
-// func sum(register uint32, dst, src *byte, n int) uint32
-TEXT ·sum(SB), NOSPLIT, $0-36
+// func sum(register uint32, dst, src *byte, n int, by *laneFactors) uint32
+TEXT ·sum(SB), NOSPLIT, $0-44
 	MOVL register+0(FP), AX
 	MOVQ dst+8(FP), DI
 	MOVQ src+16(FP), SI
@@ -32,7 +32,7 @@ TEXT ·sum(SB), NOSPLIT, $0-36
 	SBBQ DX, DX
 	CMPQ CX, $128
 	JB   words
-	LEAQ ·factors(SB), R8
+	MOVQ by+32(FP), R8
 	CMPQ ·vectorBytes(SB), $64
 	JNE  narrow
 
@@ -152,5 +152,5 @@ bytes:
 	JMP     bytes
 
 done:
-	MOVL AX, ret+32(FP)
+	MOVL AX, ret+40(FP)
 	RET
