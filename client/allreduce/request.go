@@ -10,7 +10,7 @@ import (
 )
 
 // smallCall is the most bytes for which a caller polls rather than sleeps.
-const smallCall = 16 << 10
+const smallCall = 256 << 10
 
 // Request is an operation that has been started.
 type Request struct {
@@ -126,7 +126,9 @@ func (g *Group) call(ctx context.Context, c call) error {
 		return e.call(ctx, g, c)
 	}
 	r := newRequest(c)
-	g.process.loop.Spin(func(now packet.Time) { g.begin(ctx, now, r) }, func() bool { return r.finished || max(len(c.dst), len(c.src)) > smallCall })
+	g.process.loop.Spin(func(now packet.Time) { g.begin(ctx, now, r) }, func() bool {
+		return r.finished || max(len(c.dst), len(c.src)) > smallCall || ctx.Err() != nil
+	})
 	select {
 	case <-r.done:
 	case <-ctx.Done():

@@ -27,9 +27,13 @@ type Carrier interface {
 
 // read passes the Machine one batch from the socket and from each Carrier.
 func (l *Loop) read() (more bool) {
+	before := l.received
 	more = l.conn.Read(l.receive)
 	for _, c := range l.carriers {
 		more = c.Read(l.now, l.receive) || more
+	}
+	if l.backlog += max(1, l.received-before); !more {
+		l.backlog = 0
 	}
 	return more
 }

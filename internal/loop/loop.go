@@ -14,27 +14,33 @@ import (
 // flushesPerTurn bounds the sending between two looks at the socket, and the time that Do takes.
 const flushesPerTurn = 4
 
+// Timers wait for what has arrived to be read, up to maxBacklog datagrams. They judge silence, and the answers may be
+// there. A process that is short of CPU would otherwise spend it all on asking again, and never get to them.
+const maxBacklog = 4096
+
 const none = -1 // as a descriptor
 
 // Loop runs one Machine. Its goroutine handles datagrams and timers; Do lets others call the Machine.
 type Loop struct {
-	mu       sync.Mutex
-	conn     *udp.Conn
-	out      *packet.Outbox
-	machine  packet.Machine
-	carriers []Carrier
-	set      *poll.Set
-	events   poll.Events // of the socket
-	full     int         // the socket, this or another, whose room is awaited
-	origin   time.Time
-	now      packet.Time
-	receive  func(packet.Path, []byte)
-	received int // datagrams, in this turn
-	spinner  spinner
-	linger   *linger
-	gauge    *gauge
-	stopped  bool
-	done     chan struct{}
+	mu        sync.Mutex
+	conn      *udp.Conn
+	out       *packet.Outbox
+	machine   packet.Machine
+	carriers  []Carrier
+	set       *poll.Set
+	events    poll.Events // of the socket
+	full      int         // the socket, this or another, whose room is awaited
+	origin    time.Time
+	now       packet.Time
+	receive   func(packet.Path, []byte)
+	received  int // datagrams, in this turn
+	backlog   int // datagrams read since there were none left, or since the timers ran
+	spinner   spinner
+	linger    *linger
+	gauge     *gauge
+	bulkUntil packet.Time
+	stopped   bool
+	done      chan struct{}
 }
 
 // Start runs a Machine that writes to out. Earlier carriers have the first choice of what is sent.
@@ -86,10 +92,13 @@ func (l *Loop) turn() (more bool) {
 	if more = l.send() || more; l.gauge != nil && l.received > bulkTurn {
 		more = l.gauge.count(l.now, time.Since(l.origin)) || more
 	}
+	if l.received > bulkTurn {
+		l.bulkUntil = l.now + bulkFor
+	}
 	if l.linger != nil {
 		more = l.lingers(more) || more
 	}
-	if !more {
+	if more = more || l.givesWay(); !more {
 		l.doze()
 	}
 	return more
@@ -98,7 +107,8 @@ func (l *Loop) turn() (more bool) {
 // send runs the timers that are due and transmits, and reports whether it stopped with work left.
 // While the socket is full the Machine's data stays with the Machine, where results can still overtake it.
 func (l *Loop) send() (more bool) {
-	if l.now >= l.machine.Deadline() {
+	if (l.backlog == 0 || l.backlog >= maxBacklog) && l.now >= l.machine.Deadline() {
+		l.backlog = 0
 		l.machine.Expire(l.now)
 	}
 	blocked := l.full != none && l.write()

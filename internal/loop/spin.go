@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/braid-collectives/braid/internal/packet"
@@ -8,7 +9,9 @@ import (
 )
 
 const (
-	spinLimit   = time.Millisecond
+	spinLimit = 20 * time.Millisecond
+	// spinLease is how long a spinning caller keeps the lock, and so how long other calls may wait.
+	spinLease   = time.Millisecond
 	lingerLimit = 300 * time.Microsecond
 	// For bulkFor after a turn with more than bulkTurn datagrams, throughput matters and latency does not.
 	bulkTurn = 32
@@ -16,9 +19,9 @@ const (
 	maxRest  = 256
 )
 
-// A spinner decides whether to poll the socket rather than sleep. Polling saves wake-ups, which are half of
-// a small operation's time, but only wastes a core when peers are late or the CPU is needed for them. So
-// after each spin in vain it sits out twice as many chances.
+// A spinner decides whether to poll the socket rather than sleep. Polling saves wake-ups, which are half of a small
+// operation's time, and in a busy virtual machine milliseconds each. But it only wastes a core when peers are late.
+// So after each spin in vain it sits out twice as many chances.
 type spinner struct{ rest, skip int }
 
 func (s *spinner) worthTrying() bool {
@@ -35,7 +38,7 @@ func (s *spinner) tried(paid bool) {
 }
 
 // Spin is Do, for a caller that expects done to hold very soon. It may then drive the Machine itself until
-// it does, for up to a millisecond, while the Loop's goroutine sleeps on.
+// it does, for up to spinLimit, while the Loop's goroutine sleeps on.
 func (l *Loop) Spin(f func(now packet.Time), done func() bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -43,26 +46,57 @@ func (l *Loop) Spin(f func(now packet.Time), done func() bool) {
 	if f(l.now); l.stopped {
 		return
 	}
-	more := l.send()
-	if !done() && l.spinner.worthTrying() {
-		l.watch(poll.Readable, false)
-		until := l.now + spinLimit
-		for !done() && l.now < until {
-			poll.Yield()
-			l.now = time.Since(l.origin)
-			more = l.read()
-			more = l.send() || more
-		}
-		l.spinner.tried(l.now < until)
-		l.watch(poll.Readable, true)
+	unread := l.now >= l.machine.Deadline() && l.read()
+	more := l.send() || unread
+	if done() || !l.spinner.worthTrying() {
+		l.handBack(more)
+		return
 	}
-	l.handBack(more)
+	for until := l.now + spinLimit; !l.stopped; {
+		more = l.poll(done, more)
+		if l.handBack(more); done() || l.now >= until {
+			l.spinner.tried(l.now < until)
+			return
+		}
+		l.mu.Unlock()
+		runtime.Gosched()
+		l.mu.Lock()
+	}
+}
+
+// poll takes turns without sleeping, and reports whether the last left work undone.
+func (l *Loop) poll(done func() bool, more bool) bool {
+	l.watch(poll.Readable, false)
+	l.now = time.Since(l.origin)
+	l.set.Spare(l.now + spinLease/2)
+	for until := l.now + spinLease; !done() && l.now < until; {
+		if !more {
+			poll.Yield()
+		}
+		l.now, l.received = time.Since(l.origin), 0
+		if unread := l.read(); unread || more || l.received > 0 || l.full != none || l.now >= l.machine.Deadline() {
+			more = l.send() || unread
+		}
+	}
+	l.watch(poll.Readable, true)
+	return more
+}
+
+// givesWay lets other processes run before the Loop looks for more of a bulk transfer, and reports whether it has.
+// Where they share this core they are often its senders, and a sleeper is woken for each batch, where this finds
+// several. On a core of its own it only costs one more look.
+func (l *Loop) givesWay() bool {
+	if l.received == 0 || l.now >= l.bulkUntil {
+		return false
+	}
+	poll.Yield()
+	return true
 }
 
 // linger is the state of a Loop that polls between the datagrams of small operations.
 type linger struct {
 	spinner
-	until, bulkUntil packet.Time // until is 0 while it is not polling
+	until packet.Time // 0 while it is not polling
 }
 
 // Linger makes the Loop's goroutine poll for a moment after light traffic, in case more follows.
@@ -72,14 +106,11 @@ func (l *Loop) Linger() { l.Do(func(packet.Time) { l.linger = new(linger) }) }
 // lingers reports whether to take another turn without waiting for an event.
 func (l *Loop) lingers(busy bool) bool {
 	s := l.linger
-	if l.received > bulkTurn {
-		s.bulkUntil = l.now + bulkFor
-	}
 	if s.until != 0 && (l.received > 0 || l.now >= s.until) {
 		s.tried(l.now < s.until)
 		s.until = 0
 	}
-	if l.received > 0 && l.now >= s.bulkUntil && s.worthTrying() {
+	if l.received > 0 && l.now >= l.bulkUntil && s.worthTrying() {
 		s.until = l.now + lingerLimit
 	}
 	l.watch(poll.Readable, s.until == 0)

@@ -128,9 +128,19 @@ func (s *Set) Run(turn func() bool) {
 // WakeBy sees that there is an event by the deadline. A timer set earlier is left to fire, because most
 // deadlines recede and a needless wake-up is cheaper than resetting it for each.
 func (s *Set) WakeBy(now, deadline packet.Time) {
-	if now < s.armed && s.armed <= deadline {
-		return
+	if now >= s.armed || s.armed > deadline {
+		s.arm(now, deadline)
 	}
+}
+
+// Spare takes back a wake-up that is due by the given time, for a caller that polls until it next calls WakeBy.
+func (s *Set) Spare(until packet.Time) {
+	if s.armed <= until {
+		s.arm(0, packet.Never)
+	}
+}
+
+func (s *Set) arm(now, deadline packet.Time) {
 	var spec unix.ItimerSpec // zero disarms
 	if deadline != packet.Never {
 		spec.Value = unix.NsecToTimespec(int64(max(deadline-now, 1)))

@@ -163,6 +163,9 @@ func (s *Set) timeout() (milliseconds int) {
 	return int(min(max(time.Until(s.due)+time.Millisecond-1, 0).Milliseconds(), math.MaxInt32))
 }
 
+// Spare does nothing: here it would cost a wake-up to take one back.
+func (*Set) Spare(packet.Time) {}
+
 // Close makes Run return. The watched descriptors stay open.
 func (s *Set) Close() {
 	s.change(func() bool {

@@ -26,7 +26,7 @@ func (c *Conn) prepare() {
 	size := (wire.MaxDatagram + 64) &^ 63
 	c.in.n = maxMessages
 	if c.gro {
-		size, c.in.n = 1<<16, 16
+		size, c.in.n = 1<<16, 8 // half of a core's cache, so that it is still there when it is read
 	}
 	c.space = make([]byte, c.in.n*size)
 	for i := range c.in.n {
