@@ -23,6 +23,9 @@ const (
 	stuckAfter = 2 * time.Second
 	// A link that is not chosen is closed once nobody has wanted it for idleFor.
 	idleFor = 2 * time.Second
+	// So many addresses can be on trial at once, and as many more for each that TCP was chosen for. On a machine
+	// that is short of CPU all peers seem silent, and to dial them all would starve it for good.
+	trialsAtOnce = 4
 	// After a failure an address rests for a quarter of the time that it has been failing, within these.
 	minRest, maxRest = 10 * time.Millisecond, time.Second
 )
@@ -65,6 +68,9 @@ func (c *Carrier) Silent(now packet.Time, addr netip.AddrPort, since packet.Time
 	if l != nil && l.fd != none && (chosen && now-max(since, l.at) >= stuckAfter || !chosen && l.silentSince != since) {
 		c.hangUp(&l.conn)
 	}
+	if l == nil && !c.roomForTrial() {
+		return
+	}
 	if l = c.want(now, addr, chosen); l == nil || l.chosen {
 		return
 	}
@@ -75,6 +81,18 @@ func (c *Carrier) Silent(now packet.Time, addr netip.AddrPort, since packet.Time
 		l.chosen = true
 		c.announce("UDP gets no answer where TCP does", l)
 	}
+}
+
+func (c *Carrier) roomForTrial() bool {
+	room := trialsAtOnce
+	for _, l := range c.links {
+		if l.chosen {
+			room += trialsAtOnce
+		} else if !l.failed {
+			room--
+		}
+	}
+	return room > 0
 }
 
 // reciprocate sends by TCP to a process that has had to do so itself.
