@@ -148,6 +148,7 @@ func (t *Table) absorb(now time.Duration, e *entry, label *wire.Label, payload [
 		return false
 	}
 	t.stats.Merged++
+	e.label.Short = e.label.Short || label.Short
 	if sig := label.Signature; e.bytes > 0 {
 		t.kernels.Of(sig).Fold(e.slot.bytes(e.bytes), payload, label.Wide, false)
 	}
@@ -164,7 +165,7 @@ func (t *Table) open(now time.Duration, e *entry, label *wire.Label, payload []b
 		e.slot, e.bytes, e.label.Wide = s, elements*sig.WideSize(), true
 		t.kernels.Of(sig).Fold(s.bytes(e.bytes), payload, label.Wide, true)
 	}
-	e.label.Ranks = label.Ranks
+	e.label.Ranks, e.label.Short = label.Ranks, label.Short
 	held.push(now, e)
 	return true
 }

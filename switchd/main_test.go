@@ -49,7 +49,7 @@ func TestServesUntilSignalled(t *testing.T) {
 		require.NoError(t, err)
 		require.Empty(t, rest)
 		require.NoError(t, cmd.Wait(), stderr)
-		require.Regexp(t, `gso=false gro=false buffer=131072\n.*msg=stopped`, stderr.String())
+		require.Regexp(t, `gso=false gro=false buffer=131072 shards=\d+ .*\n.*msg=stopped`, stderr.String())
 	}
 }
 

@@ -80,6 +80,7 @@ type Probe struct {
 	To      Rank
 	Rail    uint8  // the rail of the probed rank that the request went to, plus MaxRails times its source port's index
 	Reached uint16 // in a reply, the length of the request
+	Stamp   uint32 // the asker's own, which a reply repeats
 	Status  Status
 	// Received is how many of the receiver's Sends the sender has received.
 	Received Operation
@@ -106,6 +107,7 @@ func (p *Probe) code(c *coder) {
 	number(c, &p.Rail)
 	number(c, &p.To)
 	number(c, &p.Reached)
+	number(c, &p.Stamp)
 	number(c, &s.Entered)
 	number(c, &s.Completed)
 	number(c, &p.Received)

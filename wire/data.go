@@ -26,6 +26,10 @@ type Label struct {
 	Advice uint8
 	// Ranks are those whose values are in a partial, or those that a result is for.
 	Ranks RankSet
+	// Short marks an operation that a switch may finish. On a partial to a switch it says that the leader sends its
+	// values there too; on one straight to the leader, that its rank takes no result from a switch any more; and on
+	// a result, that a switch made it.
+	Short bool
 }
 
 // Link is the part of a data header that each hop writes anew.
@@ -60,7 +64,7 @@ func AppendData(dst []byte, size int, link *Link, label *Label, payload []byte, 
 	dst = le.AppendUint64(le.AppendUint64(dst, uint64(label.Operation)), uint64(label.Block))
 	dst = label.Signature.append(dst)
 	dst = le.AppendUint16(le.AppendUint16(dst, uint16(label.Leader)), label.Width)
-	dst = label.Ranks.append(append(dst, (label.Advice|label.Bypass)<<1|bit(label.Wide || label.Direct), uint8(setLen(size)/4)), setLen(size))
+	dst = label.Ranks.append(append(dst, (label.Advice|label.Bypass)<<1|bit(label.Wide || label.Direct), bit(label.Short)<<7|uint8(setLen(size)/4)), setLen(size))
 	le.PutUint32(dst[start+crcAt:], crc.Update(payloadCRC, dst[start+checkedAt:]))
 	return append(dst, payload...)
 }
@@ -70,17 +74,17 @@ func (d *Data) Parse(b []byte) (err error) {
 	if d.Kind, d.Sender, err = Peek(b); err != nil {
 		return err
 	}
-	if len(b) < dataFixedLen || len(b) < dataFixedLen+4*int(b[59]) {
+	if len(b) < dataFixedLen || len(b) < headerLen(b) {
 		return ErrTruncated
 	}
-	header := b[:dataFixedLen+4*int(b[59])]
+	header := b[:headerLen(b)]
 	d.Payload = b[len(header):]
 	d.PayloadCRC = PayloadCRC(d.Payload)
 	if le.Uint32(b[crcAt:]) != crc.Update(d.PayloadCRC, header[checkedAt:]) {
 		return ErrChecksum
 	}
 	d.AckNow, d.QP, d.Level, d.HopLimit, d.Seq = b[7]&flagAckNow != 0, b[18], b[19]>>4, b[19]&15, Seq(le.Uint32(b[20:]))
-	d.Shared = b[7]&flagShared != 0
+	d.Shared, d.Short = b[7]&flagShared != 0, b[59]>>7 != 0
 	d.Operation, d.Block = Operation(le.Uint64(b[24:])), Block(le.Uint64(b[32:]))
 	d.Leader, d.Width = Rank(le.Uint16(b[54:])), le.Uint16(b[56:])
 	if d.Kind == KindResult {
@@ -96,9 +100,14 @@ func (d *Data) Parse(b []byte) (err error) {
 	return nil
 }
 
+func headerLen(b []byte) int { return dataFixedLen + 4*int(b[59]&0x7f) }
+
 func (d *Data) consistent() bool {
 	sig, width := d.Signature, int(d.Width)
-	if d.Kind != KindPartial && d.Kind != KindResult || d.Ranks.runs == 0 || width == 0 || !sig.has(d.Block, width) || d.Shared && !d.Shareable() {
+	if d.Kind != KindPartial && d.Kind != KindResult || d.Ranks.runs == 0 || width == 0 || d.Block >= sig.Blocks(width) {
+		return false
+	}
+	if d.Shared && !d.Shareable() || d.Short && !sig.Finishable(width) {
 		return false
 	}
 	_, one := sig.Span(d.Block, 1, width)

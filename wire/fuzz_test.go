@@ -15,7 +15,7 @@ func resealed(b []byte) []byte {
 	}
 	header := len(b)
 	if kind := Kind(b[6]); (kind == KindPartial || kind == KindResult) && len(b) >= dataFixedLen {
-		header = min(len(b), dataFixedLen+4*int(b[59]))
+		header = min(len(b), headerLen(b))
 	}
 	copy(b[crcAt:], bitwiseCRC(b[header:], b[checkedAt:header]))
 	return b
@@ -52,7 +52,7 @@ func FuzzData(f *testing.F) {
 			require.Len(t, first, n*size)
 			require.Contains(t, []int{0, m * size}, len(second))
 		}
-		return AppendData(nil, 32*int(b[59]), &d.Link, &d.Label, d.Payload, d.PayloadCRC)
+		return AppendData(nil, 8*(headerLen(b)-dataFixedLen), &d.Link, &d.Label, d.Payload, d.PayloadCRC)
 	})
 }
 

@@ -67,16 +67,16 @@ func dataExamples() []example {
 	ack := Ack{Sender: fromRank, Next: 0x01020304, Credit: 144, Delay: 250 * time.Microsecond, Stamp: 0x0a0b0c0d, Count: 2}
 	ack.Ranges[0].Start, ack.Ranges[0].End, ack.Ranges[1].Start, ack.Ranges[1].End = 1, 3, 7, 8
 	return []example{
-		{"partial", data(8, up, Label{7, sum, 1, 4, 5, KindPartial, false, false, 0, 0, Only(2)}, 1, 0, 0, 0, 2, 0, 0, 0)},
-		{"partial-two-blocks", data(8, up, Label{7, avg, 0, 2, 5, KindPartial, false, false, 0, 0, Only(2)}, 0, 0x3c, 0, 0x40, 0, 0x42)},
-		{"partial-wide", data(40, down, Label{7, avg, 1, 2, 5, KindPartial, true, false, 0, 0, setOf(0, 2, 39)}, 0, 0, 0x80, 0x3f)},
-		{"partial-barrier", data(8, up, Label{1, Signature{Collective: Barrier, Type: Uint8}, 0, 1168, 1, KindPartial, false, false, 0, 0, Only(2)})},
-		{"result-large-job", data(1000, down, Label{7, broadcast, 1, 8, 700, KindResult, false, false, 0, 0, Everyone(700)}, 1, 2, 3)},
-		{"partial-reproducible", data(8, up, Label{7, exact, 0, 1, 5, KindPartial, false, false, 3, 0, Only(2)}, 0, 0, 0x80, 0x3f, 0, 0, 0, 0x40)},
-		{"result-direct-reduce-scatter", data(8, up, Label{7, exact, 0, 1, 2, KindResult, false, true, 0, 2, setOf(0, 4)})},
-		{"partial-recv", data(8, up, Label{3, Signature{Collective: Recv, Type: Int64, Count: 5}, 0, 1, 2, KindPartial, false, false, 0, 0, Only(6)})},
+		{"partial", data(8, up, Label{7, sum, 1, 4, 5, KindPartial, false, false, 0, 0, Only(2), false}, 1, 0, 0, 0, 2, 0, 0, 0)},
+		{"partial-two-blocks", data(8, up, Label{7, avg, 0, 2, 5, KindPartial, false, false, 0, 0, Only(2), false}, 0, 0x3c, 0, 0x40, 0, 0x42)},
+		{"partial-wide", data(40, down, Label{7, avg, 1, 2, 5, KindPartial, true, false, 0, 0, setOf(0, 2, 39), false}, 0, 0, 0x80, 0x3f)},
+		{"partial-barrier", data(8, up, Label{1, Signature{Collective: Barrier, Type: Uint8}, 0, 1168, 1, KindPartial, false, false, 0, 0, Only(2), true})},
+		{"result-large-job", data(1000, down, Label{7, broadcast, 1, 8, 700, KindResult, false, false, 0, 0, Everyone(700), false}, 1, 2, 3)},
+		{"partial-reproducible", data(8, up, Label{7, exact, 0, 1, 5, KindPartial, false, false, 3, 0, Only(2), false}, 0, 0, 0x80, 0x3f, 0, 0, 0, 0x40)},
+		{"result-direct-reduce-scatter", data(8, up, Label{7, exact, 0, 1, 2, KindResult, false, true, 0, 2, setOf(0, 4), false})},
+		{"partial-recv", data(8, up, Label{3, Signature{Collective: Recv, Type: Int64, Count: 5}, 0, 1, 2, KindPartial, false, false, 0, 0, Only(6), false})},
 		{"ack", ack},
-		{"result-shared", data(8, Link{Sender: fromShard, Seq: 129, Shared: true}, Label{7, sum, 1, 4, 5, KindResult, false, false, 0, 0, Everyone(5)}, 1, 0, 0, 0, 2, 0, 0, 0)},
+		{"result-shared", data(8, Link{Sender: fromShard, Seq: 129, Shared: true}, Label{7, sum, 1, 4, 5, KindResult, false, false, 0, 0, Everyone(5), false}, 1, 0, 0, 0, 2, 0, 0, 0)},
 		{"roll", Roll{Sender: fromShard, Run: 128, Packets: 2, Count: 2, Seats: [MaxRollRanks]Seat{{1, 0x01020304, 0, true}, {4, 9, 33, false}}}},
 	}
 }
@@ -89,7 +89,7 @@ func controlExamples() []example {
 	return []example{
 		{"probe", controlPacket{fromRank, &Probe{To: 5, Rail: 1, Status: Status{Entered: 4, Completed: 3, Alarm: true}, Received: 2, Length: 56}}},
 		{"probe-fault", controlPacket{fromRank, &Probe{
-			Reply: true, To: 5, Reached: 48, Status: Status{Broken: true, Leaving: true}, Fault: fault, Length: 93,
+			Reply: true, To: 5, Reached: 48, Stamp: 0x0a0b0c0d, Status: Status{Broken: true, Leaving: true}, Fault: fault, Length: 97,
 		}}},
 		{"repair", controlPacket{fromRank, &Repair{Partials: true, Operation: 7, Block: 44, Datagrams: 0b1011}}},
 		{"vote-prepare", controlPacket{fromRank, &Vote{Phase: Prepare, Ballot: MaxRanks + 2}}},

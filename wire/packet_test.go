@@ -62,7 +62,7 @@ func TestIntactButMalformed(t *testing.T) {
 		"ranges that touch":         {"ack", 40, 3},
 		"unknown kind":              {"poll", 6, 200},
 		"padding that is not zero":  {"probe", 55, 1},
-		"unknown cause":             {"probe-fault", 49, 7},
+		"unknown cause":             {"probe-fault", 53, 7},
 		"Accept without a decision": {"vote-prepare", 18, byte(Accept)},
 		"rank beyond the size":      {"attach", 42, 8},
 		"cards beyond the size":     {"page", 42, 5},

@@ -1,9 +1,6 @@
 package wire
 
-import (
-	"fmt"
-	"math/bits"
-)
+import "fmt"
 
 // Collective is the kind of an operation.
 type Collective uint8
@@ -63,9 +60,11 @@ func (s Signature) valid() bool {
 }
 
 // Reduces reports whether partials carry values. If not, they only say that their ranks are ready.
-func (s Signature) Reduces() bool {
-	return s.Collective == AllReduce || s.Collective == Reduce || s.Collective == ReduceScatter
-}
+func (s Signature) Reduces() bool { return s.Collective.reduces() }
+
+// Methods that every packet calls use fields, and not each other: a Signature that has come in registers is stored
+// byte by byte, and the processor stalls on copying it.
+func (c Collective) reduces() bool { return c == AllReduce || c == Reduce || c == ReduceScatter }
 
 // Rooted reports whether the collective has a root.
 func (s Signature) Rooted() bool {
@@ -85,12 +84,15 @@ func (s Signature) WideSize() int {
 
 // BlocksPerDatagram is how many blocks travel together when they are not wide.
 func (s Signature) BlocksPerDatagram() int {
-	if !s.Reduces() {
+	if !s.Collective.reduces() {
 		return 1
 	}
-	per := 1 // counted, since a division costs every packet more
-	for size, wide := s.Type.Size(), s.WideSize(); per*size < wide; {
-		per++
+	per := 1
+	if s.Type == Float16 || s.Type == BFloat16 {
+		per = 2
+	}
+	if s.Reproducible && s.Type.Float() {
+		per *= 3
 	}
 	return per
 }
@@ -98,7 +100,7 @@ func (s Signature) BlocksPerDatagram() int {
 // Span returns the first element and the number of elements of a run of blocks, each of width elements.
 // In a collective that does not reduce, block 0 is empty and the elements start in block 1.
 func (s Signature) Span(first Block, blocks, width int) (offset uint64, elements int) {
-	if !s.Reduces() {
+	if !s.Collective.reduces() {
 		if first == 0 {
 			return 0, 0
 		}
@@ -118,15 +120,11 @@ func (s Signature) Blocks(width int) Block {
 	return max(n, 1)
 }
 
-// has reports whether b is below Blocks.
-func (s Signature) has(b Block, width int) bool {
-	if !s.Reduces() && b > 0 {
-		b--
-	} else if b == 0 {
-		return true
-	}
-	high, first := bits.Mul64(uint64(b), uint64(width))
-	return high == 0 && first < s.Count
+// Finishable reports whether a switch could finish the operation: all ranks get one result, and each block is a
+// datagram by itself. Reproducible sums are left to the leader, which treats a pair of ranks differently.
+func (s Signature) Finishable(width int) bool {
+	reduces := (s.Collective == AllReduce || s.Collective == Reduce) && !s.Reproducible
+	return s.Collective == Barrier || reduces && (s.BlocksPerDatagram() == 1 || s.Count <= uint64(width))
 }
 
 // String gives the call as its maker would say it: "Sum on 1024 float32".

@@ -34,7 +34,7 @@ func TestASwitchTakesInEveryOtherRanksTensor(t *testing.T) {
 	small, large := got.Contenders[0].Sizes[0], got.Contenders[0].Sizes[1]
 	assert.Zero(t, small.IntakeRate)
 	assert.Positive(t, large.IntakeRate)
-	// A barrier's two blocks may fall on the wrong side of a count, on a machine that is busy.
+	// A barrier's three blocks may fall on the wrong side of a count, on a machine that is busy.
 	const others, batch, rounds = 2, 2, 1 + 8
-	assert.InDelta(t, others*batch*rounds*large.Size, large.IntakeBytes, others*1472)
+	assert.InDelta(t, others*batch*rounds*large.Size, large.IntakeBytes, 3*1472)
 }

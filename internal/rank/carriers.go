@@ -9,7 +9,7 @@ import (
 
 // noteSilence goes with each probe of a peer.
 func (g *Group) noteSilence(now packet.Time, p *peer) {
-	if g.node.Silent == nil || !p.silence.Asked(now) {
+	if g.node.Silent == nil || !p.silence.Asked(now) || now-p.silence.Since < 4*g.patience() {
 		return
 	}
 	for i, rail := range p.rails {

@@ -30,14 +30,14 @@ func (g *Group) collect(now packet.Time, d *wire.Data) error {
 		return nil
 	}
 	op, block := f.op, int(d.Block-f.first)
-	if d.Signature != op.sig || int(d.Width) != op.width || block%op.per != 0 || block >= f.blocks || f.led != nil {
+	if d.Signature != op.sig || int(d.Width) != op.width || block%op.per != 0 || block >= f.blocks || d.Short && !f.short || f.led != nil && !d.Short {
 		return wire.ErrMalformed
 	}
 	covered := uint64(1) << (block / op.per)
 	if op.sig.Collective == wire.ReduceScatter {
 		covered = f.all()
 	}
-	if f.missing&covered != 0 {
+	if f.missing&covered != 0 && (!d.Short || g.takeShort(f, block, d)) {
 		if op.number >= setupOperations {
 			g.passDown(f, d)
 		}
@@ -68,6 +68,8 @@ func (g *Group) land(now packet.Time) {
 			i := slices.Index(g.open, f.led)
 			g.open = slices.Delete(g.open, i, i+1)
 			g.kept.Push(f.led)
+		} else if f.copies != nil {
+			g.kept.Push(f.copies)
 		}
 		// This stripe has a result, so every rank opened it, so every rank has all results up to a window
 		// before its end. That is the cumulative acknowledgement, and it costs no packet.

@@ -132,8 +132,8 @@ func (g *Group) receive(now packet.Time, from packet.Path, kind wire.Kind, sende
 }
 
 func (g *Group) receiveData(now packet.Time, h *hop.Hop, marked bool, datagram []byte) error {
-	d := &g.node.data
-	if err := d.Parse(datagram); err != nil {
+	d := &g.node.data.Data
+	if err := g.node.data.Parse(datagram); err != nil {
 		return err
 	}
 	if marked {

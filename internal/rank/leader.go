@@ -16,7 +16,7 @@ const maxOpen = 4 * maxFlights
 type led struct {
 	layout
 	stripe
-	ledger  faulttol.Ledger    // of the other ranks
+	ledger  faulttol.Ledger    // of the other ranks; and of this one, if its values came back from a switch
 	sums    []*packet.Fragment // by block, wide, until it is finished
 	results []*packet.Fragment // by datagram, from then on
 
@@ -29,6 +29,8 @@ type led struct {
 	direct   uint64          // the results that took no switch, and so cannot be lost
 	repaired faulttol.Ledger // who has been sent which result again, once repairs is set
 	repairs  bool
+
+	mandate
 }
 
 type leader struct {
@@ -49,9 +51,10 @@ func (g *Group) lead(now packet.Time, d *wire.Data) error {
 	}
 	block := int(d.Block - l.first)
 	values, rest := d.Cut(d.Payload)
-	if int(d.Width) != l.width || d.Ranks.Has(g.self.Rank) || len(rest) > 0 && block%l.per != 0 || !l.sig.Reduces() && block != 0 {
+	if int(d.Width) != l.width || d.Ranks.Has(g.self.Rank) && !(d.Short && l.entered) || len(rest) > 0 && block%l.per != 0 || !l.sig.Reduces() && block != 0 {
 		return wire.ErrMalformed
 	}
+	g.noteShort(l, block, d)
 	g.admit(l, block, &d.Label, values)
 	for next := block + 1; len(rest) > 0; next++ {
 		values, rest = d.Cut(rest)
@@ -104,17 +107,21 @@ func (g *Group) findLed(number wire.Operation, sig wire.Signature, b wire.Block)
 }
 
 func (g *Group) begin(lay layout, s stripe) *led {
-	var l *led
+	l := g.newLed(lay, s)
+	g.open = append(g.open, l)
+	return l
+}
+
+func (g *Group) newLed(lay layout, s stripe) (l *led) {
 	if n := len(g.spare); n > 0 {
 		l, g.spare = g.spare[n-1], g.spare[:n-1]
 	} else {
 		l = new(led)
 	}
-	l.layout, l.stripe, l.entered, l.direct, l.repairs = lay, s, false, 0, false
+	l.layout, l.stripe, l.entered, l.direct, l.repairs, l.out, l.promises = lay, s, false, 0, false, 0, false
 	l.ledger.Reset(s.blocks, g.size)
 	l.sums = slices.Grow(l.sums[:0], s.blocks)[:s.blocks]
 	l.results = slices.Grow(l.results[:0], s.datagrams)[:s.datagrams]
-	g.open = append(g.open, l)
 	return l
 }
 
@@ -128,17 +135,27 @@ func (g *Group) recycle(l *led) {
 	g.spare = append(g.spare, l)
 }
 
-// admit adds one block of a partial to its sum, if the ledger allows. A finished block allows nothing,
-// since it has every rank.
+// othersIn counts the ranks in a block's sum, but for this one.
+func (g *Group) othersIn(l *led, block int) int {
+	if l.ledger.Has(block, g.self.Rank) {
+		return l.ledger.Count(block) - 1
+	}
+	return l.ledger.Count(block)
+}
+
+// admit adds one block of a partial to its sum, if that is not finished and the ledger allows.
 func (g *Group) admit(l *led, block int, label *wire.Label, values []byte) {
-	before := l.ledger.Count(block)
+	if label.Short && l.results[block] != nil {
+		return
+	}
+	before := g.othersIn(l, block)
 	verdict := l.ledger.Admit(block, &label.Ranks)
 	if verdict == faulttol.Discard {
 		return
 	}
 	if l.number >= setupOperations {
 		g.node.stats.Partials++
-		g.node.stats.Contributions += uint64(l.ledger.Count(block) - before)
+		g.node.stats.Contributions += uint64(g.othersIn(l, block) - before)
 	}
 	g.fold(l, block, values, label.Wide, verdict == faulttol.Replace)
 }
@@ -166,6 +183,9 @@ func (g *Group) contribute(now packet.Time, f *flight) {
 			l.audience = delegates
 		}
 	}
+	if g.goesShort(f) {
+		g.entrust(f)
+	}
 	g.advance(now, l, l.all())
 }
 
@@ -176,10 +196,11 @@ func (g *Group) advance(now packet.Time, l *led, datagrams uint64) {
 	}
 	f := g.flights.At(int(l.flight - g.landed))
 	for datagrams &= f.missing; datagrams != 0; {
-		if i := pop(&datagrams); l.has(i, func(block int) bool { return l.ledger.Count(block) == g.size-1 }) {
+		if i := pop(&datagrams); l.has(i, func(block int) bool { return g.othersIn(l, block) == g.size-1 }) && g.mayFinish(l, i) {
 			if i == 0 {
 				f.advice = g.advise(now, l.number)
 			}
+			f.callIn(1 << i)
 			f.missing &^= 1 << i
 			g.finish(l, f, i)
 			g.progressAt = now

@@ -62,7 +62,7 @@ func (g *Group) checkLeft(now packet.Time) {
 	// A peer that is leaving too may still be waiting to hear of this rank, and cannot ask again.
 	for range 2 {
 		for _, r := range g.ranksWhere(func(r wire.Rank) bool { return g.peers[r].status.Leaving && !g.peers[r].status.SawLeaving }) {
-			g.tell(r, g.newProbe(r))
+			g.tell(r, g.newProbe(now, r))
 		}
 	}
 	var err error

@@ -83,9 +83,9 @@ type Node struct {
 	closed    bool
 	service   wire.Service
 	stats     Stats
-	data      wire.Data  // the packet in hand
-	roll      wire.Roll  // likewise
-	label     wire.Label // of the partial being made
+	data      wire.Reader // the packet in hand
+	roll      wire.Roll   // likewise
+	label     wire.Label  // of the partial being made
 }
 
 // retired is what is left of a past epoch.

@@ -21,14 +21,14 @@ const (
 
 // A peer is another rank.
 type peer struct {
-	hop        *hop.Hop // its Path is the first rail that answered
-	rails      []wire.Rail
-	rounds     int // of probes before one did
-	sizer      sizer
-	status     wire.Status // the furthest that it has reported
-	polled     bool        // it has answered since the survey began
-	answeredAt packet.Time
-	silence    join.Silence
+	hop                  *hop.Hop // its Path is the first rail that answered
+	rails                []wire.Rail
+	rounds               int // of probes before one did
+	sizer                sizer
+	status               wire.Status // the furthest that it has reported
+	polled               bool        // it has answered since the survey began
+	probedAt, answeredAt packet.Time
+	silence              join.Silence
 	ways
 }
 
@@ -37,10 +37,11 @@ type peer struct {
 type prober struct {
 	sweepAt    packet.Time
 	sweepPause time.Duration
-	resumeAt   packet.Time // of a sweep that has paused; otherwise 0
-	unswept    int         // peers left in this sweep
-	burst      int         // peers that it has sized since it began or paused
-	sized      int         // peers whose path is measured
+	resumeAt   packet.Time   // of a sweep that has paused; otherwise 0
+	unswept    int           // peers left in this sweep
+	burst      int           // peers that it has sized since it began or paused
+	sized      int           // peers whose path is measured
+	lag        time.Duration // how long answers have lately taken
 }
 
 func (p *prober) probeDeadline() packet.Time {
@@ -109,8 +110,8 @@ func (g *Group) sweep(now packet.Time) (more bool) {
 	return false
 }
 
-func (g *Group) newProbe(to wire.Rank) *wire.Probe {
-	m := &wire.Probe{To: to, Status: g.status, Fault: g.fault}
+func (g *Group) newProbe(now packet.Time, to wire.Rank) *wire.Probe {
+	m := &wire.Probe{To: to, Stamp: stampOf(now), Status: g.status, Fault: g.fault}
 	m.Status.SawLeaving, m.Status.Alarm = g.peers[to].status.Leaving, g.detector.Raised()
 	if box := g.mailboxes[to]; box != nil {
 		m.Received = box.received
@@ -118,8 +119,28 @@ func (g *Group) newProbe(to wire.Rank) *wire.Probe {
 	return m
 }
 
+// patience is how long an answer is awaited before the question is put again. Where the ranks are short of CPU,
+// probes that came at their usual pace would take what is left of it, and all ranks would soon seem dead.
+func (g *Group) patience() time.Duration { return min(2*g.lag, g.node.DeadAfter/8) }
+
+// timeAnswer rises slowly, so that one peer which was frozen counts for little.
+func (g *Group) timeAnswer(now packet.Time, stamp uint32) {
+	if took := min(time.Duration(stampOf(now)-stamp)*time.Microsecond, g.node.DeadAfter/8); took > g.lag {
+		g.lag += (took - g.lag) / 16
+	} else {
+		g.lag -= (g.lag - took) / 8
+	}
+}
+
+func stampOf(now packet.Time) uint32 { return uint32(now / time.Microsecond) }
+
 func (g *Group) probe(now packet.Time, r wire.Rank) {
-	p, m := &g.peers[r], g.newProbe(r)
+	p := &g.peers[r]
+	if p.unanswered && now < p.probedAt+g.patience() {
+		return
+	}
+	m := g.newProbe(now, r)
+	p.probedAt = now
 	g.noteSilence(now, p)
 	if g.tryRails(now, r); p.sizer.done() {
 		g.probeKnown(p, m)
@@ -159,8 +180,8 @@ func (g *Group) probed(now packet.Time, from packet.Path, r wire.Rank, m *wire.P
 	}
 	g.learn(now, r, m)
 	if !m.Reply {
-		reply := g.newProbe(r)
-		reply.Reply, reply.Rail, reply.Reached = true, m.Rail, uint16(m.Length+p.hop.Seal.Overhead())
+		reply := g.newProbe(now, r)
+		reply.Reply, reply.Stamp, reply.Rail, reply.Reached = true, m.Stamp, m.Rail, uint16(m.Length+p.hop.Seal.Overhead())
 		back := g.replyPath(from, p, way(m.Rail))
 		if !p.has(back.Remote) {
 			reply.Fault = nil // an address that has proved nothing gets no more than it sent
@@ -177,6 +198,7 @@ func (g *Group) reached(now packet.Time, p *peer, m *wire.Probe) {
 	p.answeredAt = now
 	if p.polled, p.silence = true, (join.Silence{}); p.unanswered { // the first reply came the quickest way
 		p.unanswered, p.source = false, w.source()
+		g.timeAnswer(now, m.Stamp)
 	}
 	rail := p.rails[w.rail()]
 	switch {

@@ -53,7 +53,7 @@ func (g *Group) startRace(now packet.Time, f *flight) {
 	r.at, r.entrant, r.peer, r.peerTook = now, switches[g.shares.Pick(len(switches))], g.farPeer(&f.duty, r.count), 0
 	r.entrant.tell(&wire.Poll{Session: r.entrant.hop.First})
 	p := &g.peers[r.peer]
-	g.sendProbe(p, g.newProbe(r.peer), p.railNear(r.entrant.Addr.Addr()), p.source)
+	g.sendProbe(p, g.newProbe(now, r.peer), p.railNear(r.entrant.Addr.Addr()), p.source)
 }
 
 // railNear returns the rail in use whose address is most like a switch's, and so most likely on its network.

@@ -49,14 +49,14 @@ func (g *Group) GiveUp(now packet.Time, err error) {
 	}
 	g.regrouping, g.status.Leaving = nil, true
 	g.node.agent.Resign()
-	g.announce()
+	g.announce(now)
 	r.done(nil, err)
 }
 
 // announce tells every peer this rank's status, once.
-func (g *Group) announce() {
+func (g *Group) announce(now packet.Time) {
 	for r := range g.others.All() {
-		g.tell(r, g.newProbe(r))
+		g.tell(r, g.newProbe(now, r))
 	}
 }
 

@@ -24,7 +24,7 @@ const (
 //
 // A rank that gets no results asks each leader for those it lacks. The leader sends the ones that it has,
 // and asks back for the partials that it lacks of that rank. Every rank that a leader lacks is itself
-// waiting, so leaders need no timer. Answers go directly, where they cannot be lost, and so at most once.
+// waiting, so leaders need no timer, except on the short path. Answers go directly, where they cannot be lost, and so at most once.
 type repairer struct {
 	askedAt    packet.Time
 	pause      time.Duration // after askedAt; it doubles while nothing comes
@@ -88,6 +88,8 @@ func (g *Group) askForResults(now packet.Time) {
 	for i := 0; i < g.flights.Len() && (all || g.landed+uint64(i) < g.exposed); i++ {
 		if f := g.flights.At(i); f.missing != 0 && f.led == nil {
 			g.request(now, f.leader, &wire.Repair{Operation: f.op.number, Block: f.first, Datagrams: f.missing})
+		} else if f.missing != 0 && f.led.out != 0 {
+			g.askForPromises(now, f)
 		}
 	}
 }
@@ -108,7 +110,7 @@ func (g *Group) repair(now packet.Time, from wire.Rank, m *wire.Repair) {
 		return
 	}
 	f := g.flightOf(m.Operation, m.Block, from)
-	if f == nil || f.first != m.Block {
+	if g.serveCopies(from, m, f); f == nil || f.first != m.Block {
 		return
 	}
 	if wanted := m.Datagrams & f.missing &^ f.direct; wanted != 0 {
@@ -119,12 +121,12 @@ func (g *Group) repair(now packet.Time, from wire.Rank, m *wire.Repair) {
 func (g *Group) serveResults(now packet.Time, to wire.Rank, m *wire.Repair) {
 	lacking := m.Datagrams
 	serve := func(l *led) {
-		if l.number != m.Operation || l.first != m.Block {
+		if l.number != m.Operation || l.first != m.Block || l.leader != g.self.Rank {
 			return
 		}
 		for asked := m.Datagrams & l.all(); asked != 0; {
 			i := pop(&asked)
-			if l.has(i, func(block int) bool { return l.ledger.Has(block, to) }) {
+			if l.results[i] != nil || l.has(i, func(block int) bool { return l.ledger.Has(block, to) }) && !l.awaits(i, to) {
 				lacking &^= 1 << i
 			}
 			if l.results[i] != nil && l.direct&(1<<i) == 0 {

@@ -46,7 +46,9 @@ func (g *Group) finish(l *led, f *flight, datagram int) {
 func (g *Group) reduce(l *led, datagram int, dst, own []byte) {
 	for block := datagram * l.per; len(own) > 0; block++ {
 		n := min(len(own), l.width*l.sig.Type.Size())
-		g.fold(l, block, own[:n], false, g.size == 1)
+		if !l.ledger.Has(block, g.self.Rank) {
+			g.fold(l, block, own[:n], false, g.size == 1)
+		}
 		g.node.Kernels.Of(l.sig).Finish(dst[:n], l.sums[block].Payload, g.size)
 		l.sums[block].Release()
 		l.sums[block], dst, own = nil, dst[n:], own[n:]

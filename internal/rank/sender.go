@@ -39,6 +39,8 @@ type flight struct {
 	direct  uint64  // the datagrams whose partial has gone straight to the leader, and so cannot be lost
 	led     *led    // if this rank leads it
 	advice  uint8   // that came with its first result
+	short   bool    // a switch may finish it
+	copies  *led    // of the results that one has made, unless this rank leads it
 	loans   *loans  // of Src; nil if there are none
 }
 
@@ -107,7 +109,7 @@ func (g *Group) openStripe(now packet.Time) bool {
 	}
 	g.followAdvice(end)
 	next := flight{stripe: s, op: op, duty: g.dutyOf(&op.layout, op.opened, s.leader), end: end, missing: s.all()}
-	next.via = g.via(&next)
+	next.via, next.short = g.via(&next), g.mayBeShort(&next)
 	if op.sig.Reduces() && s.leader != g.self.Rank && g.upstream(&next).Waiting() >= grid.stripe {
 		return false
 	}
@@ -154,12 +156,18 @@ func (g *Group) offer(now packet.Time, f *flight) {
 	switch n := g.gathers(f); {
 	case n > 1:
 		g.partials(f, f.missing, func(_ int, label *wire.Label, values []byte) { g.merge(now, label, values, n) })
-		return
 	case toRank && r == f.leader:
 		f.direct = f.all()
+		g.sendValues(f, g.upstream(f), f.short)
+	default:
+		g.sendValues(f, g.upstream(f), !toRank && g.goesShort(f))
 	}
-	h := g.upstream(f)
+}
+
+// sendValues sends all of a flight's partials.
+func (g *Group) sendValues(f *flight, h *hop.Hop, short bool) {
 	g.partials(f, f.missing, func(datagram int, label *wire.Label, values []byte) {
+		label.Short = short
 		sendPartial(h, g.lendValues(f, datagram, label, values))
 	})
 }
@@ -170,6 +178,7 @@ func (g *Group) sendDirect(f *flight, datagrams uint64) (sent uint64) {
 		f.direct = f.all()
 	}
 	g.partials(f, datagrams, func(_ int, label *wire.Label, values []byte) {
+		label.Short = f.short
 		sendPartial(g.peers[f.leader].hop, g.node.fragments.Copy(label, values))
 		sent++
 	})
@@ -206,7 +215,10 @@ func (g *Group) failOperations(err error) {
 		g.recycle(l)
 	}
 	for i := range g.flights.Len() {
-		g.endLoans(g.flights.At(i))
+		f := g.flights.At(i)
+		if g.endLoans(f); f.copies != nil {
+			g.recycle(f.copies)
+		}
 	}
 	g.open, g.judgeAt = nil, packet.Never
 	g.flights, g.opening, g.transfers = packet.Queue[flight]{}, 0, nil

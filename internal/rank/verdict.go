@@ -19,7 +19,7 @@ func (l *led) judges() bool { return l.indexOf(l.first, l.leader) == 0 }
 func (g *Group) firstStripes(number wire.Operation) (ways, ranks int) {
 	for _, l := range g.open {
 		if l.number == number && l.judges() {
-			ways, ranks = ways+1, ranks+l.ledger.Count(0)
+			ways, ranks = ways+1, ranks+g.othersIn(l, 0)
 			if l.entered {
 				ranks++
 			}

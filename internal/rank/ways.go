@@ -118,7 +118,7 @@ func (g *Group) tryRails(now packet.Time, r wire.Rank) {
 	p.railsAt = packet.Never
 	for i := range p.rails {
 		if g.untried(p, i) {
-			m := g.newProbe(r)
+			m := g.newProbe(now, r)
 			m.Fault, m.Length = nil, g.railSize(p)
 			g.sendProbe(p, m, i, uint8(p.railRounds%int(g.sources())))
 			p.railsAt = now + min(firstSweep<<min(p.railRounds, 20), maxRailPause)

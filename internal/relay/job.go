@@ -87,11 +87,12 @@ func (s *Switch) sortedJobs() []*job {
 	return slices.SortedFunc(maps.Values(s.jobs), func(a, b *job) int { return cmp.Compare(a.token, b.token) })
 }
 
-func (s *Switch) placeSoon() { s.placeAt = min(s.placeAt, s.now+placeDelay) }
+// placeSoon follows every change of members, links or records.
+func (s *Switch) placeSoon() { s.placeAt, s.source = min(s.placeAt, s.now+placeDelay), source{} }
 
 // place brings routes and rosters up to date with this switch's members and links, and the fabric's records.
 func (s *Switch) place() {
-	s.placeAt = packet.Never
+	s.placeAt, s.source = packet.Never, source{}
 	for _, j := range s.sortedJobs() {
 		if j.changed {
 			s.publishRanks(j)

@@ -13,6 +13,7 @@ import (
 	"github.com/braid-collectives/braid/aggregator"
 	"github.com/braid-collectives/braid/internal/hop"
 	"github.com/braid-collectives/braid/internal/join"
+	"github.com/braid-collectives/braid/internal/kernel"
 	"github.com/braid-collectives/braid/internal/packet"
 	"github.com/braid-collectives/braid/internal/qos"
 	"github.com/braid-collectives/braid/wire"
@@ -70,6 +71,7 @@ type Switch struct {
 	directory *join.Directory
 	port      *hop.Port
 	slots     *aggregator.Table
+	kernels   *kernel.Set
 	fragments packet.Pool
 	jobs      map[wire.Token]*job
 	draining  bool
@@ -85,7 +87,8 @@ type Switch struct {
 	busy            bool // it has had data, or lost a job, since it last tidied
 	round           round
 	stats           Stats
-	data            wire.Data // the packet in hand
+	data            wire.Reader // the packet in hand
+	source          source
 }
 
 // New returns a Switch that knows no job.
@@ -105,6 +108,9 @@ func newShard(cfg Config, who identity, secret *rand.Rand, out *packet.Outbox) *
 	s.Limits, s.joinsPaidUntil = cfg.Limits.orDefaults(), map[string]packet.Time{}
 	s.directory.PerTenant = s.Limits.Jobs
 	s.slots = aggregator.New(aggregator.Config{Memory: cfg.Memory, Mapped: who.mapped, Scalar: cfg.Scalar, Emit: s.forward})
+	if s.kernels = kernel.Best(); cfg.Scalar {
+		s.kernels = kernel.Scalar()
+	}
 	s.openFabric()
 	s.client.Encrypts = cfg.Encrypt
 	return s
@@ -200,47 +206,6 @@ func (s *Switch) hopOf(from packet.Path, sender wire.Sender) *hop.Hop {
 	if j := s.jobs[sender.Token]; j != nil && !sender.Switch && j.member(sender.Rank) != nil {
 		return j.member(sender.Rank).hop
 	}
-	return nil
-}
-
-func (s *Switch) receiveData(from packet.Path, datagram []byte) error {
-	d := &s.data
-	if err := d.Parse(datagram); err != nil {
-		return err
-	}
-	h, l := s.neighbour(from, d.Sender)
-	j := s.jobs[d.Token]
-	if h == nil {
-		return nil
-	}
-	if j != nil && (!d.Within(j.size) || d.HopLimit == 0 || !j.carries(d)) || d.Shared {
-		return wire.ErrMalformed
-	}
-	h.Bytes.Received += uint64(len(datagram))
-	if from.Marked {
-		h.Mark(s.now, &d.Link)
-	}
-	if s.busy = true; !h.Accept(s.now, &d.Link) {
-		return nil
-	}
-	if l != nil && s.placeAt != packet.Never && (j == nil || j.served < j.size) {
-		s.place() // the packet has overtaken the timer that gathers news of its job
-		j = s.jobs[d.Token]
-	}
-	if j == nil || !d.Within(j.size) || !j.carries(d) {
-		s.stats.Drops[packet.Unreachable]++
-		return nil
-	}
-	if l != nil {
-		s.learnLevel(j, d.Level)
-	}
-	j.carried, s.trip = true, trip{from: l, limit: int(d.HopLimit) - 1}
-	if d.Kind == wire.KindResult {
-		s.split(j, d)
-	} else {
-		s.merge(j, d)
-	}
-	s.trip = freshTrip
 	return nil
 }
 

@@ -79,7 +79,11 @@ func (s *Switch) mergeBlock(j *job, l *wire.Label, payload []byte) {
 		return
 	}
 	if to.way == nil { // every path to the leader ends here
-		s.slots.Add(s.now, j.token, l, payload, j.served-1-int(l.Bypass))
+		expected := j.served - 1 - int(l.Bypass)
+		if l.Short {
+			expected = j.served
+		}
+		s.slots.Add(s.now, j.token, l, payload, expected)
 		return
 	}
 	switch p := s.planFor(j, l, to); {
@@ -99,10 +103,29 @@ func (s *Switch) mergeBlock(j *job, l *wire.Label, payload []byte) {
 // forward sends what the slots give up on towards its leader.
 func (s *Switch) forward(token wire.Token, l *wire.Label, payload []byte) {
 	s.stats.Forwarded++
-	j, f := s.jobs[token], s.fragments.Copy(l, payload)
-	j.forwarded++
+	j := s.jobs[token]
+	if j.forwarded++; l.Short && l.Ranks.Len() == j.size && (l.Wide || len(payload) == 0) {
+		s.finish(j, l, payload)
+		return
+	}
+	f := s.fragments.Copy(l, payload)
 	s.sendUp(j, f)
 	f.Release()
+}
+
+// finish makes the result of a sum that has every rank, and spares it the way to the leader and back.
+func (s *Switch) finish(j *job, l *wire.Label, sum []byte) {
+	sig := l.Signature
+	f := s.fragments.Get(l, len(sum)/sig.WideSize()*sig.Type.Size())
+	if f.Kind, f.Wide, f.Bypass = wire.KindResult, false, 0; len(sum) > 0 {
+		s.kernels.Of(sig).Finish(f.Payload, sum, j.size)
+	}
+	arrival := s.trip
+	s.trip = freshTrip
+	s.stats.Results++
+	s.sendDown(j, f)
+	f.Release()
+	s.trip = arrival
 }
 
 // sendUp may change f, which no hop may have waiting.
@@ -110,7 +133,7 @@ func (s *Switch) sendUp(j *job, f *packet.Fragment) {
 	switch to, m := j.home(f.Leader), j.member(f.Leader); {
 	case m != nil:
 		s.queue(m.hop, j, f)
-	case to == nil || to.way == nil:
+	case to == nil || to.way == nil || f.Ranks.Has(f.Leader): // a link may deliver twice, and a leader's values must exist once
 		s.stats.Drops[packet.Unreachable]++
 	default:
 		if l := s.choose(to.way, j.keyOf(&f.Label)); l != nil {

@@ -46,6 +46,9 @@ func describeData(d *wire.Data) string {
 	if d.Wide {
 		text += " wide"
 	}
+	if d.Short {
+		text += ", short"
+	}
 	if d.Shared {
 		text += ", shared"
 	}

@@ -20,7 +20,7 @@ func TestPayloadIsWhatSwitchesCounted(t *testing.T) {
 	// Two rounds of five tensors of 4,000 bytes in three blocks, from three ranks to each leader.
 	shape := workload.Shape{Count: 1000, Batch: 5}
 	rounds := []record{{contributions: 3 * 17}, {contributions: 3*17 + 1}} // one of the next barrier came early
-	const barriers = 3 * 5
+	const barriers = 4 * 5
 	sum := turn{ranks: 4}
 	assert.EqualValues(t, 3*10*4000, sum.payload(shape, rounds, 90+barriers), "all through the switch")
 	assert.EqualValues(t, 3*4*4000, sum.payload(shape, rounds, 36+barriers), "six tensors went round it")
@@ -33,7 +33,7 @@ func TestOnlyTheIntakeIncludesTheWarmUp(t *testing.T) {
 	turn := turn{dir: t.TempDir(), ranks: 2, warmup: 1, iters: []int{1, 2}, shapes: []workload.Shape{{Count: 2, Batch: 1}, {Count: 1 << 18, Batch: 10}}}
 	merged := [][]record{{{contributions: 3}, {contributions: 3}}, {{contributions: 12}, {contributions: 12}, {contributions: 12}}}
 	into := make([]series, 2)
-	m := meter{pids: []int{1}, readings: readings{CPU: []time.Duration{8, 7, 900, 40, 20}, Blocks: []int64{100, 137}}}
+	m := meter{pids: []int{1}, readings: readings{CPU: []time.Duration{8, 7, 900, 40, 20}, Blocks: []int64{100, 144}}}
 	require.NoError(t, m.write(turn.dir))
 	require.NoError(t, turn.collectSwitches(merged, into))
 	assert.Equal(t, series{switchCPU: []time.Duration{7}}, into[0], "too small to be counted")

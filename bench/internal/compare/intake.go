@@ -67,6 +67,7 @@ func (t turn) payload(shape workload.Shape, rounds []record, taken int64) int64 
 	if collective, _ := workload.Named(t.name()); !collective.Reduces || inRound < 1 {
 		return 0
 	}
-	empty := others * float64(barriersInRound*len(rounds)+1) // one more barrier follows each count
+	// One more barrier follows each count. A switch finishes a barrier itself, and so has its leader's block too.
+	empty := float64(t.ranks * (barriersInRound*len(rounds) + 1))
 	return int64(math.Round(max(float64(taken)-empty, 0) * 4 * float64(shape.Count) * float64(shape.Batch) / inRound))
 }
