@@ -56,6 +56,7 @@ type Stats struct {
 	Partials, Forwarded, Results uint64
 	// Packets sent to a switch off their default path, and those of them that went on a longer one.
 	Diverted, Detoured            uint64
+	Finished                      uint64 // results that it made itself, which are among Results
 	LinkFailures                  uint64
 	Refused                       uint64 // requests, for a limit
 	Jobs, Ranks, Names, Fragments int

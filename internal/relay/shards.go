@@ -69,6 +69,7 @@ func (s *Switch) Crowd(now packet.Time) {
 func (s *Stats) Add(t *Stats) {
 	s.Partials, s.Forwarded, s.Results = s.Partials+t.Partials, s.Forwarded+t.Forwarded, s.Results+t.Results
 	s.Diverted, s.Detoured, s.Fragments = s.Diverted+t.Diverted, s.Detoured+t.Detoured, s.Fragments+t.Fragments
+	s.Finished += t.Finished
 	a, b := &s.Slots, &t.Slots
 	a.Merged, a.Declined, a.Duplicates = a.Merged+b.Merged, a.Declined+b.Declined, a.Duplicates+b.Duplicates
 	a.Expired, a.Evicted, a.Entries = a.Expired+b.Expired, a.Evicted+b.Evicted, a.Entries+b.Entries

@@ -123,6 +123,7 @@ func (s *Switch) finish(j *job, l *wire.Label, sum []byte) {
 	arrival := s.trip
 	s.trip = freshTrip
 	s.stats.Results++
+	s.stats.Finished++
 	s.sendDown(j, f)
 	f.Release()
 	s.trip = arrival

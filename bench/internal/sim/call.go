@@ -60,6 +60,9 @@ func newCall(s Scenario, g *rank.Group, index int, blunder bool) *call {
 		sig.Op = 0
 	}
 	sig.Reproducible = r.IntN(3) == 0 && sig.Op.NeedsExact(sig.Type)
+	if s.OnlySmallSums {
+		sig, c.rounds = wire.Signature{Collective: wire.AllReduce, Type: wire.Float32, Op: wire.Sum, Count: uint64(payload / 4 * (1 + r.IntN(2)))}, true
+	}
 	if c.signature = sig; blunder {
 		c.signature = unlike(r, sig, c.size)
 	}

@@ -211,10 +211,13 @@ func (p *process) checkRankMemory() {
 const maxUnacknowledged = 16
 
 // checkSwitchMemory allows for two windows of each rank's partials, each datagram of which may go on as several blocks.
+// Shards share the memory for slots, and each has hops of its own.
 func (r *run) checkSwitchMemory(h *switchHost) {
-	s := h.relay.Stats()
-	if most := (2*max(2, r.widest)*r.Geometry.Window + maxUnacknowledged) * (r.Ranks + r.Replacements) * 2; s.Slots.Bytes > r.Memory || s.Fragments > most {
-		r.violate("a switch holds %d bytes of slots and %d fragments, with a window of %d", s.Slots.Bytes, s.Fragments, r.Geometry.Window)
+	slots, most := h.relay.Stats().Slots.Bytes, (2*max(2, r.widest)*r.Geometry.Window+maxUnacknowledged)*(r.Ranks+r.Replacements)*2
+	for _, shard := range h.relay {
+		if held := shard.Stats().Fragments; slots > r.Memory || held > most {
+			r.violate("a switch holds %d bytes of slots and one shard %d fragments, with a window of %d", slots, held, r.Geometry.Window)
+		}
 	}
 }
 

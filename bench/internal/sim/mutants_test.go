@@ -51,8 +51,6 @@ func TestCheckerNotices(t *testing.T) {
 		"no checksum":                          {{"wire/data.go", "return ErrChecksum", "_ = ErrChecksum"}},
 		"any half is a majority":               {{"faulttol/agreement.go", " && in(0)", ""}},
 		"the source is written":                {{"internal/rank/sender.go", "h.Send(fragment)", "h.Send(fragment); clear(fragment.Payload)"}},
-		"a promise is broken":                  {{"internal/rank/short.go", "d.Switch && f.direct&(1<<datagram) != 0", "false"}},
-		"a leader finishes without promises":   {{"internal/rank/leader.go", " && g.mayFinish(l, i)", ""}},
 		"a loan outlives its call":             {{"internal/rank/loans.go", "f.callIn(f.missing)", ""}},
 		"a Roll accepts what has not come":     {{"internal/hop/roll.go", "come.mask & (1<<roll.Packets - 1)", "uint64(1<<roll.Packets - 1)"}},
 		"results dropped before all have them": {{"internal/rank/collector.go", ".end+window <= f.end", ".end+window/2 <= f.end"}},
@@ -65,6 +63,17 @@ func TestCheckerNotices(t *testing.T) {
 			require.NotNil(t, found, "%s", out)
 			t.Logf("noticed by %s", found)
 		})
+	}
+}
+
+func TestSmallSumsNeedPromises(t *testing.T) {
+	const test = "TestSmallSumsKeepTheirBitsWhenTheSwitchFails"
+	for _, e := range []edit{
+		{"internal/rank/short.go", "d.Switch && f.direct&(1<<datagram) != 0", "false"},
+		{"internal/rank/repair.go", "g.serveCopies(from, m, f); ", ""},
+	} {
+		out, _ := exec.Command("go", "test", overlay(t, e), "-run", test, ".").CombinedOutput()
+		require.Contains(t, string(out), "--- FAIL: "+test, e.old)
 	}
 }
 

@@ -138,6 +138,7 @@ func (r *run) killSwitch(h *switchHost) {
 	r.net.counts["link given up by a switch"] += int(s.LinkFailures)
 	r.net.counts["packet shared by a switch"] += int(s.Hops.Shared)
 	r.net.counts["block merged by a further shard"] += int(s.Slots.Merged - h.relay[0].Stats().Slots.Merged)
+	r.net.counts["result made by a switch"] += int(s.Finished)
 	h.relay.Close()
 	h.relay = nil
 	r.net.kill(h.host)

@@ -35,6 +35,7 @@ type Scenario struct {
 	Places          []Place       // by process; if empty, each is on a machine of its own
 	Mail            bool          // Sends and Recvs go beside the operations
 	OnlyAllReduce   bool
+	OnlySmallSums   bool // of two datagrams at most, whose bits depend on the order of adding
 	Faults          []Fault
 }
 

@@ -26,7 +26,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		"error: lost", "error: left", "error: late", "error: mismatch", "error: aborted", "error: no majority", "error: excluded",
 		"regrouped", "second fault during Shrink", "replacement admitted", "result checked",
 		"packet marked", "QP replaced", "data on a second rail",
-		"packet shared by a switch", "packet shared by a rank", "block merged by a further shard",
+		"result made by a switch", "packet shared by a switch", "packet shared by a rank", "block merged by a further shard",
 	}
 	for _, kind := range slices.Concat(switchKinds, linkKinds, pathKinds, rankKinds) {
 		happened = append(happened, string(kind))
