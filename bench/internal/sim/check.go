@@ -183,6 +183,15 @@ func (p *process) checkClosed(err error) {
 	}
 }
 
+// checkAndSend notices a partial that was read from a buffer after its call had returned, and was poisoned.
+func (r *run) checkAndSend(f flow, datagram []byte) {
+	var d wire.Data
+	if n := len(datagram); n > 8 && bytes.Count(datagram[n-8:], []byte{poison}) == 8 && d.Parse(datagram) == nil && d.Kind == wire.KindPartial {
+		r.violate("rank %d sent from the buffer of operation %d after it had returned", d.Rank, d.Operation)
+	}
+	r.net.send(f, datagram)
+}
+
 // checkRankMemory allows a window each of partials, of sums that are twice as wide, of sums that came a
 // window early, and of results; and the same again for what waits on hops to be acknowledged. The widest
 // sums are three times that, a Recv may have two signals waiting, and a transfer lets a hop's window grow.

@@ -50,7 +50,7 @@ func TestCheckerNotices(t *testing.T) {
 		"no epoch test":                        {{"internal/rank/node.go", epochTest, "true"}},
 		"no checksum":                          {{"wire/data.go", "return ErrChecksum", "_ = ErrChecksum"}},
 		"any half is a majority":               {{"faulttol/agreement.go", " && in(0)", ""}},
-		"the source is written":                {{"internal/rank/sender.go", "h.Send(fragment)", "h.Send(fragment); clear(fragment.Payload)"}},
+		"the source is written":                {{"internal/rank/collector.go", "f.callIn(covered)", "f.callIn(covered); if op.sig.Collective == wire.AllReduce { clear(op.part(op.Src, d.Block, op.per)) }"}},
 		"a loan outlives its call":             {{"internal/rank/loans.go", "f.callIn(f.missing)", ""}},
 		"a Roll accepts what has not come":     {{"internal/hop/roll.go", "come.mask & (1<<roll.Packets - 1)", "uint64(1<<roll.Packets - 1)"}},
 		"results dropped before all have them": {{"internal/rank/collector.go", ".end+window <= f.end", ".end+window/2 <= f.end"}},

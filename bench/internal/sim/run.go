@@ -54,7 +54,7 @@ func Run(s Scenario, log *slog.Logger) (counts Counts, err error) {
 	r := &run{Scenario: s, key: wire.Key("the key of a simulated job"), waiting: slices.Clone(s.Faults), checker: newChecker()}
 	r.net = &network{world: newWorld(), Weather: s.Weather, random: rand.New(rand.NewPCG(s.Seed, 1)), counts: Counts{}, cuts: map[[2]*host]int{}, slow: map[[2]*host]int{}}
 	r.net.replayAll = s.Encrypt
-	r.net.carry, r.log = r.net.send, slog.New(slog.DiscardHandler)
+	r.net.carry, r.log = r.checkAndSend, slog.New(slog.DiscardHandler)
 	if log != nil {
 		r.log = slog.New(clocked{log.Handler(), r.net.world})
 	}
