@@ -32,7 +32,7 @@ type serveCommand struct {
 	MaxJoinRate  int      `default:"100" help:"Most jobs that one tenant may begin in a second."`
 	QoS          string   `name:"qos" placeholder:"FILE" help:"A policy of service levels and lanes, or an opensm.conf. It is read again when it changes."`
 	Memory       size     `default:"256MiB" help:"Most memory for slots, shared by all jobs."`
-	Shards       int      `placeholder:"N" help:"Cores to use, up to 16 (default: all, or one with --qos). A job keeps to one until that is full."`
+	Shards       int      `placeholder:"N" help:"Cores to use, up to 16 (default: all, or one with --qos). A job keeps to one until that is half busy."`
 	Spread       bool     `help:"Make every job use all shards from its start."`
 	XDP          []string `name:"xdp" placeholder:"IFACE" help:"Move Braid's packets on these interfaces through AF_XDP. It needs privilege, and is for real NICs."`
 	Disable      string   `placeholder:"LIST" help:"Fast paths to turn off, out of simd,gso,gro,fanout,ebpf."`

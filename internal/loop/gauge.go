@@ -6,7 +6,8 @@ import (
 	"github.com/braid-collectives/braid/internal/packet"
 )
 
-// A Loop is crowded when bulk traffic has kept it busy for three quarters of a gaugePeriod.
+// A Loop is crowded when bulk traffic has kept it busy for half of a gaugePeriod. Queues form well before
+// a core is full, and ranks would then begin to send round the switch.
 const gaugePeriod = 100 * time.Millisecond
 
 type gauge struct {
@@ -14,7 +15,7 @@ type gauge struct {
 	since, busy packet.Time
 }
 
-// WhenCrowded has f called, as by Do, whenever the Loop has had little time to spare for a while.
+// WhenCrowded has f called, as by Do, whenever the Loop has been busy for much of the time.
 func (l *Loop) WhenCrowded(f func(now packet.Time)) {
 	l.Do(func(now packet.Time) { l.gauge = &gauge{crowded: f, since: now} })
 }
@@ -25,7 +26,7 @@ func (g *gauge) count(start, end packet.Time) (crowded bool) {
 	if g.busy += min(end-start, gaugePeriod/8); end-g.since < gaugePeriod {
 		return false
 	}
-	if crowded = 4*g.busy > 3*(end-g.since); crowded {
+	if crowded = 2*g.busy > end-g.since; crowded {
 		g.crowded(start)
 	}
 	g.since, g.busy = end, 0

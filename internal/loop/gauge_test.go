@@ -9,12 +9,12 @@ import (
 	"github.com/braid-collectives/braid/internal/packet"
 )
 
-func TestOnlyAFullCoreIsCrowded(t *testing.T) {
+func TestOnlyABusyCoreIsCrowded(t *testing.T) {
 	const ms = time.Millisecond
 	for _, test := range []struct {
 		busy, idle time.Duration
 		crowded    int
-	}{{ms, 0, 10}, {4 * ms, ms, 9}, {ms, ms, 0}, {200 * ms, 0, 0}} {
+	}{{ms, 0, 10}, {4 * ms, ms, 9}, {ms, 2 * ms, 0}, {200 * ms, 0, 0}} {
 		crowded := 0
 		g := gauge{crowded: func(packet.Time) { crowded++ }}
 		for now := packet.Time(0); now < time.Second; now += test.busy + test.idle {

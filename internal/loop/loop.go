@@ -22,25 +22,25 @@ const none = -1 // as a descriptor
 
 // Loop runs one Machine. Its goroutine handles datagrams and timers; Do lets others call the Machine.
 type Loop struct {
-	mu        sync.Mutex
-	conn      *udp.Conn
-	out       *packet.Outbox
-	machine   packet.Machine
-	carriers  []Carrier
-	set       *poll.Set
-	events    poll.Events // of the socket
-	full      int         // the socket, this or another, whose room is awaited
-	origin    time.Time
-	now       packet.Time
-	receive   func(packet.Path, []byte)
-	received  int // datagrams, in this turn
-	backlog   int // datagrams read since there were none left, or since the timers ran
-	spinner   spinner
-	linger    *linger
-	gauge     *gauge
-	bulkUntil packet.Time
-	stopped   bool
-	done      chan struct{}
+	mu              sync.Mutex
+	conn            *udp.Conn
+	out             *packet.Outbox
+	machine         packet.Machine
+	carriers        []Carrier
+	set             *poll.Set
+	events          poll.Events // of the socket
+	full            int         // the socket, this or another, whose room is awaited
+	origin          time.Time
+	now             packet.Time
+	receive         func(packet.Path, []byte)
+	received, bytes int // in this turn
+	backlog         int // datagrams read since there were none left, or since the timers ran
+	spinner         spinner
+	linger          *linger
+	gauge           *gauge
+	bulkUntil       packet.Time
+	stopped         bool
+	done            chan struct{}
 }
 
 // Start runs a Machine that writes to out. Earlier carriers have the first choice of what is sent.
@@ -48,7 +48,7 @@ type Loop struct {
 func Start(conn *udp.Conn, out *packet.Outbox, machine packet.Machine, carriers ...Carrier) (*Loop, error) {
 	l := &Loop{conn: conn, carriers: carriers, out: out, machine: machine, full: none, origin: time.Now(), done: make(chan struct{})}
 	l.receive = func(from packet.Path, datagram []byte) {
-		l.received++
+		l.received, l.bytes = l.received+1, l.bytes+len(datagram)
 		machine.Receive(l.now, from, datagram)
 	}
 	if err := l.open(); err != nil {
@@ -87,12 +87,12 @@ func (l *Loop) turn() (more bool) {
 		return false
 	}
 	l.now = time.Since(l.origin)
-	l.received = 0
+	l.received, l.bytes = 0, 0
 	more = l.read()
-	if more = l.send() || more; l.gauge != nil && l.received > bulkTurn {
+	if more = l.send() || more; l.gauge != nil && l.bytes > bulkTurn {
 		more = l.gauge.count(l.now, time.Since(l.origin)) || more
 	}
-	if l.received > bulkTurn {
+	if l.bytes > bulkTurn {
 		l.bulkUntil = l.now + bulkFor
 	}
 	if l.linger != nil {

@@ -13,8 +13,8 @@ const (
 	// spinLease is how long a spinning caller keeps the lock, and so how long other calls may wait.
 	spinLease   = time.Millisecond
 	lingerLimit = 300 * time.Microsecond
-	// For bulkFor after a turn with more than bulkTurn datagrams, throughput matters and latency does not.
-	bulkTurn = 32
+	// For bulkFor after a turn with more than bulkTurn bytes, throughput matters and latency does not.
+	bulkTurn = 48 << 10
 	bulkFor  = 20 * time.Millisecond
 	maxRest  = 256
 )

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -244,4 +245,29 @@ func TestSteadyStateDoesNotAllocate(t *testing.T) {
 		script = script[300:]
 	}))
 	require.Equal(t, []any{uint64(11 * 100), 0}, []any{f.Stats().Slots.Merged, f.Stats().Fragments})
+}
+
+func TestOnlyJobsThatSendAreAskedToSpread(t *testing.T) {
+	f := newFixture(t)
+	f.further = 1
+	busy, idle := f.job(1, 2), f.job(2, 2)
+	busy[1].contribute()
+	f.Crowd(f.now)
+	for _, r := range slices.Concat(busy, idle) {
+		r.poll(false)
+		require.Equal(t, slices.Contains(busy, r), r.roster().Crowded)
+	}
+}
+
+func TestASumThatHasEveryRankIsFinished(t *testing.T) {
+	job := newFixture(t).job(1, 3)
+	for _, r := range job {
+		require.Empty(t, job[0].payloads())
+		l := label(wire.KindPartial, 0, wire.Only(r.Rank))
+		l.Signature.Type, l.Signature.Op, l.Signature.Count, l.Width, l.Short = wire.BFloat16, wire.Avg, 1, 1, true
+		r.say(r.packet(l, byte(0x40*r.Rank), 0x40)) // 2, 3, 4
+	}
+	for _, r := range job {
+		require.Equal(t, []byte{0x40, 0x40}, r.payloads())
+	}
 }

@@ -47,7 +47,7 @@ func seed(random *rand.Rand) (s [32]byte) {
 	return s
 }
 
-// Crowd tells the first shard that its core is full. It asks the jobs that are sending to use all shards from now
+// Crowd tells the first shard that its core is busy. It asks the jobs that are sending to use all shards from now
 // on. Until then they keep to one, whose batches are longer and whose windows are alone on their links.
 func (s *Switch) Crowd(now packet.Time) {
 	s.now = now

@@ -45,7 +45,7 @@ type Config struct {
 	// Memory caps the bytes in slots, which all jobs share; 0 means 256 MiB. With too little, less is merged.
 	Memory int64
 	// Shards is how many cores the Server can use, up to 16; 0 means one for each that the process has. A job
-	// keeps to the first shard until that is full, unless Spread is set. With QoSFile there is one.
+	// keeps to the first shard until that is half busy, unless Spread is set. With QoSFile there is one.
 	Shards int
 	Spread bool
 	// XDP names network interfaces on which Braid's packets are to take AF_XDP and not the kernel's UDP. It
