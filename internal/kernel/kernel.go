@@ -40,9 +40,6 @@ type Kernel struct {
 	pair                  *Kernel // what serves a group of two better, if anything does
 }
 
-// Growth is how many times as long the wide form is as the raw.
-func (k *Kernel) Growth() int { return k.growth }
-
 // Among returns the kernel with which the ranks of a group of the given size combine values. It has
 // k's wide form, so a switch may use k itself.
 func (k *Kernel) Among(ranks int) *Kernel {

@@ -31,7 +31,7 @@ func mergeAtRandom(r *rand.Rand, k *Kernel, ranks [][]byte) []byte {
 	var partials [][]byte
 	for _, i := range r.Perm(len(ranks)) {
 		if len(partials) == 0 || r.IntN(3) == 0 {
-			partials = append(partials, make([]byte, len(ranks[i])*k.Growth()))
+			partials = append(partials, make([]byte, len(ranks[i])*k.growth))
 			k.Load(partials[len(partials)-1], ranks[i])
 		} else {
 			k.MergeRaw(partials[r.IntN(len(partials))], ranks[i])
@@ -233,7 +233,7 @@ func TestTheLargestGroupDoesNotOverflowATally(t *testing.T) {
 			values = append(values, bits, l.sign()|bits)
 		}
 		raw := pack(typ, values...)
-		wide := make([]byte, len(raw)*k.Growth())
+		wide := make([]byte, len(raw)*k.growth)
 		k.Load(wide, raw)
 		for range 16 {
 			k.Merge(wide, bytes.Clone(wide))
@@ -287,10 +287,10 @@ func TestAnyTallyOfAnyLengthMatchesScalar(t *testing.T) {
 
 func TestReproducibleKernelsKeepTheContract(t *testing.T) {
 	eachTally(t, func(t *testing.T, k *Kernel, typ wire.Type, _ wire.Op) {
-		require.Equal(t, typ.ExactSize(), k.Growth()*typ.Size())
+		require.Equal(t, typ.ExactSize(), k.growth*typ.Size())
 		wide, other, raw := make([]byte, 9*typ.ExactSize()), make([]byte, 9*typ.ExactSize()), make([]byte, 9*typ.Size())
 		require.Panics(t, func() { k.Merge(wide[typ.WideSize():], other[typ.WideSize():]) })
-		require.Panics(t, func() { k.Load(wide[k.Growth():], raw[1:]) })
+		require.Panics(t, func() { k.Load(wide[k.growth:], raw[1:]) })
 		for _, k := range []*Kernel{k, k.Among(2)} {
 			require.Zero(t, testing.AllocsPerRun(10, func() {
 				k.Load(wide, raw)

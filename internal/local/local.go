@@ -17,8 +17,8 @@ import (
 
 const patience = 250 * time.Millisecond
 
-// ErrOtherUser means that another user's process holds the socket.
-var ErrOtherUser = errors.New("another user's process holds this job's local socket: set BRAID_JOB to another name")
+// errOtherUser means that another user's process holds the socket.
+var errOtherUser = errors.New("another user's process holds this job's local socket: set BRAID_JOB to another name")
 
 func hashed(job string) string {
 	sum := sha256.Sum256([]byte(job))
@@ -68,14 +68,14 @@ func (p *Post) Close() {
 // Find returns the card posted under a job's name, or nil if none can be read just now.
 func Find(job string) (*wire.Card, error) {
 	c, err := dial(job)
-	if errors.Is(err, ErrOtherUser) {
+	if errors.Is(err, errOtherUser) {
 		return nil, err
 	} else if err != nil {
 		return nil, nil
 	}
 	defer func() { _ = c.Close() }()
 	if !SameUser(c) {
-		return nil, ErrOtherUser
+		return nil, errOtherUser
 	}
 	_ = c.SetDeadline(time.Now().Add(patience))
 	card, _ := io.ReadAll(io.LimitReader(c, wire.MinDatagram))

@@ -39,7 +39,7 @@ func TestOtherUsersAreKeptApart(t *testing.T) {
 	var theirs net.Listener
 	asNobody(t, func() (err error) { theirs, err = net.ListenUnix("unix", addr); return err })
 	_, err := Find(job)
-	require.ErrorIs(t, err, ErrOtherUser)
+	require.ErrorIs(t, err, errOtherUser)
 	require.NoError(t, theirs.Close())
 
 	post, err := Open(job, card)

@@ -37,7 +37,7 @@ func (dir notPrivate) Error() string {
 	return string(dir) + " is not a directory that only this user can enter: remove it, or set BRAID_RENDEZVOUS"
 }
 
-func (notPrivate) Unwrap() error { return ErrOtherUser }
+func (notPrivate) Unwrap() error { return errOtherUser }
 
 // listen replaces the file of an owner that was killed. A lock on the directory keeps two from doing so at once.
 func listen(job string) (*net.UnixListener, error) {

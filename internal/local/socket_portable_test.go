@@ -31,7 +31,7 @@ func TestDirectoryThatOthersCanEnterIsRefused(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.Chmod(filepath.Dir(addr.Name), 0o755))
 	_, err = Open("job", card)
-	require.ErrorIs(t, err, ErrOtherUser)
+	require.ErrorIs(t, err, errOtherUser)
 	_, err = Find("job")
 	require.ErrorContains(t, err, filepath.Dir(addr.Name)+" is not a directory that only this user can enter")
 }

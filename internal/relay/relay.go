@@ -4,7 +4,6 @@ package relay
 
 import (
 	"cmp"
-	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"net/netip"
@@ -45,22 +44,6 @@ type Config struct {
 	// Spread makes jobs use all shards from the start, and not only once the first is crowded.
 	Spread    bool
 	ShareFrom int // hop.Port's, for tests; 0 for the default
-}
-
-// Stats counts what a Switch has done, and what it holds.
-type Stats struct {
-	Slots aggregator.Stats
-	Hops  hop.Counters
-	Drops packet.Drops
-	// Blocks of partials taken in and sent on, and results taken in.
-	Partials, Forwarded, Results uint64
-	// Packets sent to a switch off their default path, and those of them that went on a longer one.
-	Diverted, Detoured            uint64
-	Finished                      uint64 // results that it made itself, which are among Results
-	LinkFailures                  uint64
-	Refused                       uint64 // requests, for a limit
-	Jobs, Ranks, Names, Fragments int
-	Links, Records                int
 }
 
 // Switch implements packet.Machine. It must be closed.
@@ -148,55 +131,6 @@ func (s *Switch) Receive(now packet.Time, from packet.Path, datagram []byte) {
 	if err != nil {
 		s.stats.Drops.Unparsed(err)
 	}
-}
-
-func (s *Switch) handshake(from packet.Path, kind wire.Kind, datagram []byte) {
-	if d := s.dialled[from.Remote]; d != nil && !kind.Request() {
-		if m := s.client.Open(from.Remote, datagram); m != nil {
-			s.answered(d, m)
-			return
-		}
-		if _, _, err := wire.Peek(datagram); !errors.Is(err, wire.ErrVersion) {
-			return // a request of another version is for the gate to refuse
-		}
-	}
-	r, ok := s.gate.Admit(s.now, from, datagram)
-	if !ok {
-		return
-	}
-	if refusal := s.refusal(&r); refusal != nil {
-		s.gate.Answer(r, refusal)
-		return
-	}
-	switch m := r.Message.(type) {
-	case *wire.Lookup:
-		s.directory.Serve(s.now, r, m)
-	case *wire.Attach:
-		s.gate.Answer(r, s.attach(r, m))
-	case *wire.Peer:
-		s.gate.Answer(r, s.accept(r, m))
-	case *wire.Survey:
-		s.gate.Answer(r, s.survey(m))
-	default:
-		s.stats.Drops[packet.Stranger]++
-	}
-}
-
-// refusal returns why a request that has passed the gate is not served, if it is not.
-func (s *Switch) refusal(r *join.Request) *wire.Refusal {
-	switch r.Message.(type) {
-	case *wire.Lookup, *wire.Attach:
-	case *wire.Peer:
-		if r.Tenant != "" {
-			return &wire.Refusal{Reason: "that is a tenant's key, and switches must share the one of --key-file"}
-		}
-	default:
-		if r.Tenant != "" {
-			return &wire.Refusal{Reason: "that is a tenant's key, and this takes the one of --key-file"}
-		}
-		return nil
-	}
-	return r.Unlike("the switch", s.Encrypt)
 }
 
 // hopOf returns the hop that a packet claims to have come over, if there is one.
@@ -318,18 +252,6 @@ func (s *Switch) Deadline() packet.Time {
 	}
 	return deadline
 }
-
-// Stats returns the counters.
-func (s *Switch) Stats() Stats {
-	stats := s.stats
-	stats.Slots, stats.Hops = s.slots.Stats(), s.port.Counters
-	stats.Links, stats.Records = len(s.links), s.records.Len()
-	stats.Jobs, stats.Names, stats.Fragments = len(s.jobs), s.directory.Len(), s.fragments.Held()
-	return stats
-}
-
-// Sent returns how many data packets it has sent, and how many again.
-func (s *Switch) Sent() (first, again uint64) { return s.port.Sent, s.port.Resent }
 
 // Close gives the slots' memory back.
 func (s *Switch) Close() { s.slots.Close() }

@@ -65,21 +65,6 @@ func (s *Switch) Crowd(now packet.Time) {
 	}
 }
 
-// Add counts in the traffic of a further shard. Jobs, ranks, links and refusals are the first's alone.
-func (s *Stats) Add(t *Stats) {
-	s.Partials, s.Forwarded, s.Results = s.Partials+t.Partials, s.Forwarded+t.Forwarded, s.Results+t.Results
-	s.Diverted, s.Detoured, s.Fragments = s.Diverted+t.Diverted, s.Detoured+t.Detoured, s.Fragments+t.Fragments
-	s.Finished += t.Finished
-	a, b := &s.Slots, &t.Slots
-	a.Merged, a.Declined, a.Duplicates = a.Merged+b.Merged, a.Declined+b.Declined, a.Duplicates+b.Duplicates
-	a.Expired, a.Evicted, a.Entries = a.Expired+b.Expired, a.Evicted+b.Evicted, a.Entries+b.Entries
-	a.Bytes, a.PeakBytes = a.Bytes+b.Bytes, max(a.PeakBytes, b.PeakBytes)
-	s.Hops.Add(&t.Hops)
-	for cause, n := range t.Drops {
-		s.Drops[cause] += n
-	}
-}
-
 // AddTo counts this further shard's traffic into the Status of the first, and into the Stats that gave its counters.
 func (s *Switch) AddTo(now packet.Time, status *Status, all *Stats) {
 	own := s.Stats()

@@ -27,8 +27,8 @@ type Call struct {
 	Dst, Src []byte
 }
 
-// ErrInterrupted is what Run returns after Interrupt.
-var ErrInterrupted = errors.New("shm: interrupted")
+// errInterrupted is what Run returns after Interrupt.
+var errInterrupted = errors.New("shm: interrupted")
 
 // MismatchError means that ranks made unlike calls. Nothing of them was added together.
 type MismatchError struct{ Calls []wire.Call }

@@ -78,7 +78,7 @@ func fetchSegment(ctx context.Context, cfg Config) ([]int, error) {
 	}
 }
 
-// Run performs a collective. It returns nil, a *MismatchError or ErrInterrupted; after an error the Engine
+// Run performs a collective. It returns nil, a *MismatchError or errInterrupted; after an error the Engine
 // may only be closed. It waits for other ranks without limit, so whoever watches them must call Interrupt.
 // Once it has returned, no rank touches the call's buffers.
 func (e *Engine) Run(call Call) error {

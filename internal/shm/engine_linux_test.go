@@ -284,7 +284,7 @@ func TestInterruptWakesASleeper(t *testing.T) {
 	go func() { ended <- g.ranks[0].Run(Call{Signature: signature(wire.Barrier, wire.Uint8, 0, 0)}) }()
 	require.Eventually(t, func() bool { return g.ranks[1].bell.sleepers.Load() == 1 }, patience, tick)
 	g.ranks[0].Interrupt()
-	require.ErrorIs(t, <-ended, ErrInterrupted)
+	require.ErrorIs(t, <-ended, errInterrupted)
 }
 
 func TestRunAllocatesNothing(t *testing.T) {
@@ -374,7 +374,7 @@ func TestFrozenReaderReadsNothingOnceTheOwnerHasReturned(t *testing.T) {
 
 	require.Eventually(t, func() bool { return g.ranks[1].bell.sleepers.Load() == 1 }, patience, tick)
 	g.ranks[0].Interrupt()
-	require.ErrorIs(t, <-ended, ErrInterrupted)
+	require.ErrorIs(t, <-ended, errInterrupted)
 	require.ErrorIs(t, reader.fetch(dst, owner), errWithdrawn)
 	require.NotContains(t, string(dst), "\x07")
 	require.False(t, reader.aim(0, owner, address(src), len(src)))

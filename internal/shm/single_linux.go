@@ -129,7 +129,7 @@ func (e *Engine) readParts(m *movement) error {
 				return fmt.Errorf("reading from rank %d: %w", r, err)
 			}
 			if e.interrupted.Load() {
-				return ErrInterrupted
+				return errInterrupted
 			}
 		}
 	}

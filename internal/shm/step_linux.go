@@ -42,7 +42,7 @@ func (e *Engine) posted() []slot { return e.slots[e.steps%2] }
 // step posts this rank's slot, and waits for the others. A call's first step also compares signatures.
 func (e *Engine) step() error {
 	if e.interrupted.Load() {
-		return ErrInterrupted
+		return errInterrupted
 	}
 	own := e.next()
 	e.steps++
@@ -113,7 +113,7 @@ func (e *Engine) doze() error {
 		rung, limit := e.bell.rung.Load(), time.Duration(0)
 		switch {
 		case e.interrupted.Load():
-			return ErrInterrupted
+			return errInterrupted
 		case e.complete():
 			if time.Since(began) > pollLimit {
 				e.Progressed()

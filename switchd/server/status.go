@@ -14,7 +14,7 @@ type Stats struct {
 	Declined      uint64 // of those, passed on for want of a slot or because they overlapped it
 	Evicted       uint64 // sums sent on early, because the slots were full and their job was over its share
 	Forwarded     uint64 // blocks sent on to a leader
-	Results       uint64 // datagrams taken in from a leader and split
+	Results       uint64 // datagrams taken in from a leader or made here, and split
 	Resent        uint64 // data packets sent again
 	Cloned        uint64 // batches of results that the kernel copied
 	Links         int    // to other switches, up now

@@ -54,8 +54,8 @@ func onLink(a, b *Node, do func(from, to *Node) error) error {
 // lossSteps is the number of steps between no loss and total loss.
 const lossSteps = 1_000_000
 
-// CheckLoss reports whether SetLoss would refuse percent.
-func CheckLoss(percent float64) error {
+// checkLoss reports whether SetLoss would refuse percent.
+func checkLoss(percent float64) error {
 	if percent >= 0 && percent <= 100 {
 		return nil
 	}
@@ -65,7 +65,7 @@ func CheckLoss(percent float64) error {
 // SetLoss drops at random a share of the UDP packets that are addressed to the node. What it only
 // forwards is spared. A socket with GRO is handed a batch as one packet, so one drop can take a batch.
 func (n *Node) SetLoss(percent float64) error {
-	if err := CheckLoss(percent); err != nil {
+	if err := checkLoss(percent); err != nil {
 		return err
 	}
 	chain := ""

@@ -21,8 +21,8 @@ import (
 	"strings"
 )
 
-// ErrUnavailable marks the errors that mean that this machine or user cannot build networks.
-var ErrUnavailable = errors.New("cannot build a network of namespaces")
+// errUnavailable marks the errors that mean that this machine or user cannot build networks.
+var errUnavailable = errors.New("cannot build a network of namespaces")
 
 // A Network exists until it is closed or this process ends, however that happens.
 type Network struct {
@@ -32,14 +32,14 @@ type Network struct {
 	janitor *janitor
 }
 
-// Available returns an error that wraps ErrUnavailable if root or a tool is lacking.
-func Available() error {
+// available returns an error that wraps errUnavailable if root or a tool is lacking.
+func available() error {
 	if os.Geteuid() != 0 {
-		return fmt.Errorf("%w: that needs root; run this with sudo", ErrUnavailable)
+		return fmt.Errorf("%w: that needs root; run this with sudo", errUnavailable)
 	}
 	for _, tool := range [][2]string{{"ip", "iproute2"}, {"tc", "iproute2"}, {"nft", "nftables"}} {
 		if _, err := exec.LookPath(tool[0]); err != nil {
-			return fmt.Errorf("%w: %s is not on PATH; install %s", ErrUnavailable, tool[0], tool[1])
+			return fmt.Errorf("%w: %s is not on PATH; install %s", errUnavailable, tool[0], tool[1])
 		}
 	}
 	return nil
@@ -50,7 +50,7 @@ func Build(ctx context.Context, config Config) (*Network, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	if err := Available(); err != nil {
+	if err := available(); err != nil {
 		return nil, err
 	}
 	prefix := fmt.Sprintf("braid-%d-%s-", os.Getpid(), strings.ToLower(rand.Text()[:6]))

@@ -242,7 +242,7 @@ func TestASignalToTheOwnerRemovesEverything(t *testing.T) {
 func TestMissingToolsAreNamed(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	_, err := Build(t.Context(), Star(2, Unshaped))
-	require.ErrorIs(t, err, ErrUnavailable)
+	require.ErrorIs(t, err, errUnavailable)
 	if os.Geteuid() == 0 {
 		assert.ErrorContains(t, err, "install iproute2")
 	} else {

@@ -143,7 +143,7 @@ func (n *Node) create(j *janitor) error {
 	add := exec.Command("ip", "netns", "add", n.Namespace)
 	add.ExtraFiles = []*os.File{j.hold} // or the namespace could appear just after the janitor has looked
 	if _, err := output(add); err != nil {
-		return fmt.Errorf("%w: %w (a container needs CAP_SYS_ADMIN and CAP_NET_ADMIN)", ErrUnavailable, err)
+		return fmt.Errorf("%w: %w (a container needs CAP_SYS_ADMIN and CAP_NET_ADMIN)", errUnavailable, err)
 	}
 	if err := n.Enter(n.tune); err != nil {
 		return err

@@ -20,7 +20,7 @@ type T interface {
 func ForTest(t T, config Config) *Network {
 	t.Helper()
 	network, err := Build(t.Context(), config)
-	if errors.Is(err, ErrUnavailable) {
+	if errors.Is(err, errUnavailable) {
 		need.Lacking(t, err)
 	}
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 // Limits. A list is measured before it is expanded, so passing one costs nothing.
 const (
 	MaxNames = 1 << 20 // in one list
-	MaxRange = 1 << 16 // numbers in one range, as in Slurm
+	maxRange = 1 << 16 // numbers in one range, as in Slurm
 	MaxName  = 255     // bytes
 
 	maxDigits = 18
@@ -109,8 +109,8 @@ func parseSpan(field string) (s span, err error) {
 		err = fmt.Errorf("%.40q is neither a number nor a range such as 1-8", field)
 	case s.low > s.high:
 		err = fmt.Errorf("the range %.40q runs backwards", field)
-	case s.high-s.low >= MaxRange:
-		err = fmt.Errorf("the range %.40q has more than %d numbers, which is the limit", field, MaxRange)
+	case s.high-s.low >= maxRange:
+		err = fmt.Errorf("the range %.40q has more than %d numbers, which is the limit", field, maxRange)
 	}
 	return s, err
 }
@@ -185,7 +185,7 @@ func Fold(names []string) string {
 			if !ok || p != prefix {
 				break
 			}
-			if k := len(spans) - 1; k >= 0 && s.low-spans[k].low < MaxRange && spans[k].format(spans[k].high+1) == names[n][len(p):] {
+			if k := len(spans) - 1; k >= 0 && s.low-spans[k].low < maxRange && spans[k].format(spans[k].high+1) == names[n][len(p):] {
 				spans[k].high++
 			} else {
 				spans = append(spans, s)

@@ -73,7 +73,7 @@ func TestFormats(t *testing.T) {
 		assert.Equal(t, []Frame{want, want}, frames, name)
 		frames, err = readAll(file[:len(file)-9])
 		if name != "gzip" {
-			assert.Equal(t, ErrCut, err, name)
+			assert.Equal(t, errCut, err, name)
 			assert.Equal(t, []Frame{want}, frames, name)
 		}
 	}

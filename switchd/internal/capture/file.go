@@ -28,8 +28,8 @@ type Frame struct {
 // A Source returns frames, and then io.EOF.
 type Source interface{ Next() (Frame, error) }
 
-// ErrCut is from a file that ends within a record, as when its writer was killed or is still running.
-var ErrCut = errors.New("the capture ends in the middle of a packet")
+// errCut is from a file that ends within a record, as when its writer was killed or is still running.
+var errCut = errors.New("the capture ends in the middle of a packet")
 
 var errNotCapture = errors.New("not a pcap or pcapng file")
 
@@ -83,7 +83,7 @@ func (r *records) read(n uint32) ([]byte, error) {
 	r.buffer = slices.Grow(r.buffer[:0], int(n))[:n]
 	_, err := io.ReadFull(r.in, r.buffer)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = ErrCut
+		err = errCut
 	}
 	return r.buffer, err
 }

@@ -64,7 +64,7 @@ func (p *pcapng) block() (kind uint32, body []byte, err error) {
 	if kind = p.order.Uint32(h); kind == sectionBlock {
 		switch mark, _ := p.in.Peek(4); {
 		case len(mark) < 4:
-			return 0, nil, ErrCut
+			return 0, nil, errCut
 		case binary.LittleEndian.Uint32(mark) == byteOrderMark:
 			p.order = binary.LittleEndian
 		case binary.BigEndian.Uint32(mark) == byteOrderMark:

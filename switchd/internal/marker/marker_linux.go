@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// MaxCgroups is how many cgroups can be marked at once.
-const MaxCgroups = 4096
+// maxCgroups is how many cgroups can be marked at once.
+const maxCgroups = 4096
 
 const ethernetHeader = 14
 
@@ -33,7 +33,7 @@ type Marker struct {
 func New() (m *Marker, err error) {
 	_ = rlimit.RemoveMemlock() // if it matters, making the map says so
 	m = &Marker{current: map[uint64]uint8{}, programs: map[int32]*ebpf.Program{}, links: map[int]link.Link{}}
-	m.marks, err = ebpf.NewMap(&ebpf.MapSpec{Name: "braid_marks", Type: ebpf.Hash, KeySize: 8, ValueSize: 4, MaxEntries: MaxCgroups})
+	m.marks, err = ebpf.NewMap(&ebpf.MapSpec{Name: "braid_marks", Type: ebpf.Hash, KeySize: 8, ValueSize: 4, MaxEntries: maxCgroups})
 	for _, ipAt := range []int32{0, ethernetHeader} {
 		if err == nil {
 			m.programs[ipAt], err = ebpf.NewProgram(&ebpf.ProgramSpec{Name: "braid_mark", Type: ebpf.SchedCLS, Instructions: program(m.marks, ipAt)})

@@ -75,7 +75,7 @@ func (c collector) collectSwitch(s series) {
 	s.add("declined_blocks_total", "Blocks passed on for want of a slot, or because they overlapped it.", float64(n.Declined))
 	s.add("expired_slots_total", "Sums sent on by the timer.", float64(n.Expired))
 	s.add("evicted_slots_total", "Sums sent on early, because their job was over its share.", float64(n.Evicted))
-	s.add("results_total", "Datagrams taken in from a leader and split.", float64(n.Results))
+	s.add("results_total", "Result datagrams taken in from a leader or made here, and split.", float64(n.Results))
 	s.add("sent_packets_total", "Data packets sent for the first time.", float64(n.Sent))
 	s.add("resent_packets_total", "Data packets sent again.", float64(n.Resent))
 	s.add("shared_packets_total", "Data packets whose bytes went to several ranks.", float64(n.Shared))
