@@ -68,10 +68,6 @@ func (w *Window) Base() time.Duration { return w.base }
 // Filled notes that the window kept a packet waiting.
 func (w *Window) Filled() { w.full = true }
 
-// HalfFilled notes that more than half of the window is in use. One that has met no congestion grows for that too,
-// so that a sender of small messages need not ask for an acknowledgement of every few.
-func (w *Window) HalfFilled() { w.full = w.full || !w.settled }
-
 // Delivered notes that a packet sent at the given time took rtt to be acknowledged.
 func (w *Window) Delivered(now, sent, rtt time.Duration) {
 	rtt = max(rtt, 1)

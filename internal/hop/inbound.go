@@ -11,7 +11,7 @@ const (
 	// maxSpan bounds the numbers in use at once, from the oldest unacknowledged to the newest.
 	maxSpan = 4096
 	// A receiver acknowledges after ackEvery packets, or its ackDelay after the first, whichever is sooner.
-	ackEvery = 64
+	ackEvery = 16
 )
 
 // inbound is the receiving half of a hop.

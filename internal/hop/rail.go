@@ -171,11 +171,7 @@ func (o *outbound) allowOn(now packet.Time, i, ready, run int) grant {
 		return grant{}
 	}
 	n := min(ready, run, room)
-	half := 2*(r.inFlight+n) > window
-	if half && window < min(2*ackEvery, o.credit) {
-		r.window.HalfFilled()
-	}
-	return grant{i, n, half || 2*(o.inFlight+n) > o.credit}
+	return grant{i, n, 2*(r.inFlight+n) > window || 2*(o.inFlight+n) > o.credit}
 }
 
 // takeDown stops using a rail, unless it is the last.
