@@ -34,6 +34,7 @@ func asNobody(t *testing.T, f func() error) {
 }
 
 func TestOtherUsersAreKeptApart(t *testing.T) {
+	need.Root(t) // nobody can act as nobody too, and is then no other user
 	job := newName()
 	addr := address(job)
 	var theirs net.Listener
