@@ -19,6 +19,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/braid-collectives/braid/internal/addrconf"
 )
 
 // errUnavailable marks the errors that mean that this machine or user cannot build networks.
@@ -99,6 +101,18 @@ func (n *Network) build(ctx context.Context) error {
 			if err := errors.Join(context.Cause(ctx), n.linkHost(leaf, host)); err != nil {
 				return err
 			}
+		}
+	}
+	return n.awaitAddrs()
+}
+
+func (n *Network) awaitAddrs() error {
+	if !n.config.IPv6 {
+		return nil
+	}
+	for _, node := range n.Nodes() {
+		if err := node.Enter(addrconf.Await); err != nil {
+			return fmt.Errorf("%s: %w", node.Name, err)
 		}
 	}
 	return nil

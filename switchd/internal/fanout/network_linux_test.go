@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/braid-collectives/braid/internal/addrconf"
 	"github.com/braid-collectives/braid/internal/need"
 	"github.com/braid-collectives/braid/internal/packet"
 	"github.com/braid-collectives/braid/internal/udp"
@@ -62,7 +63,9 @@ func newNetwork(t testing.TB) *network {
 		n.ip("link set lo up", "link set far up", "addr add 10.0.0.2/24 dev far", "addr add 10.0.0.3/24 dev far",
 			"addr add fd00::2/64 dev far nodad", "addr add fd00::3/64 dev far nodad",
 			"addr add 10.1.0.1/32 dev lo", "addr add fd01::1/128 dev lo nodad")
+		require.NoError(n, addrconf.Await())
 	})
+	require.NoError(n, addrconf.Await())
 	return n
 }
 

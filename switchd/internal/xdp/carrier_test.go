@@ -187,6 +187,7 @@ func TestRunsLeaveAsTheirPathsSay(t *testing.T) {
 		r, behind := newRig(t, everywhere, s), subnet{number: 9}.addrs(2)
 		for family, near := range s.addrs(1) {
 			s.far.ip(t, fmt.Sprint("addr add ", behind[family], " dev lo"))
+			s.far.awaitAddrs(t)
 			here.ip(t, fmt.Sprint("route add ", behind[family], " via inet6 ", s.addrs(2)[1]))
 			here.run(t, exec.Command("ping", "-c", "1", "-W", "20", behind[family].String()))
 			peer := on(t, s.far, func() (*udp.Conn, error) { return udp.Listen(at(behind[family]), udp.Options{Log: quiet}) })

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/braid-collectives/braid/internal/addrconf"
 	"github.com/braid-collectives/braid/internal/need"
 )
 
@@ -141,6 +142,11 @@ func (h host) ip(t *testing.T, lines ...string) string {
 	return h.run(t, cmd)
 }
 
+func (h host) awaitAddrs(t *testing.T) {
+	t.Helper()
+	on(t, h, func() (any, error) { return nil, addrconf.Await() })
+}
+
 func (h host) listen(t *testing.T, addr netip.AddrPort) *net.UDPConn {
 	c := on(t, h, func() (*net.UDPConn, error) { return net.ListenUDP("udp", net.UDPAddrFromAddrPort(addr)) })
 	t.Cleanup(func() { _ = c.Close() })
@@ -170,6 +176,7 @@ func newSubnet(t *testing.T, number, mtu int, bridged bool) subnet {
 	}{here: {s.name, 1}, s.far: {"far", 2}} {
 		a := s.addrs(end.last)
 		h.ip(t, fmt.Sprintf("addr add %v/24 dev %s", a[0], end.name), fmt.Sprintf("addr add %v/64 dev %s nodad", a[1], end.name), "link set "+end.name+" up")
+		h.awaitAddrs(t)
 	}
 	for _, a := range s.addrs(1) {
 		s.far.ip(t, fmt.Sprint("route add default via ", a))
