@@ -166,6 +166,30 @@ func TestProcessThatWasOnlySlowStaysOnUDP(t *testing.T) {
 	require.Empty(t, a.log.String())
 }
 
+// All peers seem silent to a process that is short of CPU.
+func TestOnlyAFewAddressesAreOnTrialAtOnce(t *testing.T) {
+	a := newEnd(t, anyPort, Options{})
+	var peers []netip.AddrPort
+	for range 3 * trialsAtOnce {
+		peers = append(peers, newEnd(t, anyPort, Options{}).addr)
+	}
+	dialled := func() (n int) {
+		a.locked(func(now packet.Time) {
+			for _, to := range peers {
+				a.Silent(now, to, 0)
+			}
+			n = len(a.links)
+		})
+		return n
+	}
+	a.pass(dialAfter)
+	require.Equal(t, trialsAtOnce, dialled())
+
+	a.connected(peers[0])
+	a.silent(peers[0], 0, 4)
+	require.Equal(t, 1+2*trialsAtOnce, dialled(), "where UDP is dropped, the others must not wait long")
+}
+
 func TestLinkThatIsNotAnsweredIsDialledAgain(t *testing.T) {
 	a, b := newEnd(t, anyPort, Options{Always: always}), newEnd(t, anyPort, Options{})
 	a.send(b.path(), lookup)
