@@ -74,6 +74,15 @@ func TestJobReturnsToASwitchWithOtherShards(t *testing.T) {
 	}
 }
 
+func TestJobSpreadsWhenTheFirstShardIsBusy(t *testing.T) {
+	s := listen(t, server.Config{Shards: 2})
+	job := join(t, s, allreduce.Config{})
+	for start := time.Now(); s.Status().Shards[1].Partials == 0; s.Crowd() {
+		require.Less(t, time.Since(start), patience)
+		job.Run(sum)
+	}
+}
+
 func TestSmallOperationsKeepToOneShard(t *testing.T) {
 	s := listen(t, server.Config{Shards: 2, Spread: true})
 	job := join(t, s, allreduce.Config{})

@@ -1,0 +1,4 @@
+package server
+
+// Crowd does what the first shard's loop does when it has been busy.
+func (s *Server) Crowd() { s.shards[0].loop.Do(s.shards[0].machine.Crowd) }
