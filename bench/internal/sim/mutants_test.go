@@ -93,6 +93,8 @@ func TestRegressionsFailWithoutTheirFix(t *testing.T) {
 			{"internal/rank/repair.go", "g.detector.Asked(now, to)", ""}, {"internal/rank/health.go", "g.peers[r].hop.Stalled()", "false"},
 		},
 		"TestCutOffRankThatComesBackGetsNoOtherExcluded": {{"internal/rank/health.go", "g.detector.Shaky(f.Origin) &&", "false &&"}},
+		"TestLeaderWaitsForTheValuesThatItGaveTheSwitch": {{"internal/rank/leader.go", " && g.mayFinish(l, i)", ""}},
+		"TestProbesSlowDownWithTheirAnswers":             {{"internal/rank/peers.go", "now < p.probedAt+g.patience()", "false"}},
 	} {
 		t.Run(test, func(t *testing.T) {
 			out, _ := exec.Command("go", "test", overlay(t, edits...), "-run", test, ".").CombinedOutput()

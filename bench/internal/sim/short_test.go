@@ -1,12 +1,14 @@
 package sim
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/rank"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -48,4 +50,30 @@ func TestSmallSumsKeepTheirBitsWhenTheSwitchFails(t *testing.T) {
 		repaired += counts["packet repaired end to end"]
 	}
 	require.Positive(t, repaired)
+}
+
+// The switch gives up waiting and passes the others' sum on. The leader could finish with that, but must not.
+func TestLeaderWaitsForTheValuesThatItGaveTheSwitch(t *testing.T) {
+	const size, held = 4, 200 * time.Millisecond
+	for late := range size {
+		s := newShaped(t, fabricRate)
+		s.addRanks(size, size, []string{"leaf0"}, s.addSwitch("leaf0").addr)
+		s.sum(1)
+		s.wait(time.Second)
+		s.pipe(fmt.Sprint(late), "leaf0").foreign = held
+		began, left := s.now, size
+		for r, g := range s.groups {
+			tensor := make([]byte, 4)
+			op := &rank.Operation{
+				Signature: wire.Signature{Collective: wire.AllReduce, Type: wire.Float32, Op: wire.Sum, Count: 1}, Dst: tensor, Src: tensor,
+				Done: func(err error) {
+					require.NoError(t, err)
+					require.GreaterOrEqual(t, s.now-began, held, "rank %d, with rank %d late", r, late)
+					left--
+				},
+			}
+			s.step(s.hosts[r], func() { g.Start(s.now, op) })
+		}
+		require.True(t, s.run(s.now+timeout, func() bool { return left == 0 }))
+	}
 }

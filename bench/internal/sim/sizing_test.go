@@ -38,3 +38,30 @@ func TestSizingIsPacedWhenTheOutboxFills(t *testing.T) {
 	}
 	require.Equal(t, 16, most)
 }
+
+// Answers are slow among ranks that are short of CPU, and probes at their usual pace would take what is left of it.
+func TestProbesSlowDownWithTheirAnswers(t *testing.T) {
+	probesOfASilentRank := func(queue time.Duration) (n int) {
+		const size = 4
+		s := newShaped(t, fabricRate)
+		s.addRanks(size, size, []string{"leaf0"})
+		s.sum(1)
+		for _, p := range s.pipes {
+			p.foreign = queue
+		}
+		s.wait(20 * time.Second)
+		s.setRate("3", "leaf0", 0)
+		carry := s.carry
+		s.carry = func(f flow, datagram []byte) {
+			if f.to == s.hosts[3] {
+				n++
+			}
+			carry(f, datagram)
+		}
+		s.wait(deadAfter - time.Second)
+		return n
+	}
+	quick, slow := probesOfASilentRank(0), probesOfASilentRank(50*time.Millisecond)
+	require.Positive(t, slow)
+	require.Less(t, 2*slow, quick)
+}
