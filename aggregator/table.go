@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/internal/kernel"
+	"github.com/braid-collectives/braid/internal/prefetch"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -148,6 +149,10 @@ func (t *Table) absorb(now time.Duration, e *entry, label *wire.Label, payload [
 		return false
 	}
 	t.stats.Merged++
+	if next := e.next; next != nil && next.bytes > 0 { // a run's blocks were mostly opened in a row
+		prefetch.Value(next.next)
+		prefetch.Bytes(next.slot.bytes(next.bytes))
+	}
 	e.label.Short = e.label.Short || label.Short
 	if sig := label.Signature; e.bytes > 0 {
 		t.kernels.Of(sig).Fold(e.slot.bytes(e.bytes), payload, label.Wide, false)

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/internal/prefetch"
 	"github.com/braid-collectives/braid/lb"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -121,6 +122,9 @@ func (o *outbound) acknowledged(now packet.Time, ack *wire.Ack) bool {
 // deliver releases the packets from index start up to end, and leaves the last sent of each QP with that QP.
 func (o *outbound) deliver(start, end int) {
 	for i := max(0, start); i < end; i++ {
+		if ahead := i + prefetch.Ahead; ahead < o.sent.Len() {
+			prefetch.Value(o.sent.At(ahead).fragment)
+		}
 		p := o.sent.At(i)
 		if p.fragment == nil {
 			continue

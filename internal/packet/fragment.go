@@ -2,6 +2,7 @@ package packet
 
 import (
 	"github.com/braid-collectives/braid/internal/crc"
+	"github.com/braid-collectives/braid/internal/prefetch"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -85,6 +86,7 @@ func (p *Pool) Get(label *wire.Label, n int) *Fragment {
 func (p *Pool) take(class uint8, label *wire.Label) (f *Fragment) {
 	if free := p.free[class]; len(free) > 0 {
 		f, p.free[class] = free[len(free)-1], free[:len(free)-1]
+		prefetch.Value(free[max(0, len(free)-prefetch.Ahead)])
 	} else {
 		f = &Fragment{Payload: make([]byte, classes[class]), class: class, pool: p}
 	}

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/internal/prefetch"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -150,7 +151,9 @@ func (op *Operation) store(leader wire.Rank, b wire.Block, result []byte) {
 		dst = op.partOf(dst, leader)
 	}
 	if len(dst) > 0 && len(result) > 0 {
-		copy(op.part(dst, b, op.per), result)
+		part := op.part(dst, b, op.per)
+		copy(part, result)
+		prefetch.Bytes(part[len(part):min(2*len(part), cap(part))]) // results mostly come in a row
 	}
 }
 
