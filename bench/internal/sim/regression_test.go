@@ -46,7 +46,7 @@ func TestReplacementsGetTheTableWhenTheOwnerGoesAfterAdmittingThem(t *testing.T)
 func TestRankWokenAfterTheTimeoutBlamesNobodyForBeingLate(t *testing.T) {
 	s := calm(4)
 	s.Replacements, s.Weather.Reorder = 1, 0.5
-	for s.Seed = range 6 {
+	for s.Seed = 70; s.Seed < 82; s.Seed++ { // about one seed in seven shows it
 		atEveryMoment(t, s, Fault{Kind: RankFreeze, Ranks: []int{0}, After: 4 * s.Operations, For: 2 * timeout})
 	}
 }
