@@ -2,7 +2,6 @@ package allreduce
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,12 +11,8 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/internal/hop"
-	"github.com/braid-collectives/braid/internal/keyfile"
-	"github.com/braid-collectives/braid/internal/launch"
 	"github.com/braid-collectives/braid/internal/quantity"
 	"github.com/braid-collectives/braid/internal/setting"
-	"github.com/braid-collectives/braid/internal/topology"
-	"github.com/braid-collectives/braid/internal/udp"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -117,43 +112,6 @@ const (
 	defaultQPs   = 4
 )
 
-// settings is a Config that is complete and checked.
-type settings struct {
-	Config
-	addressing
-	launch     launch.Launch // only its Run, unless the launcher's ranks are this job's
-	loans      []loan
-	resolver   func(context.Context, string) (udp.Endpoint, error)
-	key        wire.Key
-	off        setting.Disabled
-	transports setting.Transports
-	place      topology.Place
-}
-
-// open reports whether other machines may be talked to.
-func (s *settings) open() bool { return s.key != nil || s.Insecure }
-
-func (cfg Config) settle() (*settings, error) {
-	s := &settings{Config: cfg, resolver: udp.Resolve}
-	if err := s.readEnvironment(); err != nil {
-		return nil, err
-	}
-	var errs [4]error
-	s.key, errs[0] = keyfile.Read(s.KeyFile)
-	if s.Encrypt && s.KeyFile == "" {
-		errs[0] = errors.New("not set, and BRAID_ENCRYPT needs a key")
-	}
-	s.off, errs[1] = setting.ParseDisabled(s.Disable)
-	s.transports, errs[2] = parseTransport(s.Transport, s.Switch != "" || s.SwitchMap != "")
-	if s.Logger == nil {
-		s.Logger, errs[3] = setting.Logger(s.Log)
-	}
-	return s, errors.Join(
-		s.identify(), s.locate(), s.checkTimes(), s.checkDiagnosis(), s.checkCounts(), s.parseAddressing(),
-		about("BRAID_SOCKET_BUFFER", setting.CheckBuffer(int64(s.SocketBuffer))),
-		about("BRAID_KEY_FILE", errs[0]), about("BRAID_DISABLE", errs[1]), about("BRAID_TRANSPORT", errs[2]), about("BRAID_LOG", errs[3]))
-}
-
 // about puts a setting's name before its error, if there is one.
 func about(name string, err error) error {
 	if err == nil {
@@ -252,32 +210,6 @@ func (s *settings) checkTimes() error {
 		return fmt.Errorf("BRAID_TIMEOUT: %v is negative", s.Timeout)
 	case s.DeadAfter < minDeadAfter:
 		return fmt.Errorf("BRAID_DEAD_AFTER: %v is less than %v, and would take any busy rank for dead", s.DeadAfter, minDeadAfter)
-	}
-	return nil
-}
-
-func (s *settings) identify() error {
-	id, err := launch.Identify(launch.Process{Getenv: os.Getenv, Ancestors: launch.Ancestors, Host: udp.HostID()})
-	switch {
-	case s.Replacement:
-		s.Rank, s.WorldSize = 0, 1
-	case s.WorldSize == 0 && s.Rank != 0:
-		return fmt.Errorf("the Config has Rank %d but no WorldSize", s.Rank)
-	case s.WorldSize == 0 && err != nil:
-		return err
-	case s.WorldSize == 0:
-		s.Rank, s.WorldSize = id.Rank, id.Size
-	case s.WorldSize < 0 || s.WorldSize > wire.MaxRanks:
-		return fmt.Errorf("the Config has WorldSize %d: want 1 to %d", s.WorldSize, wire.MaxRanks)
-	case s.Rank < 0 || s.Rank >= s.WorldSize:
-		return fmt.Errorf("the Config has Rank %d: want 0 to %d, since WorldSize is %d", s.Rank, s.WorldSize-1, s.WorldSize)
-	}
-	if s.launch.Run = id.Run; s.WorldSize == id.Size && !s.Replacement {
-		s.launch = id.Launch
-	}
-	s.Job = cmp.Or(s.Job, id.Run, "default")
-	if s.Job != wire.Printable(s.Job, wire.MaxJob) {
-		return fmt.Errorf("BRAID_JOB: %.220q is not up to %d bytes of printable text", s.Job, wire.MaxJob)
 	}
 	return nil
 }

@@ -2,10 +2,8 @@ package udp
 
 import (
 	"fmt"
-	"hash/fnv"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 
@@ -128,17 +126,4 @@ func (all Interfaces) Rails(bound netip.AddrPort, meetings []netip.AddrPort) []w
 		}
 	}
 	return append(rails, all.Towards(netip.AddrPortFrom(Localhost, bound.Port())))
-}
-
-// HostID is the same for processes that share a loopback interface: those of one boot and network namespace.
-func HostID() uint64 {
-	h := fnv.New64a()
-	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if err != nil {
-		name, _ := os.Hostname()
-		boot = []byte(name)
-	}
-	namespace, _ := os.Readlink("/proc/self/ns/net")
-	h.Write(append(boot, namespace...))
-	return h.Sum64()
 }

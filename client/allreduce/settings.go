@@ -1,0 +1,50 @@
+package allreduce
+
+import (
+	"context"
+	"errors"
+
+	"github.com/braid-collectives/braid/internal/keyfile"
+	"github.com/braid-collectives/braid/internal/launch"
+	"github.com/braid-collectives/braid/internal/setting"
+	"github.com/braid-collectives/braid/internal/topology"
+	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/wire"
+)
+
+// settings is a Config that is complete and checked.
+type settings struct {
+	Config
+	addressing
+	launch     launch.Launch // only its Run, unless the launcher's ranks are this job's
+	loans      []loan
+	resolver   func(context.Context, string) (udp.Endpoint, error)
+	key        wire.Key
+	off        setting.Disabled
+	transports setting.Transports
+	place      topology.Place
+}
+
+// open reports whether other machines may be talked to.
+func (s *settings) open() bool { return s.key != nil || s.Insecure }
+
+func (cfg Config) settle() (*settings, error) {
+	s := &settings{Config: cfg, resolver: udp.Resolve}
+	if err := s.readEnvironment(); err != nil {
+		return nil, err
+	}
+	var errs [4]error
+	s.key, errs[0] = keyfile.Read(s.KeyFile)
+	if s.Encrypt && s.KeyFile == "" {
+		errs[0] = errors.New("not set, and BRAID_ENCRYPT needs a key")
+	}
+	s.off, errs[1] = setting.ParseDisabled(s.Disable)
+	s.transports, errs[2] = parseTransport(s.Transport, s.Switch != "" || s.SwitchMap != "")
+	if s.Logger == nil {
+		s.Logger, errs[3] = setting.Logger(s.Log)
+	}
+	return s, errors.Join(
+		s.identify(), s.locate(), s.checkTimes(), s.checkDiagnosis(), s.checkCounts(), s.parseAddressing(),
+		about("BRAID_SOCKET_BUFFER", setting.CheckBuffer(int64(s.SocketBuffer))),
+		about("BRAID_KEY_FILE", errs[0]), about("BRAID_DISABLE", errs[1]), about("BRAID_TRANSPORT", errs[2]), about("BRAID_LOG", errs[3]))
+}
