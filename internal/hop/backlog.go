@@ -88,13 +88,46 @@ func (h *Hop) nextBacklog(lanes uint16) *backlog {
 // takeWaiting empties the backlogs. take may queue the fragment again, and must hold one that it keeps.
 func (h *Hop) takeWaiting(take func(*packet.Fragment)) {
 	for _, b := range h.backlogs {
+		h.empty(b, take)
+	}
+}
+
+func (h *Hop) empty(b *backlog, take func(*packet.Fragment)) {
+	for class := range b.queues {
+		for range b.queues[class].Len() {
+			f := b.queues[class].Pop()
+			h.waiting--
+			take(f)
+			f.Release()
+		}
+	}
+}
+
+// Forget drops what a job has waiting. What is in flight has its numbers, and is still delivered.
+func (h *Hop) Forget(job wire.Token) {
+	for _, b := range h.backlogs {
+		if b.token == job {
+			h.empty(b, func(*packet.Fragment) {})
+		}
+	}
+}
+
+// Longest is the longest datagram that a hop between switches has yet to deliver; 0 if there is none.
+func (h *Hop) Longest() (bytes int) {
+	measure := func(f *packet.Fragment) {
+		if f != nil {
+			bytes = max(bytes, wire.DataHeaderLen(f.Size)+len(f.Payload))
+		}
+	}
+	for i := range h.out.sent.Len() {
+		measure(h.out.sent.At(i).fragment)
+	}
+	for _, b := range h.backlogs {
 		for class := range b.queues {
-			for range b.queues[class].Len() {
-				f := b.queues[class].Pop()
-				h.waiting--
-				take(f)
-				f.Release()
+			for i := range b.queues[class].Len() {
+				measure(*b.queues[class].At(i))
 			}
 		}
 	}
+	return bytes
 }

@@ -33,11 +33,13 @@ type Run struct {
 	Copies int
 }
 
-// Outbox collects datagrams in the order that they are to leave.
+// Outbox collects datagrams in the order that they are to leave. One that does not fit is dropped, as the
+// network might have dropped it.
 type Outbox struct {
 	buf  []byte
 	runs []Run
 	open bool // the last run is data, and may grow
+	full bool // the latest datagram was dropped
 }
 
 // NewOutbox returns an empty Outbox.
@@ -51,17 +53,25 @@ func (o *Outbox) Roomy() bool {
 	return cap(o.buf)-len(o.buf) >= maxRunBytes+wire.MaxDatagram+controlHeadroom
 }
 
-// Control adds a datagram that travels alone. If it did not fit it is dropped, as the network might have.
+func (o *Outbox) fits(datagram []byte) bool {
+	o.full = len(datagram) > cap(o.buf)-len(o.buf)
+	return !o.full
+}
+
+// Control adds a datagram that travels alone.
 func (o *Outbox) Control(to Path, datagram []byte) {
-	if len(datagram) > cap(o.buf)-len(o.buf) {
+	if !o.fits(datagram) {
 		return
 	}
 	o.buf = o.buf[:len(o.buf)+len(datagram)]
 	o.runs, o.open = append(o.runs, Run{Path: to, Segment: len(datagram), Bytes: datagram}), false
 }
 
-// Data adds a datagram, to the last run if it can. The caller has seen that it fits.
+// Data adds a datagram, to the last run if it can.
 func (o *Outbox) Data(to Path, datagram []byte) {
+	if !o.fits(datagram) {
+		return
+	}
 	n := len(datagram)
 	if o.open {
 		r := &o.runs[len(o.runs)-1]
@@ -74,8 +84,12 @@ func (o *Outbox) Data(to Path, datagram []byte) {
 	o.open = true
 }
 
-// Repeat adds the last run again for each further path. The copies share its bytes.
+// Repeat adds the last run again for each further path. The copies share its bytes. After a datagram has been
+// dropped it adds nothing, since the last run may then be somebody else's.
 func (o *Outbox) Repeat(paths []Path) {
+	if o.full {
+		return
+	}
 	r := o.runs[len(o.runs)-1]
 	o.runs[len(o.runs)-1].Copies, o.open = len(paths), false
 	for i, to := range paths {

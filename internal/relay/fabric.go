@@ -161,14 +161,27 @@ func (s *Switch) locate(l *link) {
 	}
 }
 
-// fitLinks tells each link what the jobs' places mean for it.
-func (s *Switch) fitLinks(jobs []*job) {
+// sizeLinks gives each link the longest datagram of any job. A hop measures its runs by that, so it is never
+// less than what the link still holds of jobs that have gone.
+func (s *Switch) sizeLinks() {
 	datagram := 1
-	for _, j := range jobs {
+	for _, j := range s.jobs {
 		datagram = max(datagram, j.datagram)
 	}
 	for _, l := range s.links {
-		l.hop.Datagram, l.leads, l.rivals = datagram, false, false
+		if datagram < l.hop.Datagram {
+			l.hop.Datagram = max(datagram, l.hop.Longest())
+		} else {
+			l.hop.Datagram = datagram
+		}
+	}
+}
+
+// fitLinks tells each link what the jobs' places mean for it.
+func (s *Switch) fitLinks() {
+	s.sizeLinks()
+	for _, l := range s.links {
+		l.leads, l.rivals = false, false
 	}
 	for _, d := range s.destinations {
 		for i := 0; d != nil && i < len(d.egresses) && d.egresses[i].hops == d.distance; i++ {

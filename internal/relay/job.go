@@ -107,11 +107,10 @@ func (s *Switch) place() {
 			}
 		}
 	}
-	jobs := s.sortedJobs()
-	for _, j := range jobs {
+	for _, j := range s.sortedJobs() {
 		s.placeJob(j, present[j], rerouted, broken)
 	}
-	s.fitLinks(jobs)
+	s.fitLinks()
 }
 
 func (s *Switch) placeJob(j *job, present []*wire.Record, rerouted, broken bool) {
@@ -140,6 +139,9 @@ func (s *Switch) placeJob(j *job, present []*wire.Record, rerouted, broken bool)
 	if j.changed = false; len(present) == 0 {
 		s.slots.Flush(j.token)
 		delete(s.jobs, j.token)
+		for _, l := range s.links {
+			l.hop.Forget(j.token)
+		}
 		s.busy = true // so that it tidies once more, even if this was the last job
 		if j.members != nil {
 			s.Log.Info("job gone", "job", j.name)

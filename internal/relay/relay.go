@@ -221,6 +221,7 @@ func (s *Switch) Expire(now packet.Time) {
 	if now >= s.tidyAt {
 		s.tidyAt = now + tidyEvery
 		s.evictSilent()
+		s.sizeLinks()
 		s.report()
 		if !s.busy || len(s.jobs) == 0 {
 			s.fragments.Trim()
