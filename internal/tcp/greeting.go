@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"slices"
 
 	"github.com/braid-collectives/braid/wire"
@@ -36,6 +37,16 @@ var errForeign = errors.New("another program has the port")
 type refusal string
 
 func (r refusal) Error() string { return string(r) }
+
+// A RefusedError is what Options.Refused is told.
+type RefusedError struct {
+	Addr   netip.AddrPort
+	Reason error
+}
+
+func (e *RefusedError) Error() string { return fmt.Sprintf("%v refused: %v", e.Addr, e.Reason) }
+
+func (e *RefusedError) Unwrap() error { return e.Reason }
 
 const errWrongKey = refusal("wrong key: give every rank and switchd the same key file, or none of them any")
 

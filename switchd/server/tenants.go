@@ -28,7 +28,7 @@ func readTenants(cfg Config, operator wire.Key) (t *tenants, err error) {
 	t = &tenants{dir: cfg.TenantDir, operator: operator, log: cfg.Logger}
 	switch {
 	case t.dir == "":
-	case operator == nil:
+	case cfg.KeyFile == "":
 		err = errors.New("tenants need the operator's key too, or anyone could pose as a switch: give --key-file")
 	default:
 		t.keys, err = keyfile.ReadTenants(t.dir, operator)
