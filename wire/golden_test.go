@@ -61,7 +61,7 @@ func data(size int, link Link, label Label, payload ...byte) dataPacket {
 func dataExamples() []example {
 	up, down := Link{Sender: fromRank, Seq: 0x01020304, HopLimit: 15, AckNow: true}, Link{Sender: fromSwitch, Seq: 9}
 	sum := Signature{Collective: AllReduce, Type: Int32, Op: Sum, Count: 6}
-	avg := Signature{Collective: AllReduce, Type: Float16, Op: Avg, Count: 3}
+	avg := Signature{Collective: AllReduce, Type: Float16, Op: Avg, Count: 3, Tag: TagFused | 0x01020304}
 	broadcast := Signature{Collective: Broadcast, Type: Uint8, Count: 3, Root: 700}
 	exact := Signature{Collective: ReduceScatter, Type: Float32, Op: Sum, Count: 2, Reproducible: true}
 	ack := Ack{Sender: fromRank, Next: 0x01020304, Credit: 144, Delay: 250 * time.Microsecond, Stamp: 0x0a0b0c0d, Count: 2}

@@ -30,8 +30,19 @@ func (c Collective) String() string {
 }
 
 const (
-	maxCount     = 1 << 56 // keeps every byte offset inside 64 bits
+	maxCount     = 1<<48 - 1
 	signatureLen = 14
+)
+
+// A Tag tells apart calls that come to the same operation. It is 0 for an operation that was called as such.
+type Tag uint32
+
+// The tags of the calls that are made of several operations. The first of those has the tag.
+const (
+	TagSplit Tag = iota + 1
+	TagBroadcastBytes
+	// TagFused is set on tensors that travel as one. The other bits are then a hash of their lengths.
+	TagFused Tag = 1 << 31
 )
 
 // Signature is everything that all ranks must agree on in one call. Fields that a collective does not use
@@ -39,6 +50,7 @@ const (
 type Signature struct {
 	// Count is the number of elements. Where a buffer has a part for each rank, it is that of one part.
 	Count      uint64
+	Tag        Tag
 	Root       Rank
 	Collective Collective
 	Type       Type
@@ -49,7 +61,7 @@ type Signature struct {
 
 func (s Signature) valid() bool {
 	switch {
-	case s.Collective < AllReduce || s.Collective > Recv || s.Count > maxCount || s.Root != 0 && !s.Rooted():
+	case s.Collective < AllReduce || s.Collective > Recv || s.Root != 0 && !s.Rooted():
 		return false
 	case s.Collective == Barrier:
 		return s == Signature{Collective: Barrier, Type: Uint8}
@@ -129,6 +141,20 @@ func (s Signature) Finishable(width int) bool {
 
 // String gives the call as its maker would say it: "Sum on 1024 float32".
 func (s Signature) String() string {
+	switch {
+	case s.Tag == 0:
+		return s.operation()
+	case s.Tag == TagSplit:
+		return "Split"
+	case s.Tag == TagBroadcastBytes:
+		return fmt.Sprintf("BroadcastBytes from rank %d", s.Root)
+	case s.Tag >= TagFused:
+		return fmt.Sprintf("%s, fused from lengths with hash %08x", s.operation(), uint32(s.Tag-TagFused))
+	}
+	return fmt.Sprintf("%s, with tag %d", s.operation(), s.Tag)
+}
+
+func (s Signature) operation() string {
 	op, values := s.Op.String(), fmt.Sprintf("%d %v", s.Count, s.Type)
 	if s.Reproducible {
 		op = "reproducible " + op
@@ -157,11 +183,15 @@ func (s Signature) String() string {
 }
 
 func (s Signature) append(dst []byte) []byte {
-	dst = le.AppendUint16(le.AppendUint64(dst, s.Count), uint16(s.Root))
-	return append(dst, uint8(s.Collective), uint8(s.Type), uint8(s.Op), bit(s.Reproducible))
+	dst = le.AppendUint64(dst, s.Count|uint64(s.Root)<<48)
+	dst = le.AppendUint32(dst, uint32(s.Tag))
+	return append(dst, uint8(s.Collective)<<4|uint8(s.Type), uint8(s.Op)<<1|bit(s.Reproducible))
 }
 
 func parseSignature(b []byte) (Signature, bool) {
-	s := Signature{le.Uint64(b), Rank(le.Uint16(b[8:])), Collective(b[10]), Type(b[11]), Op(b[12]), b[13] == 1}
-	return s, s.valid() && b[13] <= 1
+	s := Signature{
+		Count: le.Uint64(b) & maxCount, Root: Rank(le.Uint16(b[6:])), Tag: Tag(le.Uint32(b[8:])),
+		Collective: Collective(b[12] >> 4), Type: Type(b[12] & 15), Op: Op(b[13] >> 1), Reproducible: b[13]&1 != 0,
+	}
+	return s, s.valid()
 }

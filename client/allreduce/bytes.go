@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"math"
+
+	"github.com/braid-collectives/braid/wire"
 )
 
 // maxBytes is the longest that BroadcastBytes allocates.
@@ -21,7 +23,7 @@ func BroadcastBytes(ctx context.Context, g *Group, data []byte, root int) ([]byt
 // StartBroadcastBytes is BroadcastBytes without the wait. On the other ranks it sets *data to a new slice.
 func StartBroadcastBytes(ctx context.Context, g *Group, data *[]byte, root int) *Request {
 	length := []uint64{uint64(len(*data))}
-	first := broadcast(g, length, root)
+	first := broadcast(g, length, root).tagged(wire.TagBroadcastBytes)
 	if first.err != nil {
 		return refused(first.err)
 	}

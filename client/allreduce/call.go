@@ -47,6 +47,11 @@ func (c call) by(g *Group, op Op) call {
 	return c
 }
 
+func (c call) tagged(tag wire.Tag) call {
+	c.signature.Tag = tag
+	return c
+}
+
 func (c call) rooted(g *Group, root int) call {
 	if root < 0 || root >= g.Size() {
 		return c.refuse("root %d is not a rank of this group of %d", root, g.Size())

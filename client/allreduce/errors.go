@@ -117,6 +117,9 @@ func fromFailure(f *rank.Failure) error {
 			parts = append(parts, fmt.Sprintf("%s called %v", describe(f, c.Ranks), c.Signature))
 		}
 		e.detail = say("unlike calls: %s", strings.Join(parts, "; "))
+		if slices.ContainsFunc(f.Calls, func(c wire.Call) bool { return c.Signature.Tag >= wire.TagFused }) {
+			e.detail += "; every rank must give its Fuser the same lengths in the same order"
+		}
 		return e
 	case wire.Regrouped:
 		const reason = "called Shrink or Grow instead"

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"unsafe"
+
+	"github.com/braid-collectives/braid/wire"
 )
 
 const defaultBucket = 512 << 10
@@ -17,18 +19,31 @@ const defaultBucket = 512 << 10
 //	}
 //	err := f.Wait(ctx)
 //
-// All ranks add tensors of the same lengths in the same order. Buckets are cut by length alone, never by
-// time, so other operations may be started on the group in between. A Fuser is for one goroutine, and
-// keeps its buckets from one Wait to the next.
+// All ranks add tensors of the same lengths in the same order, or get a [*MismatchError]. Buckets are cut by
+// length alone, never by time, so other operations may be started on the group in between. A Fuser is for one
+// goroutine, and keeps its buckets from one Wait to the next.
 type Fuser[T Element] struct {
 	group    *Group
 	op       Op
 	capacity int // of a bucket, in elements
+	lengths  lengthHash
 	open     *bucket[T]
 	flying   []*bucket[T] // oldest first
 	spare    []*bucket[T]
 	err      error // the first since Wait
 }
+
+// A lengthHash stands for the lengths of the tensors added since the last operation was started, and goes in the
+// next one's signature. So each length is compared no later than the first of its values would be added.
+type lengthHash uint64
+
+func (h *lengthHash) add(length int) {
+	const golden = 0x9e3779b97f4a7c15
+	x := (uint64(*h) + uint64(length) + 1) * golden
+	*h = lengthHash((x ^ x>>32) * golden)
+}
+
+func (h lengthHash) tag() wire.Tag { return wire.TagFused | wire.Tag(h>>33) }
 
 // A bucket holds copies of its parts, end to end. One with no parts stands for a tensor reduced where it lies.
 type bucket[T Element] struct {
@@ -49,6 +64,7 @@ func NewFuser[T Element](g *Group, op Op, bucketBytes int) *Fuser[T] {
 // Add has a tensor reduced in place, and does not block. The tensor must be left alone until Wait returns,
 // and the context governs what Add starts until then. One that would fill a bucket by itself is not copied.
 func (f *Fuser[T]) Add(ctx context.Context, tensor []T) {
+	f.lengths.add(len(tensor))
 	if len(tensor) >= f.capacity {
 		f.start(ctx, f.take(), tensor)
 		return
@@ -75,6 +91,7 @@ func (f *Fuser[T]) Flush(ctx context.Context) {
 		f.open = nil
 		f.start(ctx, b, b.values)
 	}
+	f.lengths = 0 // those of empty tensors, which start nothing
 }
 
 // Wait flushes, and returns when every tensor added since the last Wait is the caller's again. If the
@@ -96,7 +113,8 @@ func (f *Fuser[T]) Wait(ctx context.Context) error {
 }
 
 func (f *Fuser[T]) start(ctx context.Context, b *bucket[T], values []T) {
-	b.request = Start(ctx, f.group, f.op, values, values)
+	b.request = f.group.start(ctx, allReduce(f.group, f.op, values, values).tagged(f.lengths.tag()))
+	f.lengths = 0
 	f.flying = append(f.flying, b)
 }
 

@@ -10,12 +10,13 @@ from torch.distributed import ReduceOp
 
 from ._connection import Connection, Request
 from ._library import TYPES, Op
-from .errors import UsageError
+from .errors import MismatchError, UsageError
 
 _TYPES = {getattr(torch, name): code for name, code in TYPES.items()}
 _OPS = {"SUM": Op.SUM, "PREMUL_SUM": Op.SUM, "AVG": Op.AVG, "MIN": Op.MIN, "MAX": Op.MAX, "PRODUCT": Op.PROD}
 _BOOL_OPS = {"SUM": Op.MAX, "MAX": Op.MAX, "BOR": Op.MAX, "PRODUCT": Op.MIN, "MIN": Op.MIN, "BAND": Op.MIN}
 _BITWISE = {"BAND": torch.bitwise_and, "BOR": torch.bitwise_or, "BXOR": torch.bitwise_xor}
+_MARKS = ("BAND", "BXOR", "BOR")  # only BXOR is folded on bool, which can hold its place here
 
 # For each reduction, the collective that brings every rank's values to those that want the result.
 _UNREDUCED = {"allreduce": "allgather", "reduce": "gather", "reduce_scatter": "alltoall"}
@@ -111,7 +112,7 @@ class Plan:
         part = src if dst is None else dst
         native = (_BOOL_OPS if src.dtype == torch.bool else _OPS).get(how)
         if native is None and how in _BITWISE and not (src.is_floating_point() or src.is_complex()):
-            self._fold(_UNREDUCED[name], dst, src, _BITWISE[how], *root)
+            self._fold(_UNREDUCED[name], dst, src, how, *root)
             return
         adds = native in (Op.SUM, Op.AVG)
         if native is None or not (src.dtype in _TYPES or src.dtype == torch.bool or (src.is_complex() and adds)):
@@ -120,11 +121,23 @@ class Plan:
             src = (src * op.__getstate__()[1]).to(src.dtype).reshape(src.shape)
         self.move(name, (dst, src), part, native, *root)
 
-    def _fold(self, name: str, dst: Tensor | None, src: Tensor, combine: Callable[..., Tensor], *root: int) -> None:
-        """Reduce on arrival, by an op that switches do not have."""
+    def _fold(self, name: str, dst: Tensor | None, src: Tensor, how: str, *root: int) -> None:
+        """Reduce on arrival, by an op that switches do not have.
+
+        The library sees only a copy, so each part ends in a mark of the op, for the receiver to compare.
+        """
+        size, mark = self.connection.size, _MARKS.index(how)
+        parts = size if name == "alltoall" else 1
+        marked = torch.cat([src.reshape(parts, src.numel() // parts), src.new_full((parts, 1), mark)], dim=1)
         if dst is None:
-            self.move(name, (None, src), src, *root)
+            self.move(name, (None, marked), marked[0], *root)
             return
-        rows = dst.new_empty((self.connection.size, *dst.shape))
-        self.move(name, (rows, src), dst, *root)
-        self.steps.insert(0, lambda: dst.copy_(functools.reduce(combine, rows)))  # before dst is copied on
+        rows = marked.new_empty((size, marked.shape[1]))
+        self.move(name, (rows, marked), marked[0], *root)
+
+        def combine() -> None:
+            if unlike := tuple(rank for rank, theirs in enumerate(rows[:, -1].tolist()) if theirs != mark):
+                raise MismatchError(f"braid: unlike calls: ranks {list(unlike)} do not reduce by {how}", unlike)
+            dst.copy_(functools.reduce(_BITWISE[how], rows[:, :-1]).view(dst.shape))
+
+        self.steps.insert(0, combine)  # before dst is copied on
