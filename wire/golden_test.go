@@ -259,7 +259,7 @@ func TestPartialAsDocumented(t *testing.T) {
 	token := hmacOf("braid token", unhex(t, "efcdab8967452301"))[:8]
 	header := unhex(t, "20", "02", hex.EncodeToString(token), "0200", // kind, flags, token, rank
 		"00", "0f", "04030201", "0700000000000000", "0100000000000000", // QP, lane and hop limit, seq, operation, block
-		"0600000000000000", "0000", "01", "03", "01", "00", // count, root, collective, type, op, zero
+		"060000000000", "0000", "00000000", "13", "02", // count, root, tag, collective and type, op
 		"0500", "0400", "00", "01", "04000000") // leader, width, wide, the set's length, the set
 	payload := unhex(t, "01000000", "02000000")
 	require.Equal(t, slices.Concat(unhex(t, "bd02"), bitwiseCRC(payload, header), header, payload), bytesOf("partial"))

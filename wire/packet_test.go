@@ -133,7 +133,7 @@ func TestLargestMessagesFit(t *testing.T) {
 	decision := &Decision{Gone: scattered(MaxRanges), Newcomers: []Card{card, card}}
 	require.True(t, decision.Fits())
 	for _, packet := range []any{
-		Handshake{Message: &Lookup{Job: long, Claim: &card}}, Handshake{Message: &Found{&card}},
+		Handshake{Message: &Lookup{Job: long, Claim: &card}}, Handshake{Message: &Found{Owner: &card}},
 		Handshake{Message: &Join{Size: MaxRanks, Card: card}}, Handshake{Message: &Waiting{Missing: scattered(300)}},
 		Handshake{Message: &Page{Size: MaxRanks, Cards: slices.Repeat([]Card{card}, PageCards)}}, Handshake{Message: &Refusal{long}},
 		Handshake{Message: &Attach{Job: long, Size: MaxRanks}}, Handshake{Message: &Attached{Name: long}},
@@ -151,7 +151,7 @@ func TestLargestMessagesFit(t *testing.T) {
 
 func TestMappedAddressTravelsAsIPv4(t *testing.T) {
 	card := &Card{Rails: []Rail{{Addr: netip.MustParseAddrPort("[::ffff:192.0.2.1]:1")}}}
-	h, err := ParseHandshake(encode(nil, Handshake{Message: &Found{card}}))
+	h, err := ParseHandshake(encode(nil, Handshake{Message: &Found{Owner: card}}))
 	require.NoError(t, err)
 	require.Equal(t, "192.0.2.1:1", h.Message.(*Found).Owner.Rails[0].Addr.String())
 }

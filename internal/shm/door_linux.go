@@ -5,6 +5,7 @@ package shm
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -69,8 +70,10 @@ type offer struct {
 	err error
 }
 
+// doorOf hides the nonce, which admits to a job: every user can list the names of sockets.
 func doorOf(nonce wire.Nonce) *net.UnixAddr {
-	return &net.UnixAddr{Net: "unixpacket", Name: fmt.Sprintf("@braid/shm/%016x", uint64(nonce))}
+	sum := sha256.Sum256(binary.LittleEndian.AppendUint64(nil, uint64(nonce)))
+	return &net.UnixAddr{Net: "unixpacket", Name: fmt.Sprintf("@braid/shm/%x", sum[:16])}
 }
 
 // Open tries shared memory out, and opens this process's Door. An error says why there can be none.
