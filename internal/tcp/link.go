@@ -3,7 +3,6 @@ package tcp
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -165,7 +164,7 @@ func (c *Carrier) dialled(now packet.Time, l *link, socket *net.TCPConn, err err
 	c.sweepAt = min(c.sweepAt, now+idleFor)
 	c.Log.Debug("tcp: cannot connect", "to", l.far, "error", err)
 	if errors.As(err, new(refusal)) && c.Refused != nil {
-		c.Refused(fmt.Errorf("%v refused: %w", l.far, err))
+		c.Refused(&RefusedError{Addr: l.far, Reason: err})
 	}
 }
 

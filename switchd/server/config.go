@@ -27,8 +27,8 @@ type Config struct {
 	// Policy is "adaptive" (the default), which sends each packet by the least loaded way, or "static",
 	// which keeps it on its default path for as long as that is up.
 	Policy string
-	// KeyFile holds the secret shared with ranks and peers. Without one the Server stays on loopback, unless
-	// Insecure is set, which lets anyone who can reach it join and disturb any job.
+	// KeyFile holds the secret shared with ranks and peers. Without one the Server stays on loopback and serves
+	// only its own user, unless Insecure is set, which lets anyone who can reach it join and disturb any job.
 	KeyFile  string
 	Insecure bool
 	// TenantDir has further keys that ranks may use, in files TENANT.key or TENANT.ANYTHING.key. Tenants' jobs

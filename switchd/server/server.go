@@ -38,11 +38,11 @@ func Listen(cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	key, err := keyfile.Read(cfg.KeyFile)
+	key, err := keyfile.Choose(cfg.KeyFile, cfg.Insecure)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{open: key != nil || cfg.Insecure, policy: &policy{path: cfg.QoSFile, log: cfg.Logger}}
+	s := &Server{open: cfg.KeyFile != "" || cfg.Insecure, policy: &policy{path: cfg.QoSFile, log: cfg.Logger}}
 	if s.tenants, err = readTenants(cfg, key); err != nil {
 		return nil, err
 	}

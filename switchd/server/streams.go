@@ -9,7 +9,7 @@ import (
 
 // bindPair takes the switch's port: for TCP too, if that can be had, to answer Lookups there.
 func bindPair(cfg Config, off setting.Disabled, t *tenants) (tcp.Pair, error) {
-	listen := func() (*udp.Conn, error) { return bind(cfg, t.operator != nil || cfg.Insecure, off) }
+	listen := func() (*udp.Conn, error) { return bind(cfg, cfg.KeyFile != "" || cfg.Insecure, off) }
 	sockets, err := tcp.ListenPair(listen, tcp.Options{Key: t.operator, OtherKeys: t.withID, Log: cfg.Logger, Directory: true})
 	if sockets.NoTCP != nil {
 		cfg.Logger.Warn("ranks that have no UDP cannot meet here", "error", sockets.NoTCP)
