@@ -35,6 +35,7 @@ type serveCommand struct {
 	Shards       int      `placeholder:"N" help:"Cores to use, up to 16 (default: all, or one with --qos). A job keeps to one until that is half busy."`
 	Spread       bool     `help:"Make every job use all shards from its start."`
 	XDP          []string `name:"xdp" placeholder:"IFACE" help:"Move Braid's packets on these interfaces through AF_XDP. It needs privilege, and is for real NICs."`
+	Fanout       bool     `help:"Have the kernel copy results. It needs privilege, and the copies pass round the firewall, NAT and marking."`
 	Disable      string   `placeholder:"LIST" help:"Fast paths to turn off, out of simd,gso,gro,fanout,ebpf."`
 	SocketBuffer size     `default:"8MiB" help:"Socket buffer to ask the kernel for."`
 	HTTP         string   `name:"http" placeholder:"ADDR:PORT" help:"Serve the status page, /metrics and /healthz here, to anyone who can reach it (default: no HTTP)."`
@@ -62,7 +63,7 @@ func (f *serveCommand) Run(stopped context.Context) error {
 	s, err := server.Listen(server.Config{
 		Listen: f.Listen, Name: f.Name, Peers: peers, Policy: f.Policy, KeyFile: f.KeyFile, Insecure: f.Insecure, Disable: f.Disable,
 		Memory:       max(int64(f.Memory), 1), // to the server, 0 means the default
-		SocketBuffer: int(f.SocketBuffer), Logger: log, Shards: f.Shards, Spread: f.Spread, XDP: f.XDP,
+		SocketBuffer: int(f.SocketBuffer), Logger: log, Shards: f.Shards, Spread: f.Spread, XDP: f.XDP, Fanout: f.Fanout,
 		QoSFile: f.QoS, TenantDir: f.Tenants, Encrypt: f.Encrypt, MaxJobs: f.MaxJobs, MaxRanks: f.MaxRanks, MaxJoinRate: f.MaxJoinRate,
 	})
 	if err != nil {

@@ -51,7 +51,10 @@ type Config struct {
 	// XDP names network interfaces on which Braid's packets are to take AF_XDP and not the kernel's UDP. It
 	// needs privilege, and suits real NICs only.
 	XDP []string
-	// Disable turns fast paths off: a comma list out of simd, gso, gro, fanout (copying results in the kernel) and
+	// Fanout has the kernel copy results for the ranks, while that is faster. It needs privilege, and the copies
+	// pass round the machine's firewall, NAT and marking.
+	Fanout bool
+	// Disable turns fast paths off: a comma list out of simd, gso, gro, fanout (even if Fanout is set) and
 	// ebpf (that, and steering by eBPF).
 	Disable string
 	// SocketBuffer is the size to ask the kernel for, for each shard; 0 means 8 MiB.
@@ -79,6 +82,10 @@ func (cfg *Config) complete() (off setting.Disabled, err error) {
 		return off, errors.New("lanes need a single queue for each link, so --qos goes with one shard: leave --shards out")
 	case len(cfg.XDP) > 0 && off.EBPF:
 		return off, errors.New("--xdp needs eBPF, which --disable turns off")
+	case cfg.Fanout && cfg.Encrypt:
+		return off, errors.New("--fanout sends all ranks the same bytes, and --encrypt gives each its own: leave one out")
+	case cfg.Fanout && cfg.QoSFile != "":
+		return off, errors.New("--fanout sends on all links at once, and --qos paces each by itself: leave one out")
 	case cfg.Shards == 0 && (cfg.QoSFile != "" || poll.Portable):
 		cfg.Shards = 1
 	}

@@ -50,12 +50,15 @@ func (d *datapath) start(cfg Config, off setting.Disabled, sockets tcp.Pair) err
 	first := d.shards[0]
 	first.conn, first.carriers = sockets.UDP, carriers(sockets)
 	steering, err := d.connect(cfg, off)
+	if err == nil && cfg.Fanout && !off.Fanout && !off.EBPF {
+		err = d.openFanout(cfg.Logger)
+	}
 	if err != nil {
 		return errors.Join(err, d.stop())
 	}
 	gso, gro := first.conn.Offloads()
 	cfg.Logger.Info("listening", "address", first.conn.Addr(), "keyed", cfg.KeyFile != "", "gso", gso, "gro", gro, "buffer", first.conn.Buffer(),
-		"shards", len(d.shards), "steering", steering, "fanout", d.openFanout(cfg, off))
+		"shards", len(d.shards), "steering", steering, "fanout", d.fanout != nil)
 	for i, sh := range d.shards {
 		if err := sh.start(d.exchange, i); err != nil {
 			return errors.Join(err, d.stop())
@@ -117,27 +120,16 @@ func steerBest(sockets []int, off setting.Disabled, log *slog.Logger) string {
 	return "classic"
 }
 
-// openFanout says whether the kernel can copy results, or why not.
-func (d *datapath) openFanout(cfg Config, off setting.Disabled) string {
-	addr := d.shards[0].conn.Addr()
-	switch {
-	case off.Fanout || off.EBPF:
-		return "off: disabled"
-	case cfg.Encrypt:
-		return "off: each rank's copy is encrypted for it"
-	case cfg.QoSFile != "":
-		return "off: each link is paced by itself"
-	case addr.Addr().IsLoopback():
-		return "off: all ranks are on this machine"
-	}
-	var err error
-	if d.fanout, err = fanout.Open(addr, len(d.shards), cfg.Logger); err != nil {
-		return "off: " + err.Error()
+// openFanout has the kernel copy results. That is never a default, since netfilter does not see the copies.
+func (d *datapath) openFanout(log *slog.Logger) (err error) {
+	d.fanout, err = fanout.Open(d.shards[0].conn.Addr(), len(d.shards), log)
+	if err != nil {
+		return fmt.Errorf("--fanout: %w", err)
 	}
 	for i, sh := range d.shards {
 		sh.conn.CloneBy(d.fanout.Sender(i, sh.machine.Sent))
 	}
-	return "where faster"
+	return nil
 }
 
 func (d *datapath) cloned() uint64 {

@@ -57,7 +57,7 @@ func TestKernelCopiesResults(t *testing.T) {
 			s := newSite(t, config)
 			leaf := s.Leaves[0]
 			s.set("BRAID_SWITCH", addressOf(leaf)).set("BRAID_TRANSPORT", "switch")
-			sw, all := s.fastSwitchOn(leaf, "--shards", "2", "--spread"), s.join()
+			sw, all := s.fastSwitchOn(leaf, "--shards", "2", "--spread", "--fanout"), s.join()
 			sw.await("steering=ebpf")
 			s.sumUntil(all, leaf, "both shards work, and the kernel copies", func(status server.Status) bool {
 				return usesShards(2)(status) && status.Counters.Cloned > 40
@@ -67,7 +67,7 @@ func TestKernelCopiesResults(t *testing.T) {
 
 			sw.kill()
 			all.sum()
-			sw = s.fastSwitchOn(leaf, "--disable", "fanout")
+			sw = s.fastSwitchOn(leaf, "--fanout", "--disable", "fanout")
 			s.sumUntil(all, leaf, "results are shared", func(status server.Status) bool { return status.Counters.Shared > 1000 })
 			require.Zero(t, s.status(leaf).Counters.Cloned)
 			all.finish()
@@ -80,10 +80,17 @@ func TestSwitchdWithoutPrivilegeStillHasShards(t *testing.T) {
 	s := newSite(t, star(3))
 	leaf := s.Leaves[0]
 	s.set("BRAID_SWITCH", addressOf(leaf)).set("BRAID_TRANSPORT", "switch")
-	sw := newProcess(t, "switchd", leaf, need.Program(t, "setpriv"), "--bounding-set=-all", switchdPath,
-		"--listen", fmt.Sprint(":", port), "--key-file", s.keyFile, "--http", statusAddress, "--shards", "2", "--spread")
-	sw.start()
-	sw.await(`steering=classic fanout="off: .*CAP_BPF`)
+	start := func(args ...string) *process {
+		common := []string{"--bounding-set=-all", switchdPath, "--listen", fmt.Sprint(":", port), "--key-file", s.keyFile}
+		sw := newProcess(t, "switchd", leaf, need.Program(t, "setpriv"), append(common, args...)...)
+		sw.start()
+		return sw
+	}
+	refused := start("--fanout")
+	require.Equal(t, 1, refused.exitCode())
+	require.Regexp(t, "--fanout: .*CAP_BPF", refused.output.String())
+
+	start("--http", statusAddress, "--shards", "2", "--spread").await("steering=classic fanout=false")
 	all := s.join()
 	s.sumUntil(all, leaf, "both shards work", usesShards(2))
 	all.finish()
