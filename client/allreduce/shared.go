@@ -101,7 +101,7 @@ func (e *engine) serve(attaching context.Context, owner wire.Nonce) {
 	p.sharing.starting.Wait()
 	defer p.sharing.door.Withdraw(g.Epoch())
 	core, err := p.sharing.door.Attach(attaching, shm.Config{
-		Epoch: g.Epoch(), Rank: g.Rank(), Size: g.Size(), Owner: owner, Kernels: p.node.Kernels, TwoCopies: p.off.SingleCopy,
+		Epoch: g.Epoch(), Rank: g.Rank(), Size: g.Size(), Owner: owner, Kernels: p.node.Kernels,
 		Progressed: func() { p.loop.Do(g.Progressed) }, Lingering: e.watch,
 	})
 	if err != nil && !e.released.Load() {

@@ -14,7 +14,6 @@ type Config struct {
 	Rank, Size int
 	Owner      wire.Nonce // rank 0's, which makes the memory
 	Kernels    *kernel.Set
-	TwoCopies  bool // never use process_vm_readv
 	// Progressed is called now and then during a long Run, while all ranks are moving.
 	Progressed func()
 	// Lingering is called before a Run sleeps or works on much data, and so may be worth interrupting.

@@ -56,7 +56,6 @@ type Door struct {
 	closing  context.Context
 	close    context.CancelFunc
 	serving  sync.WaitGroup
-	told     sync.Once // why there are two copies
 
 	mu        sync.Mutex
 	segments  map[wire.Epoch]offer

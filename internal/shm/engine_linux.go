@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
@@ -18,8 +19,6 @@ type Engine struct {
 	Config
 	segment
 	stepper
-	singleCopy
-	door    *Door
 	scratch []byte // one tile's sum, where that is wider than its elements
 
 	surveyed    bool
@@ -29,6 +28,9 @@ type Engine struct {
 }
 
 const maxAttachPause = 20 * time.Millisecond
+
+// processID tells processes apart where pids may not, as in containers that share only their network.
+var processID = rand.Uint64()
 
 // Attach maps the memory of an epoch, which rank 0 makes and offers until it calls Withdraw.
 // No rank may call Run before all have attached.
@@ -40,10 +42,10 @@ func (d *Door) Attach(ctx context.Context, cfg Config) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{Config: cfg, segment: newSegment(memory, cfg.Size), door: d, scratch: make([]byte, tileBytes)}
+	e := &Engine{Config: cfg, segment: newSegment(memory, cfg.Size), scratch: make([]byte, tileBytes)}
 	self := e.members[e.Rank]
 	copy(self.kernels[:], cfg.Kernels.Name())
-	e.describeProcess(&self.process)
+	self.process = processID
 	return e, nil
 }
 
@@ -80,7 +82,7 @@ func fetchSegment(ctx context.Context, cfg Config) ([]int, error) {
 
 // Run performs a collective. It returns nil, a *MismatchError or errInterrupted; after an error the Engine
 // may only be closed. It waits for other ranks without limit, so whoever watches them must call Interrupt.
-// Once it has returned, no rank touches the call's buffers.
+// No other rank ever touches the call's buffers: one that was stopped could not be kept from them afterwards.
 func (e *Engine) Run(call Call) error {
 	c := &call
 	if !e.surveyed {
@@ -108,9 +110,8 @@ func (e *Engine) survey() {
 	self := e.members[e.Rank]
 	for r, m := range e.members {
 		e.likeKernels = e.likeKernels && m.kernels == self.kernels
-		e.housemates = e.housemates || r != e.Rank && m.process.id == self.process.id
+		e.housemates = e.housemates || r != e.Rank && m.process == self.process
 	}
-	e.surveyProcesses()
 }
 
 // Interrupt makes the Run under way, and all later ones, return soon. Any goroutine may call it, until Close.

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -19,7 +18,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
-	"golang.org/x/sys/unix"
 
 	"github.com/braid-collectives/braid/internal/kernel"
 	"github.com/braid-collectives/braid/wire"
@@ -64,12 +62,13 @@ type group struct {
 
 func newGroup(t testing.TB, size int, adjust ...func(*Config)) *group {
 	g, epoch := new(group), wire.Epoch(rand.Uint64())
+	owner := openDoor(t, &g.log)
 	for r := range size {
-		d := openDoor(t, &g.log)
-		cfg := Config{Epoch: epoch, Rank: r, Size: size, Kernels: kernel.Best(), Progressed: func() {}, Lingering: func() {}}
+		d := owner
 		if r > 0 {
-			cfg.Owner = g.ranks[0].door.nonce
+			d = openDoor(t, &g.log)
 		}
+		cfg := Config{Epoch: epoch, Rank: r, Size: size, Owner: owner.nonce, Kernels: kernel.Best(), Progressed: func() {}, Lingering: func() {}}
 		for _, f := range adjust {
 			f(&cfg)
 		}
@@ -78,7 +77,7 @@ func newGroup(t testing.TB, size int, adjust ...func(*Config)) *group {
 		t.Cleanup(e.Close)
 		g.ranks = append(g.ranks, e)
 	}
-	g.ranks[0].door.Withdraw(epoch)
+	owner.Withdraw(epoch)
 	return g
 }
 
@@ -313,92 +312,8 @@ func TestRunAllocatesNothing(t *testing.T) {
 	}))
 }
 
-// singleCopyGroup skips the test where the kernel refuses process_vm_readv altogether.
-func singleCopyGroup(t *testing.T, size int) *group {
-	g := newGroup(t, size)
-	g.check(t, signature(wire.Gather, wire.Uint8, singleFrom, 0), false)
-	if err := g.ranks[0].refusal; errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) {
-		t.Skip(err)
-	}
-	require.NoError(t, g.ranks[0].refusal)
-	return g
-}
-
-func TestBothWaysAreTimedAndTheFasterIsKept(t *testing.T) {
-	t.Parallel()
-	g := singleCopyGroup(t, 3)
-	for _, c := range []wire.Collective{wire.Broadcast, wire.AllGather, wire.Gather, wire.Scatter, wire.AllToAll} {
-		for range 2 * trialRuns {
-			g.check(t, signature(c, wire.Uint8, singleFrom+1, 1), false)
-		}
-		trial := g.ranks[0].tuner.trialOf(c, singleFrom+1)
-		require.True(t, trial.over())
-		require.Equal(t, trial, g.ranks[2].tuner.trialOf(c, singleFrom+1), "a rank that is late for a step sees too short a time by itself")
-	}
-	g.check(t, signature(wire.Broadcast, wire.Uint8, 2*readBytes+1, 1), false)
-	for _, perMiB := range [][2]time.Duration{{3, 4}, {4, 3}} {
-		var trial trial
-		for run := range 2 * trialRuns {
-			single := trial.wantsSingle()
-			require.Equal(t, run%2 == 0, single)
-			require.Equal(t, run == 2*trialRuns-1, trial.record(single, perMiB[run%2]+time.Duration(100*(run/2)), 1<<20))
-		}
-		require.Equal(t, perMiB[once] < perMiB[twice], trial.wantsSingle())
-	}
-}
-
-func TestTwoCopiesAreSaidOnceAndNoError(t *testing.T) {
-	t.Parallel()
-	refused, off := singleCopyGroup(t, 2), newGroup(t, 2, func(cfg *Config) { cfg.TwoCopies = cfg.Rank == 1 })
-	refused.ranks[0].members[1].process.token++ // as if its pid were another process's now
-	for reason, g := range map[string]*group{"cannot reach its buffer": refused, "rank 1 has it turned off": off} {
-		for range 3 {
-			g.check(t, signature(wire.AllGather, wire.Uint8, singleFrom, 0), true)
-		}
-		require.Equal(t, len(g.ranks), strings.Count(g.log.String(), "two copies"))
-		require.Contains(t, g.log.String(), reason)
-	}
-}
-
-// The reader has seen that it may read, and stops just short of the system call, as under SIGSTOP.
-func TestFrozenReaderReadsNothingOnceTheOwnerHasReturned(t *testing.T) {
-	g := singleCopyGroup(t, 2)
-	src, dst := bytes.Repeat([]byte{7}, singleFrom), make([]byte, singleFrom)
-	reader, owner := &g.ranks[1].members[1].reader, &g.ranks[1].members[0].process
-	ended := make(chan error)
-	go func() { ended <- g.ranks[0].Run(Call{signature(wire.Broadcast, wire.Uint8, len(src), 0), src, src}) }()
-	require.True(t, reader.aim(0, owner, address(src), len(src)))
-	require.NoError(t, reader.fetch(dst, owner))
-	require.Equal(t, src, dst)
-	clear(dst)
-
-	require.Eventually(t, func() bool { return g.ranks[1].bell.sleepers.Load() == 1 }, patience, tick)
-	g.ranks[0].Interrupt()
-	require.ErrorIs(t, <-ended, errInterrupted)
-	require.ErrorIs(t, reader.fetch(dst, owner), errWithdrawn)
-	require.NotContains(t, string(dst), "\x07")
-	require.False(t, reader.aim(0, owner, address(src), len(src)))
-}
-
-func TestRunningTellsThreadsApart(t *testing.T) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	require.True(t, running(unix.Getpid(), unix.Gettid()))
-	require.False(t, running(unix.Getpid(), math.MaxInt32))
-	sleeper, woken := make(chan int), make(chan struct{})
-	defer close(woken)
-	go func() {
-		runtime.LockOSThread()
-		sleeper <- unix.Gettid()
-		<-woken
-	}()
-	thread := <-sleeper
-	require.Eventually(t, func() bool { return !running(unix.Getpid(), thread) }, patience, tick)
-}
-
 func TestLayoutFits(t *testing.T) {
 	require.LessOrEqual(t, int(unsafe.Sizeof(member{})), memberSize)
 	require.LessOrEqual(t, int(unsafe.Sizeof(header{})), cacheLine)
 	require.LessOrEqual(t, int(unsafe.Sizeof(cursors{})), ringHeader)
-	require.Equal(t, unsafe.Sizeof([2]unix.Iovec{}), unsafe.Sizeof(reader{}.vector))
 }

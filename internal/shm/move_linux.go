@@ -43,17 +43,10 @@ func (m *movement) into(sender int) []byte {
 // own is the part that a rank has for itself.
 func (m *movement) own(r int) []byte { return m.Src[m.offset(r, m.size):][:m.size] }
 
+// move passes a piece of every part through the slots in each step. Senders fill the next slot while
+// receivers empty this one.
 func (e *Engine) move(c *Call) error {
 	m := movementOf(c)
-	if e.maySingleCopy(&m) {
-		return e.moveLarge(&m)
-	}
-	return e.copyTwice(&m)
-}
-
-// copyTwice passes a piece of every part through the slots in each step. Senders fill the next slot while
-// receivers empty this one.
-func (e *Engine) copyTwice(m *movement) error {
 	width := slotSize(e.Size)
 	if m.personal {
 		width /= e.Size

@@ -4,7 +4,6 @@ package shm
 
 import (
 	"sync/atomic"
-	"time"
 
 	"github.com/braid-collectives/braid/wire"
 )
@@ -32,8 +31,7 @@ type bell struct {
 // A member is written by its rank as it attaches, and read by the others once all have.
 type member struct {
 	kernels [16]byte // their name
-	process process
-	reader  reader
+	process uint64
 }
 
 // A slot is what one rank shows the others in one step. In a reduction they answer in it, each in its own lane.
@@ -43,18 +41,14 @@ type slot struct {
 }
 
 type header struct {
-	step atomic.Uint32 // written last
-	// The rest counts only in the steps that say so.
-	yes       bool          // its vote
-	source    uintptr       // where its buffer is, in its own process
-	at        time.Duration // when it was posted, by the clock that all processes share
-	signature wire.Signature
+	step      atomic.Uint32  // written last
+	signature wire.Signature // only in a call's first step
 }
 
 // slotSize gives every rank a part of each slot that is a whole number of cache lines.
 func slotSize(ranks int) int { return roundUp(slotBytes, ranks*cacheLine) }
 
-const memberSize = 2 * cacheLine
+const memberSize = cacheLine
 
 func segmentSize(ranks int) int {
 	return cacheLine + ranks*(memberSize+2*(cacheLine+slotSize(ranks)))

@@ -46,10 +46,3 @@ func drain(fd int) int {
 	_, _, _ = unix.RawSyscall(unix.SYS_READ, uintptr(fd), uintptr(unsafe.Pointer(&count)), unsafe.Sizeof(count))
 	return int(count)
 }
-
-// clock reads the monotonic clock, which unlike Go's has the same origin in all processes.
-func clock() time.Duration {
-	var now unix.Timespec
-	_, _, _ = unix.RawSyscall(unix.SYS_CLOCK_GETTIME, unix.CLOCK_MONOTONIC, uintptr(unsafe.Pointer(&now)), 0)
-	return time.Duration(now.Nano())
-}

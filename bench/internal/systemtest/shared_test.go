@@ -23,7 +23,7 @@ import (
 
 func (j *job) sharing() *job { return j.set("BRAID_TRANSPORT", "") }
 
-// gather checks AllGathers of parts that are large enough for single copy, so many times or until one fails.
+// gather checks AllGathers of parts that take several steps, so many times or until one fails.
 func gather(ctx context.Context, g *allreduce.Group, times int) error {
 	const part = 1 << 20
 	all := make([]byte, g.Size()*part)
@@ -92,13 +92,10 @@ func TestRankKilledOrFrozenInsideSharedMemory(t *testing.T) {
 	}
 }
 
-func TestSystemCallsForbiddenInMidJob(t *testing.T) {
+func TestSystemCallForbiddenInMidJob(t *testing.T) {
 	t.Parallel()
 	all := newJob(t, 3).sharing().set("BRAID_LOG", "info").join()
-	all[1:2].tell(order{Do: "forbid", Count: unix.SYS_PROCESS_VM_READV}).succeed()
 	all.tell(order{Do: "gather", Count: 4}).succeed()
-	all[1].await("two copies.*process_vm_readv: operation not permitted")
-	require.Equal(t, 1, strings.Count(all[1].output.String(), "two copies"))
 
 	all[:1].tell(order{Do: "forbid", Count: unix.SYS_MEMFD_CREATE}).succeed()
 	all.shrink(0, 1, 2)
