@@ -1,10 +1,14 @@
 package qos
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/braid-collectives/braid/internal/filekind"
+	"github.com/braid-collectives/braid/internal/spelling"
 	"github.com/braid-collectives/braid/lb"
 )
 
@@ -16,6 +20,7 @@ type options map[string]option
 type option struct {
 	line
 	rank int
+	off  error // why OpenSM itself does not use the line
 }
 
 // A policy's own lines count more than those of the opensm.conf that it names; and in each, those for the
@@ -25,29 +30,85 @@ const (
 	ownLine     = 2
 )
 
+// portKinds has the prefix of each kind of port's lines, and how much they count; -1 is not at all.
+var portKinds = []struct {
+	prefix string
+	counts int
+}{{"qos_", 0}, {"qos_swe_", 1}, {"qos_ca_", -1}, {"qos_sw0_", -1}, {"qos_rtr_", -1}}
+
+func openSMNames() (names []string) {
+	for _, kind := range portKinds {
+		for _, name := range optionNames {
+			names = append(names, kind.prefix+name)
+		}
+	}
+	return names
+}
+
 // take reports whether a line is one of OpenSM's settings for some kind of port.
-func (o options) take(l line, rank int) bool {
-	for prefix, counts := range map[string]int{"qos_": 0, "qos_swe_": 1, "qos_ca_": -1, "qos_sw0_": -1, "qos_rtr_": -1} {
-		name, ok := strings.CutPrefix(l.name, prefix)
+func (o options) take(l line, rank int, off error) bool {
+	l.value = unquote(l.value)
+	for _, kind := range portKinds {
+		name, ok := strings.CutPrefix(l.name, kind.prefix)
 		if !ok || !slices.Contains(optionNames, name) {
 			continue
 		}
 		unset := l.value == "(null)" || name == "max_vls" && l.value == "0" || name == "high_limit" && l.value == "-1"
-		if counts >= 0 && !unset && rank+counts >= o[name].rank {
-			o[name] = option{l, rank + counts}
+		if kind.counts >= 0 && !unset && rank+kind.counts >= o[name].rank {
+			o[name] = option{l, rank + kind.counts, off}
 		}
 		return true
 	}
 	return false
 }
 
-func (o options) takeForeign(file string, lines []line) error {
-	found := false
-	for _, l := range lines {
-		if slices.Contains([]string{"large_job", "rule", "dscp", "rate", "detours", "opensm"}, l.name) {
-			return l.wrap(fmt.Errorf("this is a line of a policy, and the file lacks the line `version %s`", formatVersion))
+// include takes the opensm.conf that a policy names.
+func (o options) include(file string, read func(string) (string, error)) error {
+	text, err := read(file)
+	if err != nil {
+		return err
+	}
+	return filekind.Explain(o.takeForeign(file, split(file, text)), file, text, filekind.OpenSM)
+}
+
+// takeAlone takes an opensm.conf that stands in place of a policy.
+func (o options) takeAlone(file string, lines []line) error {
+	if err := turnedOff(lines); err != nil {
+		return err
+	}
+	return o.takeForeign(file, lines)
+}
+
+// turnedOff returns an error if an opensm.conf says that its tables are not in force. One that does not say
+// may be an excerpt, or be for `opensm --qos`.
+func turnedOff(lines []line) error {
+	for _, l := range slices.Backward(lines) {
+		if l.name != "qos" {
+			continue
 		}
-		found = o.take(l, foreignLine) || found
+		if strings.EqualFold(unquote(l.value), "TRUE") {
+			break
+		}
+		return l.wrap(fmt.Errorf("it is %.20s, so OpenSM does not use this file's qos_ lines: make it TRUE, or copy those that switchd should use into a policy", l.value))
+	}
+	return nil
+}
+
+func (o options) takeForeign(file string, lines []line) error {
+	found, off, names := false, turnedOff(lines), openSMNames()
+	for _, l := range lines {
+		bare, _, _ := strings.Cut(strings.ReplaceAll(l.name, ":", "="), "=")
+		meant := spelling.Nearest(bare, names)
+		switch {
+		case o.take(l, foreignLine, off):
+			found = true
+		case slices.Contains(ownNames, l.name):
+			return l.wrap(fmt.Errorf("this is a line of a policy, and the file lacks the line `version %s`", formatVersion))
+		case bare != l.name && (meant != "" || bare == "version" || bare == "qos"):
+			return l.wrap(l.checkName())
+		case meant != "":
+			return l.wrap(errors.New("OpenSM has no such setting" + spelling.Hint(meant)))
+		}
 	}
 	if !found {
 		return fmt.Errorf("%s is neither a policy, which has the line `version %s`, nor an opensm.conf with qos_ lines", file, formatVersion)
@@ -70,7 +131,7 @@ func (o options) apply(p *Policy) error {
 	}
 	for _, name := range optionNames {
 		if option, ok := o[name]; ok {
-			if err := option.wrap(p.set(name, option.value)); err != nil {
+			if err := cmp.Or(option.off, option.wrap(p.set(name, option.value))); err != nil {
 				return err
 			}
 		}

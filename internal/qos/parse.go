@@ -3,12 +3,12 @@ package qos
 import (
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/braid-collectives/braid/internal/quantity"
+	"github.com/braid-collectives/braid/internal/filekind"
+	"github.com/braid-collectives/braid/internal/spelling"
 	"github.com/braid-collectives/braid/lb"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -18,43 +18,20 @@ const (
 	maxRules      = 1024
 )
 
-// A line is a name and its value.
-type line struct {
-	file        string
-	number      int
-	name, value string
-}
-
-func (l line) wrap(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s:%d: %.40s: %w", l.file, l.number, l.name, err)
-}
-
-func split(file, text string) (lines []line) {
-	for i, content := range strings.Split(text, "\n") {
-		content, _, _ = strings.Cut(content, "#")
-		if words := strings.Fields(content); len(words) > 0 {
-			lines = append(lines, line{file, i + 1, strings.ToLower(words[0]), strings.Join(words[1:], " ")})
-		}
-	}
-	return lines
-}
-
 // Parse reads the text of a policy file or, if it has no version line, of an opensm.conf. It calls read for
 // a file that the policy names.
 func Parse(file, text string, read func(name string) (string, error)) (*Policy, error) {
 	p := &Policy{LargeJob: 64, MaxLanes: lb.Lanes, Rates: map[string]int64{}, Detours: map[uint8]Detour{}, DSCP: [wire.Levels]uint8{0, 18, 34}}
 	lines := split(file, text)
-	own := slices.ContainsFunc(lines, func(l line) bool { return l.name == "version" })
 	options := options{}
-	if !own {
-		if err := options.takeForeign(file, lines); err != nil {
-			return nil, err
-		}
-	} else if err := p.takeAll(lines, options, read); err != nil {
-		return nil, err
+	var err error
+	if slices.ContainsFunc(lines, func(l line) bool { return l.name == "version" }) {
+		err = p.takeAll(lines, options, read)
+	} else {
+		err = options.takeAlone(file, lines)
+	}
+	if err != nil {
+		return nil, filekind.Explain(err, file, text, filekind.Policy)
 	}
 	if err := options.apply(p); err != nil {
 		return nil, err
@@ -99,66 +76,34 @@ func (p *Policy) take(l line, o options, read func(string) (string, error)) (err
 	case "detours":
 		err = p.addDetours(l.value)
 	case "opensm":
-		var text string
-		if text, err = read(l.value); err == nil {
-			err = o.takeForeign(l.value, split(l.value, text))
-		}
+		err = o.include(unquote(l.value), read)
 	default:
-		if !o.take(l, ownLine) {
-			err = errors.New("no such setting: there are large_job, rule, dscp, rate, detours, opensm and OpenSM's qos_ lines")
+		if !o.take(l, ownLine, nil) {
+			err = unknown(l)
 		}
 	}
 	return err
 }
 
-func (p *Policy) addRule(l line) error {
-	r, seen := Rule{Line: l.number}, map[string]bool{}
-	for word := range strings.FieldsSeq(tight(l.value, "=")) {
-		name, value, _ := strings.Cut(word, "=")
-		name = strings.ToLower(name)
-		_, badPattern := path.Match(value, "")
-		switch {
-		case seen[name] || value == "" || name != "tenant" && name != "job" && name != "level":
-			return fmt.Errorf("%.40q is out of place: write tenant=PATTERN job=PATTERN level=N", word)
-		case name == "level":
-			level, err := number(value, 0, wire.Levels-1)
-			if r.Level = uint8(level); err != nil {
-				return err
-			}
-		case badPattern != nil:
-			return fmt.Errorf("%.40q is not a pattern", value)
-		case name == "tenant":
-			r.Tenant = value
-		default:
-			r.Job = value
-		}
-		seen[name] = true
+var ownNames = []string{"large_job", "rule", "dscp", "rate", "detours", "opensm"}
+
+func unknown(l line) error {
+	if err := l.checkName(); err != nil {
+		return err
 	}
-	switch {
-	case !seen["level"]:
-		return errors.New("it lacks level=N")
-	case len(p.Rules) == maxRules:
-		return fmt.Errorf("there may be %d rules", maxRules)
+	if meant := spelling.Nearest(strings.TrimSuffix(l.name, "s"), slices.Concat(ownNames, openSMNames())); meant != "" {
+		return errors.New("no such setting" + spelling.Hint(meant))
 	}
-	p.Rules = append(p.Rules, r)
-	return nil
+	return fmt.Errorf("no such setting: there are %s and OpenSM's qos_ lines", strings.Join(ownNames, ", "))
 }
 
-func (p *Policy) addRate(value string) (err error) {
-	words := strings.Fields(value)
-	if len(words) == 0 {
-		return errors.New("write the rate, and then any names or addresses of far ends")
+func (p *Policy) addRule(l line) error {
+	if len(p.Rules) == maxRules {
+		return fmt.Errorf("there may be %d rules", maxRules)
 	}
-	rate, err := quantity.ParseRate(words[0])
-	if len(words) == 1 {
-		words = append(words, "")
-	}
-	for _, name := range words[1:] {
-		if _, twice := p.Rates[name]; twice {
-			return fmt.Errorf("the link to %.40q has a rate already", name)
-		}
-		p.Rates[name] = rate
-	}
+	r, err := parseRule(l.value)
+	r.Line = l.number
+	p.Rules = append(p.Rules, r)
 	return err
 }
 
@@ -200,7 +145,13 @@ func number(text string, least, most int) (int, error) {
 // numbers fills the front of dst from a list.
 func numbers(dst []uint8, list string, most int) error {
 	all := items(list)
-	if len(all) == 0 || len(all) > len(dst) {
+	list = tight(list, ",")
+	switch { // a gap would move the rest to other levels
+	case strings.HasPrefix(list, ","):
+		return errors.New("there is nothing before the first comma")
+	case strings.Contains(strings.TrimRight(list, ","), ",,"):
+		return errors.New("there is nothing between two commas")
+	case len(all) == 0 || len(all) > len(dst):
 		return fmt.Errorf("it has %d numbers, and takes from 1 to %d", len(all), len(dst))
 	}
 	for i, text := range all {

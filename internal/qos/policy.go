@@ -3,8 +3,6 @@ package qos
 
 import (
 	"fmt"
-	"path"
-	"strings"
 
 	"github.com/braid-collectives/braid/lb"
 	"github.com/braid-collectives/braid/wire"
@@ -27,20 +25,6 @@ type Policy struct {
 	Detours map[uint8]Detour
 }
 
-// Rule gives a level to the jobs that match both its patterns.
-type Rule struct {
-	Tenant, Job string // with * and ?; empty for any
-	Level       uint8
-	Line        int
-}
-
-func matches(pattern, name string) bool {
-	// To path.Match a slash is special, and in a job's name it is not.
-	unslash := func(s string) string { return strings.ReplaceAll(s, "/", "\x00") }
-	ok, _ := path.Match(unslash(pattern), unslash(name))
-	return ok || pattern == ""
-}
-
 // Decide returns a job's service. What the job asked for changes only the explanation. A nil Policy gives all level 0.
 func (p *Policy) Decide(tenant, job string, ranks int, asked uint8) wire.Service {
 	if p == nil {
@@ -55,7 +39,7 @@ func (p *Policy) Decide(tenant, job string, ranks int, asked uint8) wire.Service
 
 func (p *Policy) level(tenant, job string, ranks int) (uint8, string) {
 	for _, r := range p.Rules {
-		if matches(r.Tenant, tenant) && matches(r.Job, job) {
+		if r.matches(tenant, job) {
 			return r.Level, fmt.Sprintf("it matches the rule on line %d of the policy", r.Line)
 		}
 	}

@@ -24,6 +24,7 @@ var layers = [][]string{
 	{"lb"},
 	{"faulttol"},
 	{"internal/packet", "internal/quantity"},
+	{"internal/filekind", "internal/hostname", "internal/spelling", "internal/topology/hostlist"},
 	{"internal/qos"},
 	{"internal/hop"},
 	{"internal/join", "internal/route"},
