@@ -78,6 +78,8 @@ func (c *topologyCommand) read(ctx context.Context) (*topology.File, error) {
 	switch info, err := os.Stat(c.File); {
 	case (c.File == "") == (c.Fabric == nil):
 		return nil, errors.New("name a topology file, or else a switchd with --fabric")
+	case c.Fabric != nil && c.Label != nil:
+		return nil, errors.New("--label is for Kubernetes nodes, and a fabric has no labels")
 	case c.Fabric != nil:
 		return c.survey(ctx)
 	case c.File == "-":

@@ -12,7 +12,7 @@ import (
 	"unicode/utf16"
 )
 
-// Read returns a file as UTF-8 with plain line ends and blanks, however it was saved.
+// Read returns a file as UTF-8 with plain line ends and blanks, however it was saved or pasted.
 func Read(path string, r io.Reader, limit int) (string, error) {
 	content, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
 	if err != nil {
@@ -23,13 +23,13 @@ func Read(path string, r io.Reader, limit int) (string, error) {
 	}
 	text := strings.TrimRight(decode(content), "\x00\x1a")
 	if isPlain(content) {
-		return text, nil
+		return unfence(path, text)
 	}
 	text = strings.Map(plain, strings.ReplaceAll(text, "\r\n", "\n"))
 	if i := strings.IndexFunc(text, func(r rune) bool { return r < ' ' && r != '\n' && r != '\t' }); i >= 0 {
 		return "", fmt.Errorf("%s:%d: this is not text: it has the byte %#02x", path, 1+strings.Count(text[:i], "\n"), text[i])
 	}
-	return text, nil
+	return unfence(path, text)
 }
 
 func isPlain(content []byte) bool {

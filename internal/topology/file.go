@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/braid-collectives/braid/internal/filekind"
 	"github.com/braid-collectives/braid/internal/textfile"
 	"github.com/braid-collectives/braid/internal/topology/hostlist"
 )
@@ -57,7 +58,6 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// open refuses a pipe or a device, which could keep its reader waiting for ever.
 var yamlStart = regexp.MustCompile(`^(---|%YAML|-(\s|$)|\[|[\w"']+\s*:)`)
 
 // Read is Load for a stream. What it holds decides the format, whatever its name. Labels, the top level's
@@ -82,7 +82,7 @@ func Read(path string, r io.Reader, labels []string) (*File, error) {
 		err = f.readConf(text)
 	}
 	if err != nil {
-		return nil, err
+		return nil, filekind.Explain(err, path, text, filekind.Topology)
 	}
 	return f, nil
 }

@@ -4,10 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/braid-collectives/braid/internal/spelling"
 	"github.com/braid-collectives/braid/internal/topology/hostlist"
 )
 
@@ -32,13 +34,16 @@ func (f *File) readLabels(text string, labels []string) error {
 	if err != nil {
 		return err
 	}
+	at := position{file: f.Path}
+	if err := checkLabels(nodes, labels); err != nil {
+		return at.errorf("%w", err)
+	}
 	if labels == nil {
 		labels = []string{zoneLabel}
 		for layer := range maxLayers {
 			labels = append(labels, layerLabel+strconv.Itoa(layer+1))
 		}
 	}
-	at := position{file: f.Path}
 	tree, unplaced := group(at, nodes, labels)
 	blocks, _ := group(at, nodes, []string{blockLabel})
 	if tree == nil && blocks == nil {
@@ -54,6 +59,40 @@ func (f *File) readLabels(text string, labels []string) error {
 		err = f.add(&Topology{Name: "block", Kind: Block, Default: tree == nil}, at, blocks)
 	}
 	return err
+}
+
+// checkLabels refuses a label that would leave its level out of the tree.
+func checkLabels(nodes []kubeNode, labels []string) error {
+	if len(labels) == 0 {
+		return nil
+	}
+	valued := map[string]bool{}
+	for _, n := range nodes {
+		for label, value := range n.Metadata.Labels {
+			valued[label] = valued[label] || strings.TrimSpace(value) != ""
+		}
+	}
+	for i, label := range labels {
+		hasValue, known := valued[label]
+		switch {
+		case slices.Contains(labels[:i], label):
+			return fmt.Errorf("the label %.120q is given twice", label)
+		case !known:
+			return fmt.Errorf("no node has the label %.120q%s", label, spelling.Hint(nearestLabel(label, slices.Sorted(maps.Keys(valued)))))
+		case !hasValue:
+			return fmt.Errorf("the label %.120q is empty on every node that has it, so it names no unit", label)
+		}
+	}
+	return nil
+}
+
+// nearestLabel also knows a label without its prefix, and one with a value as in a selector.
+func nearestLabel(typed string, known []string) string {
+	typed, _, _ = strings.Cut(typed, "=")
+	if i := slices.IndexFunc(known, func(label string) bool { return strings.HasSuffix(label, "/"+typed) }); i >= 0 {
+		return known[i]
+	}
+	return spelling.Nearest(typed, known)
 }
 
 func (f *File) kubeNodes(text string) ([]kubeNode, error) {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/braid-collectives/braid/internal/filekind"
+	"github.com/braid-collectives/braid/internal/hostname"
 	"github.com/braid-collectives/braid/internal/topology/hostlist"
 )
 
@@ -35,7 +37,7 @@ func readSwitchMap(path, text string) (*SwitchMap, error) {
 	m := &SwitchMap{addresses: map[string][]string{}, where: map[string]position{}}
 	lines := lineReader{take: m.line}
 	if err := lines.read(path, text, nil); err != nil {
-		return nil, err
+		return nil, filekind.Explain(err, path, text, filekind.SwitchMap)
 	}
 	if len(m.addresses) == 0 {
 		return nil, fmt.Errorf("%s names no switch: want lines such as \"leaf0 10.0.0.1:7400\"", path)
@@ -74,6 +76,9 @@ func (m *SwitchMap) line(at position, line string) error {
 
 func expandAddresses(text string) (addresses []string, err error) {
 	for item, rest := hostlist.Cut(text); item != ""; item, rest = hostlist.Cut(rest) {
+		if scheme, _, isURL := strings.Cut(item, "://"); isURL {
+			return nil, fmt.Errorf("%.80q is not host:port: leave out %.20s://", item, scheme)
+		}
 		i := strings.LastIndexByte(item, ':')
 		if port, err := strconv.ParseUint(item[i+1:], 10, 16); i < 1 || err != nil || port == 0 {
 			return nil, fmt.Errorf("%.80q is not host:port, with a port from 1 to 65535", item)
@@ -90,6 +95,9 @@ func expandAddresses(text string) (addresses []string, err error) {
 			return nil, fmt.Errorf("more than %d addresses, which is the limit", maxMapped)
 		}
 		for _, host := range hosts {
+			if err := hostname.Check(strings.Trim(host, "[]")); err != nil {
+				return nil, err
+			}
 			addresses = append(addresses, host+item[i:])
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/braid-collectives/braid/internal/spelling"
 )
 
 // readYAML reads topology.yaml. YAML forbids indenting with tabs, but every key has only one place in this
@@ -176,6 +178,10 @@ func (f *File) readEntry(entry *yaml.Node, taken map[string]position) error {
 		return at.errorf("topology %.80q must have one of tree, block, ring and flat, but has %.40q", t.Name, kinds)
 	}
 	t.Kind = Kind(kinds[0])
+	meant := spelling.Nearest(strings.TrimSuffix(kinds[0], "s"), []string{string(Tree), string(Block), string(Ring), string(Flat)})
+	if meant != "" && !t.Kind.Usable() { // a kind that is far from these may be a newer Slurm's
+		return at.errorf("topology %.80q is of the unknown kind %q%s", t.Name, t.Kind, spelling.Hint(meant))
+	}
 	specs, err := f.readUnits(t, keys[kinds[0]])
 	if err != nil {
 		return err

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/braid-collectives/braid/internal/hostname"
 )
 
 // Endpoint is a host:port that somebody wrote, resolved.
@@ -57,7 +59,7 @@ func splitHostPort(text string) (host string, port uint16, err error) {
 	if host == "" {
 		host = "::"
 	}
-	return host, uint16(n), nil
+	return host, uint16(n), hostname.Check(host)
 }
 
 // Loopback reports whether the Endpoint leads nowhere but to this machine's loopback interface.
