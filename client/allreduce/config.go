@@ -18,7 +18,7 @@ import (
 
 // Config says who a process is and where it meets the others. A field left zero is read from the variable
 // named beside it. With neither Switch nor Rendezvous, the ranks of one user on one machine find each other,
-// as do those of srun and torchrun on several. Some of NCCL's and Open MPI's variables stand in for Braid's:
+// as do those of srun and torchrun on several. Some of NCCL's, Gloo's and Open MPI's variables stand in for Braid's:
 // docs/settings.md lists them.
 type Config struct {
 	// Rank counts from 0 (BRAID_RANK), and is taken as given if WorldSize is not zero (BRAID_WORLD_SIZE).
@@ -122,14 +122,14 @@ func about(name string, err error) error {
 
 func (s *settings) readEnvironment() error {
 	text := func(value string) (string, error) { return value, nil }
-	err := errors.Join(
+	err := errors.Join(setting.CheckNames(os.Environ()),
 		fill(&s.Job, "BRAID_JOB", text), fill(&s.Replacement, "BRAID_REPLACEMENT", parseBool),
 		fill(&s.Switch, "BRAID_SWITCH", text), fill(&s.Rendezvous, "BRAID_RENDEZVOUS", text), fill(&s.Transport, "BRAID_TRANSPORT", text),
 		fill(&s.Topology, "BRAID_TOPOLOGY", text), fill(&s.TopologyName, "BRAID_TOPOLOGY_NAME", text),
 		fill(&s.Node, "BRAID_NODE", text), fill(&s.SwitchMap, "BRAID_SWITCH_MAP", text),
 		fill(&s.Timeout, "BRAID_TIMEOUT", parseDuration), fill(&s.DeadAfter, "BRAID_DEAD_AFTER", parseDuration),
 		fill(&s.KeyFile, "BRAID_KEY_FILE", text), fill(&s.Insecure, "BRAID_INSECURE", parseBool),
-		fill(&s.Stats, "BRAID_STATS", text), fill(&s.HungAfter, "BRAID_HUNG_AFTER", parseDuration), fill(&s.Recorder, "BRAID_RECORDER", text),
+		fill(&s.Stats, "BRAID_STATS", text), fill(&s.HungAfter, "BRAID_HUNG_AFTER", parseDuration), fill(&s.Recorder, "BRAID_RECORDER", parseDirectory),
 		fill(&s.Encrypt, "BRAID_ENCRYPT", parseBool),
 		fill(&s.Disable, "BRAID_DISABLE", text), fill(&s.SocketBuffer, "BRAID_SOCKET_BUFFER", parseSize), fill(&s.Log, "BRAID_LOG", text),
 		fill(&s.Interfaces, "BRAID_INTERFACES", text), fill(&s.Advertise, "BRAID_ADVERTISE", text), fill(&s.Ports, "BRAID_PORTS", text),
@@ -137,17 +137,32 @@ func (s *settings) readEnvironment() error {
 		fill(&s.TrafficClass, "BRAID_TRAFFIC_CLASS", parseByte), fill(&s.ServiceLevel, "BRAID_SERVICE_LEVEL", parseByte),
 		fill(&s.QPs, "BRAID_QPS", parseCount), fill(&s.Reproducible, "BRAID_REPRODUCIBLE", parseBool))
 	s.borrow()
-	s.Timeout, s.DeadAfter = cmp.Or(s.Timeout, 10*time.Minute), cmp.Or(s.DeadAfter, 10*time.Second)
+	s.Timeout, s.DeadAfter = cmp.Or(s.Timeout, setting.DefaultTimeout), cmp.Or(s.DeadAfter, setting.DefaultDeadAfter)
 	return err
 }
 
 // fill sets a field that is zero from a variable that is not empty.
-func fill[T comparable](field *T, name string, parse func(string) (T, error)) (err error) {
+func fill[T comparable](field *T, name string, parse func(string) (T, error)) error {
 	var zero T
-	if value := strings.TrimSpace(os.Getenv(name)); value != "" && *field == zero {
+	value, err := setting.Variable(name)
+	if value == "" || *field != zero {
+		return nil
+	}
+	if err == nil {
 		*field, err = parse(value)
 	}
 	return about(name, err)
+}
+
+// parseDirectory refuses what nobody means as the name of a directory to be made.
+func parseDirectory(value string) (string, error) {
+	if _, err := parseBool(value); err == nil {
+		return "", fmt.Errorf("it takes a directory, and not %q: leave it empty for none", value)
+	}
+	if strings.HasPrefix(value, "~") {
+		return "", fmt.Errorf("only a shell expands ~, so write %q out in full", value)
+	}
+	return value, nil
 }
 
 func parseBool(value string) (bool, error) {
@@ -177,7 +192,10 @@ func parseCount(value string) (int, error) {
 }
 
 func parseByte(value string) (int, error) {
-	n, err := strconv.ParseUint(value, 0, 8)
+	n, err := strconv.ParseUint(value, 10, 8)
+	if digits, isHex := strings.CutPrefix(strings.ToLower(value), "0x"); isHex {
+		n, err = strconv.ParseUint(digits, 16, 8)
+	}
 	if err != nil {
 		return 0, fmt.Errorf("%q is not a number from 0 to 255", value)
 	}

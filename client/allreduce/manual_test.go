@@ -39,7 +39,7 @@ func readManual(t *testing.T) (rows []manualRow) {
 
 // variablesInSource lists the variables of settings that the library names.
 func variablesInSource(t *testing.T) (names []string) {
-	literal := regexp.MustCompile(`"((?:BRAID|NCCL|ACCL)_[A-Z0-9_]+|OMPI_MCA_btl)"`)
+	literal := regexp.MustCompile(`"((?:BRAID|NCCL|ACCL|GLOO)_[A-Z0-9_]+|OMPI_MCA_btl)"`)
 	for _, root := range []string{".", "../../internal"} {
 		require.NoError(t, filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
 			if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") || d.Name() == "need.go" {

@@ -1,10 +1,6 @@
 package allreduce
 
 import (
-	"os"
-	"slices"
-	"strings"
-
 	"github.com/braid-collectives/braid/internal/setting"
 )
 
@@ -22,12 +18,13 @@ func (s *settings) borrow() {
 	fields := map[string]func(string) bool{
 		"BRAID_LOG": offer(&s.Log, text), "BRAID_INTERFACES": offer(&s.Interfaces, text), "BRAID_TRANSPORT": offer(&s.Transport, text),
 		"BRAID_QPS": offer(&s.QPs, parseCount), "BRAID_STATIC_QPS": offer(&s.StaticQPs, parseBool),
-		"BRAID_MIN_STRIPES": offer(&s.MinStripes, parseCount), "BRAID_TRAFFIC_CLASS": offer(&s.TrafficClass, parseByte),
-		"BRAID_DEAD_AFTER": offer(&s.DeadAfter, parseDuration), "BRAID_STATS": offer(&s.Stats, text), "BRAID_SERVICE_LEVEL": offer(&s.ServiceLevel, parseByte),
+		"BRAID_MIN_STRIPES": offer(&s.MinStripes, parseCount),
+		"BRAID_DEAD_AFTER":  offer(&s.DeadAfter, parseDuration), "BRAID_STATS": offer(&s.Stats, text), "BRAID_SERVICE_LEVEL": offer(&s.ServiceLevel, parseByte),
 	}
 	for _, l := range setting.Loans {
-		value := strings.TrimSpace(os.Getenv(l.Theirs))
-		if value == "" || strings.TrimSpace(os.Getenv(l.Ours)) != "" || l.Ours == "BRAID_LOG" && s.Logger != nil {
+		value, _ := setting.Variable(l.Theirs)
+		ours, _ := setting.Variable(l.Ours)
+		if value == "" || ours != "" || l.Ours == "BRAID_LOG" && s.Logger != nil {
 			continue
 		}
 		if taken, err := l.Translate(value); err != nil || taken != "" && fields[l.Ours](taken) {
@@ -49,10 +46,18 @@ func offer[T comparable](field *T, parse func(string) (T, error)) func(string) b
 	}
 }
 
-// borrowed reports whether one of our variables got its value from another library's.
-func (s *settings) borrowed(ours string) bool {
-	return slices.ContainsFunc(s.loans, func(l loan) bool { return l.Ours == ours && l.err == nil })
+// lender returns the other library's variable that one of ours got its value from, or "".
+func (s *settings) lender(ours string) string {
+	for _, l := range s.loans {
+		if l.Ours == ours && l.err == nil {
+			return l.Theirs
+		}
+	}
+	return ""
 }
+
+// borrowed reports whether one of our variables got its value from another library's.
+func (s *settings) borrowed(ours string) bool { return s.lender(ours) != "" }
 
 func (s *settings) logLoans() {
 	for _, l := range s.loans {

@@ -37,10 +37,10 @@ func logOfJoin(t *testing.T, cfg Config) string {
 }
 
 func TestOurSettingsComeBeforeOtherLibraries(t *testing.T) {
-	setEnvironment(t, "NCCL_IB_QPS_PER_CONNECTION=8 ACCL_IB_SPLIT_DATA_NUM=16 NCCL_IB_TC=136 BRAID_TRAFFIC_CLASS=0 NCCL_IB_TIMEOUT=22 NCCL_IB_SL=3")
+	setEnvironment(t, "NCCL_IB_QPS_PER_CONNECTION=8 ACCL_IB_SPLIT_DATA_NUM=16 ACCL_IB_QPS_LOAD_BALANCE=0 BRAID_STATIC_QPS=0 NCCL_IB_TIMEOUT=22 NCCL_IB_SL=3")
 	s, err := Config{DeadAfter: time.Minute}.settle()
 	require.NoError(t, err)
-	require.Equal(t, []any{8, 0, time.Minute}, []any{s.QPs, s.TrafficClass, s.DeadAfter})
+	require.Equal(t, []any{8, false, time.Minute}, []any{s.QPs, s.StaticQPs, s.DeadAfter})
 
 	log := logOfJoin(t, Config{DeadAfter: time.Minute})
 	require.Contains(t, log, "NCCL_IB_QPS_PER_CONNECTION stands in for BRAID_QPS")
@@ -49,7 +49,7 @@ func TestOurSettingsComeBeforeOtherLibraries(t *testing.T) {
 }
 
 func TestOtherLibrariesNeverStopAJob(t *testing.T) {
-	const all = "NCCL_DEBUG=x NCCL_SOCKET_IFNAME=absent NCCL_IB_QPS_PER_CONNECTION=0 NCCL_IB_TC=-1 NCCL_IB_TIMEOUT=soon NCCL_MIN_NCHANNELS=1e9"
+	const all = "NCCL_DEBUG=x NCCL_SOCKET_IFNAME=absent NCCL_IB_QPS_PER_CONNECTION=0 NCCL_IB_SL=-1 NCCL_IB_TIMEOUT=soon NCCL_MIN_NCHANNELS=1e9"
 	setEnvironment(t, all+" OMPI_MCA_btl=openib")
 	log := logOfJoin(t, Config{})
 	for _, pair := range strings.Fields(all)[1:] {

@@ -26,10 +26,10 @@ func ParseBytes(text string) (int64, error) {
 
 var shifts = map[string]int{
 	"": 0, "b": 0,
-	"k": 10, "kb": 10, "kib": 10,
-	"m": 20, "mb": 20, "mib": 20,
-	"g": 30, "gb": 30, "gib": 30,
-	"t": 40, "tb": 40, "tib": 40,
+	"k": 10, "kb": 10, "ki": 10, "kib": 10,
+	"m": 20, "mb": 20, "mi": 20, "mib": 20,
+	"g": 30, "gb": 30, "gi": 30, "gib": 30,
+	"t": 40, "tb": 40, "ti": 40, "tib": 40,
 }
 
 // ParseRate reads bits a second as tc writes them: 500kbit, 200mbit or 2.5gbit, in powers of 1000.

@@ -20,14 +20,17 @@ type Loan struct {
 }
 
 // Loans lists them all. Of two for one variable, the first that asks for something wins.
+//
+// NCCL_IB_TC is not among them: it is the class that a site's switches make lossless for RoCE, in which a
+// queue of Braid's packets would pause everybody's RDMA.
 var Loans = []Loan{
 	{"NCCL_DEBUG", "BRAID_LOG", choice("none=error version=warn warn=warn info=info abort=debug trace=debug")},
+	{"GLOO_SOCKET_IFNAME", "BRAID_INTERFACES", wholeNames},
 	{"NCCL_SOCKET_IFNAME", "BRAID_INTERFACES", interfaces},
 	{"NCCL_IB_QPS_PER_CONNECTION", "BRAID_QPS", number(1, 128, hop.MaxQPs)},
 	{"ACCL_IB_SPLIT_DATA_NUM", "BRAID_QPS", number(1, 128, hop.MaxQPs)},
 	{"ACCL_IB_QPS_LOAD_BALANCE", "BRAID_STATIC_QPS", choice("0=1 1=")},
 	{"NCCL_MIN_NCHANNELS", "BRAID_MIN_STRIPES", number(1, 1024, MaxStripes)},
-	{"NCCL_IB_TC", "BRAID_TRAFFIC_CLASS", number(0, 255, 255)},
 	{"NCCL_IB_TIMEOUT", "BRAID_DEAD_AFTER", retryTime},
 	{"NCCL_SHM_DISABLE", "BRAID_TRANSPORT", choice("0= 1=^shm")},
 	{"OMPI_MCA_btl", "BRAID_TRANSPORT", sharedMemory},
@@ -37,6 +40,12 @@ var Loans = []Loan{
 
 // MaxStripes is the largest value of BRAID_MIN_STRIPES, and the most channels that NCCL has.
 const MaxStripes = 64
+
+// The defaults of BRAID_TIMEOUT and BRAID_DEAD_AFTER.
+const (
+	DefaultTimeout   = 10 * time.Minute
+	DefaultDeadAfter = 10 * time.Second
+)
 
 // choice takes pairs of their value, in any case, and ours.
 func choice(pairs string) func(string) (string, error) {
@@ -63,14 +72,25 @@ func number(least, most, limit int64) func(string) (string, error) {
 	}
 }
 
+// interfaces takes nothing from a choice of loopback alone, which serves one host anyway and would part several.
 func interfaces(value string) (string, error) {
 	_, err := ParseInterfaces(value)
+	if name := strings.Trim(value, "=, "); name == "lo" || name == "lo0" {
+		return "", nil
+	}
 	return value, err
 }
 
-// retryTime is how long InfiniBand tries before it gives up: seven times 4.096 µs × 2^n, or for ever, which
-// here is the longest that can be said. A NIC answers however busy its host is, and a rank does not, so
-// times under a second are raised to that.
+func wholeNames(value string) (string, error) {
+	if strings.ContainsAny(value, "^=") {
+		return "", errors.New("it takes whole names with commas between them, and no ^ or =")
+	}
+	return interfaces("=" + value)
+}
+
+// retryTime is how long InfiniBand tries before it gives up: seven times 4.096 µs × 2^n, or for ever. A NIC
+// answers however busy its host is, and a rank does not, so it can only lengthen the default. Nor does it make
+// a dead rank be waited for longer than a late one.
 func retryTime(value string) (string, error) {
 	const longest = 31
 	n, err := strconv.ParseUint(value, 0, 16)
@@ -80,7 +100,11 @@ func retryTime(value string) (string, error) {
 	if n == 0 || n > longest {
 		n = longest
 	}
-	return max(7*4096*time.Nanosecond<<n, time.Second).Round(time.Millisecond).String(), nil
+	tries := 7 * 4096 * time.Nanosecond << n
+	if tries <= DefaultDeadAfter {
+		return "", nil
+	}
+	return min(tries, DefaultTimeout).Round(time.Millisecond).String(), nil
 }
 
 // sharedMemory reads a list of Open MPI's transports for one thing only.

@@ -16,9 +16,9 @@ func translate(assignment string) (string, error) {
 func TestTranslations(t *testing.T) {
 	for assignment, want := range map[string]string{
 		"NCCL_DEBUG=INFO": "info", "NCCL_DEBUG=version": "warn", "NCCL_DEBUG=TRACE": "debug",
-		"NCCL_IB_QPS_PER_CONNECTION=8": "8", "NCCL_IB_QPS_PER_CONNECTION=128": "32", "NCCL_IB_TC=0x88": "136",
-		"NCCL_IB_TIMEOUT=22": "2m0.259s", "NCCL_IB_TIMEOUT=18": "7.516s", "NCCL_IB_TIMEOUT=14": "1s",
-		"NCCL_IB_TIMEOUT=0": "17h6m12.651s", "NCCL_IB_TIMEOUT=1000": "17h6m12.651s",
+		"NCCL_IB_QPS_PER_CONNECTION=8": "8", "NCCL_IB_QPS_PER_CONNECTION=128": "32", "NCCL_IB_SL=0xa": "10",
+		"NCCL_IB_TIMEOUT=22": "2m0.259s", "NCCL_IB_TIMEOUT=18": "", "NCCL_IB_TIMEOUT=14": "",
+		"NCCL_IB_TIMEOUT=0": "10m0s", "NCCL_IB_TIMEOUT=1000": "10m0s",
 		"NCCL_SHM_DISABLE=1": "^shm", "NCCL_SHM_DISABLE=0": "",
 		"ACCL_IB_QPS_LOAD_BALANCE=0": "1", "ACCL_IB_QPS_LOAD_BALANCE=1": "",
 		"OMPI_MCA_btl=tcp,self": "^shm", "OMPI_MCA_btl=^openib,vader": "^shm", "OMPI_MCA_btl=^openib,^sm": "^shm",
@@ -29,7 +29,7 @@ func TestTranslations(t *testing.T) {
 		require.Equal(t, want, got, assignment)
 	}
 	for _, assignment := range []string{
-		"NCCL_DEBUG=loud", "NCCL_IB_QPS_PER_CONNECTION=0", "NCCL_IB_TC=256", "NCCL_IB_TIMEOUT=-1", "NCCL_IB_SL=16", "NCCL_SOCKET_IFNAME=eth0,^ib",
+		"NCCL_DEBUG=loud", "NCCL_IB_QPS_PER_CONNECTION=0", "GLOO_SOCKET_IFNAME=^lo", "NCCL_IB_TIMEOUT=-1", "NCCL_IB_SL=16", "NCCL_SOCKET_IFNAME=eth0,^ib",
 	} {
 		_, err := translate(assignment)
 		require.Error(t, err, assignment)

@@ -30,6 +30,9 @@ func ParseTransports(text string) (Transports, error) {
 		return Transports{}, fmt.Errorf("%q has a ^ that is not first: one ^ excludes all of the list", text)
 	}
 	listed, err := Words(list, string(SHM), string(Switch), string(Direct), string(TCP))
+	if err == nil && len(listed) == 0 && strings.TrimSpace(text) != "" {
+		err = fmt.Errorf("%q names no transport", text)
+	}
 	return Transports{listed, excludes}, err
 }
 
