@@ -96,7 +96,7 @@ func (c *topologyCommand) read(ctx context.Context) (*topology.File, error) {
 }
 
 func (c *topologyCommand) survey(ctx context.Context) (*topology.File, error) {
-	key, err := keyfile.Read(c.KeyFile)
+	key, err := keyfile.Choose(c.KeyFile, c.Insecure)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +108,7 @@ func (c *topologyCommand) survey(ctx context.Context) (*topology.File, error) {
 		}
 		seeds = append(seeds, e.Dialable().Addrs[0])
 	}
-	switches, err := survey.Crawl(ctx, seeds, key, key != nil || c.Insecure)
+	switches, err := survey.Crawl(ctx, seeds, key, c.KeyFile != "" || c.Insecure)
 	if err != nil {
 		return nil, err
 	}

@@ -89,14 +89,14 @@ type Config struct {
 	Recorder string
 
 	// KeyFile holds the secret of the ranks and switches (BRAID_KEY_FILE). Without one, a rank stays on
-	// loopback unless Insecure is set (BRAID_INSECURE=1).
+	// loopback and among its own user's processes, unless Insecure is set (BRAID_INSECURE=1).
 	KeyFile  string
 	Insecure bool
 	// Encrypt encrypts and authenticates all packets after the handshake (BRAID_ENCRYPT=1). It needs a key, and
 	// all ranks and switches must agree on it.
 	Encrypt bool
 
-	// Disable turns fast paths off: a comma list out of simd, gso, gro and singlecopy (BRAID_DISABLE).
+	// Disable turns fast paths off: a comma list out of simd, gso and gro (BRAID_DISABLE).
 	Disable string
 	// SocketBuffer is the size to ask the kernel for (BRAID_SOCKET_BUFFER, default 8MiB).
 	SocketBuffer int

@@ -28,13 +28,14 @@ func Words(text string, known ...string) ([]string, error) {
 }
 
 // Disabled lists the fast paths that are turned off.
-type Disabled struct{ SIMD, GSO, GRO, SingleCopy, EBPF, Fanout bool }
+type Disabled struct{ SIMD, GSO, GRO, EBPF, Fanout bool }
 
-// ParseDisabled reads a list out of simd, gso, gro, singlecopy, ebpf and fanout.
+// ParseDisabled reads a list out of simd, gso, gro, ebpf and fanout. The word singlecopy is taken too, and
+// turns nothing off.
 func ParseDisabled(text string) (Disabled, error) {
 	words, err := Words(text, "simd", "gso", "gro", "singlecopy", "ebpf", "fanout")
 	has := func(word string) bool { return slices.Contains(words, word) }
-	return Disabled{has("simd"), has("gso"), has("gro"), has("singlecopy"), has("ebpf"), has("fanout")}, err
+	return Disabled{has("simd"), has("gso"), has("gro"), has("ebpf"), has("fanout")}, err
 }
 
 // Logger returns a logger to standard error at a level: error, warn (also if empty), info or debug.
