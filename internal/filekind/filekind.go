@@ -43,7 +43,7 @@ var signs = []struct {
 	{"a topology.yaml", `(?i)(-\s+)?topology *:`, Topology},
 	{"JSON", `\{`, Topology},
 	{"a policy", `(?i)version[ \t]+\d|rule[ \t].*=`, Policy},
-	{"an opensm.conf", `(?i)qos(_\w+)?[ \t]+\S`, OpenSM},
+	{"an opensm.conf", `(?i)qos_\w+[ \t]+\S|qos[ \t]+(TRUE|FALSE)\b`, OpenSM},
 	{"a switch map", `[^\s#]+[ \t=]+[^\s#]*[^\s#:]:\d{3,5}\b`, SwitchMap},
 }
 
