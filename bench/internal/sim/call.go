@@ -11,9 +11,6 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// poison fills buffers once their call has returned. Read afterwards, it spoils some rank's sum.
-const poison = 0x5a
-
 // A call is one rank's part in one operation.
 type call struct {
 	epoch      wire.Epoch
@@ -23,6 +20,7 @@ type call struct {
 	signature  wire.Signature
 	rounds     bool // its sums are inexact, so they depend on the order of arrival
 	dst, src   []byte
+	region     []byte // that holds both
 	inPlace    bool
 	returned   bool
 }
@@ -66,14 +64,14 @@ func newCall(s Scenario, g *rank.Group, index int, blunder bool) *call {
 	if c.signature = sig; blunder {
 		c.signature = unlike(r, sig, c.size)
 	}
-	c.allocate()
 	return c
 }
 
 // allocate makes the buffers that this rank has a use for: in place, one inside the other, where that is allowed.
-func (c *call) allocate() {
-	c.src = c.input(c.rank)
-	c.dst = make([]byte, len(c.expected()))
+func (c *call) allocate(memory *callerMemory) {
+	input, out := c.input(c.rank), len(c.expected())
+	c.region = memory.take(out + len(input))
+	c.dst, c.src = c.region[:out:out], append(c.region[out:out], input...)
 	switch kind := c.signature.Collective; {
 	case kind == wire.AllToAll || len(c.dst) == 0 || len(c.src) == 0:
 		c.inPlace = false
@@ -203,17 +201,4 @@ func (c *call) right() bool {
 		}
 	}
 	return true
-}
-
-func (c *call) spoil() {
-	c.returned = true
-	for _, buffer := range [][]byte{c.dst, c.src} {
-		for i := range buffer {
-			buffer[i] = poison
-		}
-	}
-}
-
-func (c *call) untouched() bool {
-	return bytes.Count(c.dst, []byte{poison}) == len(c.dst) && bytes.Count(c.src, []byte{poison}) == len(c.src)
 }

@@ -56,11 +56,13 @@ func (p *process) checkEntry(g *rank.Group) {
 func (p *process) checkCall(c *call, err error) {
 	if c.returned {
 		p.violate("%s: operation %d returned twice", p.name, c.index)
+		return
 	}
+	c.returned = true
+	defer revoke(c.region)
 	if !c.inPlace && !bytes.Equal(c.src, c.input(c.rank)) {
 		p.violate("%s: the source of operation %d was written", p.name, c.index)
 	}
-	defer c.spoil()
 	if err != nil {
 		p.checkError(err)
 		return
@@ -183,15 +185,6 @@ func (p *process) checkClosed(err error) {
 	}
 }
 
-// checkAndSend notices a partial that was read from a buffer after its call had returned, and was poisoned.
-func (r *run) checkAndSend(f flow, datagram []byte) {
-	var d wire.Data
-	if n := len(datagram); n > 8 && bytes.Count(datagram[n-8:], []byte{poison}) == 8 && d.Parse(datagram) == nil && d.Kind == wire.KindPartial {
-		r.violate("rank %d sent from the buffer of operation %d after it had returned", d.Rank, d.Operation)
-	}
-	r.net.send(f, datagram)
-}
-
 // checkRankMemory allows a window each of partials, of sums that are twice as wide, of sums that came a
 // window early, and of results; and the same again for what waits on hops to be acknowledged. The widest
 // sums are three times that, a Recv may have two signals waiting, and a transfer lets a hop's window grow.
@@ -230,13 +223,8 @@ func (r *run) checkSwitchMemory(h *switchHost) {
 	}
 }
 
-// checkEnd requires that buffers were left alone, and that a majority which no fault hit has finished.
+// checkEnd requires that a majority which no fault hit has finished.
 func (r *run) checkEnd() {
-	for _, p := range r.processes {
-		if slices.ContainsFunc(p.calls, func(c *call) bool { return c.returned && !c.untouched() }) {
-			r.violate("%s: a buffer was written after its call had returned", p.name)
-		}
-	}
 	guilty := len(slices.DeleteFunc(slices.Clone(r.ranks), func(p *process) bool { return !p.guilty }))
 	finished := slices.ContainsFunc(r.processes, func(p *process) bool { return p.succeeded })
 	for _, p := range r.ranks {

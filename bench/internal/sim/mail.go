@@ -25,7 +25,6 @@ func (p *process) startMail(index int) {
 			if p.blunder && p.net.random.IntN(8) == 0 {
 				c.signature, p.blunder = unlike(p.net.random, sig, c.size), false
 			}
-			c.allocate()
 			p.mailing++
 			p.start(c)
 		}
@@ -33,6 +32,7 @@ func (p *process) startMail(index int) {
 }
 
 func (p *process) start(c *call) {
+	c.allocate(&p.buffers)
 	p.calls = append(p.calls, c)
 	p.group.Start(p.net.now, &rank.Operation{
 		Signature: c.signature, Dst: c.dst, Src: c.src, Peer: wire.Rank(c.peer), Done: func(err error) { p.done(c, err) },

@@ -51,7 +51,6 @@ func TestCheckerNotices(t *testing.T) {
 		"no checksum":                          {{"wire/data.go", "return ErrChecksum", "_ = ErrChecksum"}},
 		"any half is a majority":               {{"faulttol/agreement.go", " && in(0)", ""}},
 		"the source is written":                {{"internal/rank/collector.go", "f.callIn(covered)", "f.callIn(covered); if op.sig.Collective == wire.AllReduce { clear(op.part(op.Src, d.Block, op.per)) }"}},
-		"a loan outlives its call":             {{"internal/rank/loans.go", "f.callIn(f.missing)", ""}},
 		"a Roll accepts what has not come":     {{"internal/hop/roll.go", "come.mask & (1<<roll.Packets - 1)", "uint64(1<<roll.Packets - 1)"}},
 		"results dropped before all have them": {{"internal/rank/collector.go", ".end+window <= f.end", ".end+window/2 <= f.end"}},
 		"results kept for ever":                {{"internal/rank/collector.go", ".end+window <= f.end", ".end+window<<20 <= f.end"}},
@@ -60,6 +59,30 @@ func TestCheckerNotices(t *testing.T) {
 			out, err := exec.Command("go", "run", overlay(t, edits...), "../../braid-sim", "--seeds", "20000").CombinedOutput()
 			require.Error(t, err, "not noticed")
 			found := regexp.MustCompile(`seed \d+: .{0,120}`).Find(out)
+			require.NotNil(t, found, "%s", out)
+			t.Logf("noticed by %s", found)
+		})
+	}
+}
+
+func TestUseOfABufferAfterReturnIsNoticed(t *testing.T) {
+	for name, e := range map[string]edit{
+		"a loan outlives its call": {"internal/rank/loans.go", "f.callIn(f.missing)", ""},
+		"only if it is encrypted":  {"internal/rank/loans.go", "f.callIn(f.missing)", "if !g.node.Encrypt { f.callIn(f.missing) }"},
+		"only to be resent":        {"internal/rank/loans.go", "f.callIn(f.missing)", "f.callInUnsent(f.missing)"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			unsent := []edit{
+				{"internal/packet/loan.go", "// CallIn ends", "func (l *Loan) Sent() bool { return l.to != nil && l.to.summed }\n// CallIn ends"},
+				{"internal/rank/loans.go", "// endLoans is", `func (f *flight) callInUnsent(datagrams uint64) {
+					for datagrams != 0 {
+						if loan := &f.loans[pop(&datagrams)]; !loan.Sent() { loan.CallIn() }
+					}
+				}
+				// endLoans is`},
+			}
+			out, _ := exec.Command("go", "run", overlay(t, append(unsent, e)...), "../../braid-sim", "--seeds", "20000").CombinedOutput()
+			found := regexp.MustCompile(`seed \d+: .*a buffer was used after its call had returned`).Find(out)
 			require.NotNil(t, found, "%s", out)
 			t.Logf("noticed by %s", found)
 		})

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net/netip"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -40,6 +41,7 @@ type run struct {
 	completed int     // operations, over all ranks
 	widest    int     // the most blocks in a datagram of any call so far
 	shrinking bool
+	buffers   callerMemory
 	checker
 }
 
@@ -50,25 +52,43 @@ type switchHost struct {
 
 // Run plays a Scenario, and returns what happened in it and the first promise that was broken, if any.
 // The Machines write to log, which may be nil.
-func Run(s Scenario, log *slog.Logger) (counts Counts, err error) {
+func Run(s Scenario, log *slog.Logger) (Counts, error) {
+	r := newRun(s, log)
+	if err := r.guard(r.play); err != nil {
+		return nil, err
+	}
+	return r.net.counts, r.violation
+}
+
+func newRun(s Scenario, log *slog.Logger) *run {
 	r := &run{Scenario: s, key: wire.Key("the key of a simulated job"), waiting: slices.Clone(s.Faults), checker: newChecker()}
 	r.net = &network{world: newWorld(), Weather: s.Weather, random: rand.New(rand.NewPCG(s.Seed, 1)), counts: Counts{}, cuts: map[[2]*host]int{}, slow: map[[2]*host]int{}}
 	r.net.replayAll = s.Encrypt
-	r.net.carry, r.log = r.checkAndSend, slog.New(slog.DiscardHandler)
+	r.net.carry, r.log = r.net.send, slog.New(slog.DiscardHandler)
 	if log != nil {
 		r.log = slog.New(clocked{log.Handler(), r.net.world})
 	}
+	return r
+}
+
+// guard starts the job and calls play. It returns a panic as an error, and frees all that the run holds.
+func (r *run) guard(play func()) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("panic at %v: %v", r.net.now, p)
+		switch p := recover(); {
+		case r.buffers.caused(p):
+			err = fmt.Errorf("at %v: a buffer was used after its call had returned\n%s", r.net.now, debug.Stack())
+		case p != nil:
+			err = fmt.Errorf("panic at %v: %v\n%s", r.net.now, p, debug.Stack())
 		}
 		for _, h := range r.switches {
 			r.killSwitch(h)
 		}
+		r.buffers.free()
 	}()
 	r.start()
-	r.play()
-	return r.net.counts, r.violation
+	play()
+	return nil
 }
 
 func (r *run) start() {
