@@ -2,7 +2,6 @@
 package loop
 
 import (
-	"fmt"
 	"sync"
 	"time"
 
@@ -67,6 +66,9 @@ func (l *Loop) open() (err error) {
 	defer l.mu.Unlock()
 	if l.set, err = poll.New(); err != nil {
 		return err
+	}
+	l.set.Degraded = func(why error) {
+		l.conn.Log().Warn("cannot wait by epoll; polling every millisecond instead", "error", why)
 	}
 	l.events = poll.Readable
 	err = l.set.Watch(l.conn.FD(), l.events)
@@ -140,7 +142,7 @@ func (l *Loop) handBack(more bool) {
 func (l *Loop) watch(event poll.Events, on bool) {
 	if on != (l.events&event != 0) {
 		l.events ^= event
-		must(l.set.Watch(l.conn.FD(), l.events))
+		_ = l.set.Watch(l.conn.FD(), l.events) // it fails only after Stop
 	}
 }
 
@@ -154,16 +156,10 @@ func (l *Loop) awaitRoom(fd int) {
 		l.set.Forget(l.full)
 	}
 	if fd != none && fd != main {
-		must(l.set.Watch(fd, poll.Writable))
+		_ = l.set.Watch(fd, poll.Writable) // it fails only after Stop
 	}
 	l.full = fd
 	l.watch(poll.Writable, fd == main)
-}
-
-func must(err error) {
-	if err != nil {
-		panic(fmt.Sprint("loop: watch a socket: ", err))
-	}
 }
 
 // Stop ends the goroutine, and closes the socket and the carriers. It is called once.

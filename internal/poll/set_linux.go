@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -18,17 +20,27 @@ import (
 // Portable says whether this build keeps to the system calls that all Unix systems have.
 const Portable = false
 
+// tick is the longest that a Set without epoll sleeps, and so how late it is for a timer or a change to what it watches.
+const tick = time.Millisecond
+
 // Set is the descriptors and the timer that are waited for.
 //
 // All are in an epoll set of its own, and only that set is in Go's poller. Go's timers are a millisecond
 // late in an idle process, where a timerfd is not; and Go's poller, given a socket itself, would wake a
 // thread whenever a send completes.
+//
+// The kernel may refuse any of those calls, for want of memory or by a sandbox's rule. The Set then ticks instead.
 type Set struct {
+	// Degraded, if set before Run, is told by Run's goroutine why the Set has begun to tick.
+	Degraded func(error)
+
 	epoll, timer int
 	file         *os.File // owns epoll
 	raw          syscall.RawConn
 	armed        packet.Time
 	ready        [128]unix.EpollEvent
+	refusal      atomic.Pointer[error] // the first
+	polled       []unix.PollFd         // Ready's, after that
 
 	mu      sync.Mutex
 	watched map[int]Events // nil once closed
@@ -45,20 +57,14 @@ func New() (*Set, error) {
 		return nil, errors.Join(fmt.Errorf("create an epoll set: %w", err), unix.Close(timer))
 	}
 	s := &Set{epoll: epoll, timer: timer, armed: packet.Never, watched: map[int]Events{}}
-	err = errors.Join(unix.SetNonblock(epoll, true), s.Watch(timer, Readable))
+	_ = unix.SetNonblock(epoll, true) // if not, Go's poller does not take it, and Run finds that out
 	s.file = os.NewFile(uintptr(epoll), "epoll")
-	if err == nil {
-		s.raw, err = s.file.SyscallConn()
-	}
-	if err != nil {
-		s.Close()
-		return nil, fmt.Errorf("watch a timer: %w", err)
-	}
+	s.raw, _ = s.file.SyscallConn() // it fails only for a nil file
+	s.control(unix.EPOLL_CTL_ADD, timer, Readable)
 	return s, nil
 }
 
-// Watch sets what a descriptor is watched for, which may be nothing for now. Until Close, only
-// the first call for it can fail.
+// Watch sets what a descriptor is watched for, which may be nothing for now. It fails only after Close.
 func (s *Set) Watch(fd int, events Events) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -71,6 +77,12 @@ func (s *Set) Watch(fd int, events Events) error {
 	} else if known {
 		op = unix.EPOLL_CTL_MOD
 	}
+	s.watched[fd] = events
+	s.control(op, fd, events)
+	return nil
+}
+
+func (s *Set) control(op, fd int, events Events) {
 	e := unix.EpollEvent{Fd: int32(fd)}
 	if events&Readable != 0 {
 		e.Events |= unix.EPOLLIN
@@ -78,11 +90,23 @@ func (s *Set) Watch(fd int, events Events) error {
 	if events&Writable != 0 {
 		e.Events |= unix.EPOLLOUT
 	}
-	err := unix.EpollCtl(s.epoll, op, fd, &e)
-	if err == nil {
-		s.watched[fd] = events
+	if err := unix.EpollCtl(s.epoll, op, fd, &e); err != nil {
+		s.degrade(os.NewSyscallError("epoll_ctl", err))
 	}
-	return err
+}
+
+// degrade gives up epoll and the timer for good, and interrupts Run's wait for them.
+func (s *Set) degrade(why error) {
+	if s.refusal.CompareAndSwap(nil, &why) {
+		_ = s.file.SetReadDeadline(time.Unix(1, 0)) // it fails only where Run does not wait
+	}
+}
+
+// appendWatched reports false once the Set is closed.
+func (s *Set) appendWatched(fds []unix.PollFd) (_ []unix.PollFd, open bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return appendPollFds(fds, s.watched), s.watched != nil
 }
 
 // Forget takes a descriptor out, as must be done before it is closed.
@@ -91,15 +115,23 @@ func (s *Set) Forget(fd int) {
 	defer s.mu.Unlock()
 	if _, known := s.watched[fd]; known {
 		delete(s.watched, fd)
-		_ = unix.EpollCtl(s.epoll, unix.EPOLL_CTL_DEL, fd, nil)
+		s.control(unix.EPOLL_CTL_DEL, fd, 0)
 	}
 }
 
 // Ready passes on the descriptors that have events now, whoever watches them, and reports whether there may be more.
 func (s *Set) Ready(handle func(fd int, events Events)) (more bool) {
+	if s.refusal.Load() != nil {
+		s.polled, _ = s.appendWatched(s.polled[:0])
+		pollNow(s.polled, handle)
+		return false
+	}
 	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(s.epoll), uintptr(unsafe.Pointer(&s.ready)), uintptr(len(s.ready)), 0, 0, 0)
 	if errno != 0 {
-		return errno == unix.EINTR
+		if errno != unix.EINTR {
+			s.degrade(os.NewSyscallError("epoll_pwait", errno))
+		}
+		return true
 	}
 	for _, e := range s.ready[:n] {
 		var events Events
@@ -117,12 +149,26 @@ func (s *Set) Ready(handle func(fd int, events Events)) (more bool) {
 // Run calls turn after every new event, and again while it reports true, until the Set is closed.
 // An event that turn leaves unhandled may not cause another call.
 func (s *Set) Run(turn func() bool) {
-	_ = s.raw.Read(func(uintptr) bool { // it ends only with the error that Close causes
+	work := func(uintptr) (done bool) {
 		for more := true; more; {
 			more = turn()
 		}
 		return false
-	})
+	}
+	interrupted := s.raw.Read(work)
+	fds, open := s.appendWatched(nil)
+	if !open {
+		return
+	}
+	s.degrade(interrupted)
+	if s.Degraded != nil {
+		s.Degraded(*s.refusal.Load())
+	}
+	for open {
+		work(0)
+		fds, open = s.appendWatched(fds[:0])
+		pollFor(fds, tick)
+	}
 }
 
 // WakeBy sees that there is an event by the deadline. A timer set earlier is left to fire, because most
@@ -147,7 +193,7 @@ func (s *Set) arm(now, deadline packet.Time) {
 	}
 	s.armed = deadline
 	if _, _, errno := unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(s.timer), 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0); errno != 0 {
-		panic(fmt.Sprint("poll: set the timer: ", errno))
+		s.degrade(os.NewSyscallError("timerfd_settime", errno))
 	}
 }
 

@@ -5,7 +5,6 @@ package poll
 import (
 	"errors"
 	"fmt"
-	"math"
 	"runtime"
 	"sync"
 	"syscall"
@@ -21,6 +20,9 @@ const Portable = true
 
 // Set is the descriptors and the timer that are waited for, with poll(2). Its timer is up to a millisecond late.
 type Set struct {
+	// Degraded is never called: this is the plainest way to wait.
+	Degraded func(error)
+
 	running sync.Mutex // held by Run
 	bell    [2]int     // a pipe, which interrupts Run's wait
 	ready   []unix.PollFd
@@ -89,41 +91,13 @@ func (s *Set) WakeBy(now, deadline packet.Time) {
 	})
 }
 
-func (s *Set) appendWatched(fds []unix.PollFd) []unix.PollFd {
-	for fd, events := range s.watched {
-		p := unix.PollFd{Fd: int32(fd)}
-		if events&Readable != 0 {
-			p.Events |= unix.POLLIN
-		}
-		if events&Writable != 0 {
-			p.Events |= unix.POLLOUT
-		}
-		if events != 0 {
-			fds = append(fds, p)
-		}
-	}
-	return fds
-}
-
 // Ready passes on the descriptors that have events now, whoever watches them, and reports whether there may be more.
 func (s *Set) Ready(handle func(fd int, events Events)) (more bool) {
 	s.mu.Lock()
-	s.ready = s.appendWatched(s.ready[:0])
+	s.ready = appendPollFds(s.ready[:0], s.watched)
 	s.mu.Unlock()
-	_, err := unix.Poll(s.ready, 0)
-	for _, p := range s.ready {
-		var events Events
-		if p.Revents&^unix.POLLOUT != 0 {
-			events |= Readable
-		}
-		if p.Revents&^unix.POLLIN != 0 {
-			events |= Writable
-		}
-		if events != 0 {
-			handle(int(p.Fd), events)
-		}
-	}
-	return errors.Is(err, unix.EINTR)
+	pollNow(s.ready, handle)
+	return false
 }
 
 // Run calls turn after every event, and again while it reports true, until the Set is closed.
@@ -137,14 +111,15 @@ func (s *Set) Run(turn func() bool) {
 			more = turn()
 		}
 		s.mu.Lock()
-		fds = s.appendWatched(append(fds[:0], unix.PollFd{Fd: int32(s.bell[0]), Events: unix.POLLIN}))
+		fds = appendPollFds(append(fds[:0], unix.PollFd{Fd: int32(s.bell[0]), Events: unix.POLLIN}), s.watched)
 		timeout, closed := s.timeout(), s.closed
 		s.asleep = !closed
 		s.mu.Unlock()
 		if closed {
 			return
 		}
-		if _, _ = unix.Poll(fds, timeout); fds[0].Revents != 0 { // after an error, a turn does no harm
+		pollFor(fds, timeout)
+		if fds[0].Revents != 0 {
 			_, _ = unix.Read(s.bell[0], rung[:])
 		}
 		s.change(func() bool {
@@ -156,11 +131,11 @@ func (s *Set) Run(turn func() bool) {
 	}
 }
 
-func (s *Set) timeout() (milliseconds int) {
+func (s *Set) timeout() time.Duration {
 	if s.due.IsZero() {
-		return -1
+		return time.Hour
 	}
-	return int(min(max(time.Until(s.due)+time.Millisecond-1, 0).Milliseconds(), math.MaxInt32))
+	return min(max(time.Until(s.due), 0), time.Hour)
 }
 
 // Spare does nothing: here it would cost a wake-up to take one back.

@@ -15,7 +15,10 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-const defaultBuffer = 8 << 20
+const (
+	defaultBuffer = 8 << 20
+	stockBuffer   = 208 << 10 // what Linux gives a socket that asks for nothing
+)
 
 // The ECN field, in the low bits of IP's traffic class.
 const (
@@ -62,10 +65,11 @@ type Conn struct {
 	datapath
 }
 
-// Listen binds a Conn. The unspecified IPv6 address takes IPv4 too, and IPv4 alone where there is no IPv6.
+// Listen binds a Conn. The unspecified IPv6 address takes IPv4 too, and IPv4 alone where there is no IPv6,
+// or no socket for both.
 func Listen(addr netip.AddrPort, o Options) (*Conn, error) {
 	c, err := open(addr, o)
-	if errors.Is(err, unix.EAFNOSUPPORT) && addr.Addr() == netip.IPv6Unspecified() {
+	if err != nil && !errors.Is(err, unix.EADDRINUSE) && addr.Addr() == netip.IPv6Unspecified() {
 		c, err = open(netip.AddrPortFrom(netip.IPv4Unspecified(), addr.Port()), o)
 	}
 	if err != nil {
@@ -86,6 +90,16 @@ func (c *Conn) Sibling() (*Conn, error) {
 	return open(c.addr, o)
 }
 
+// CanSharePorts reports whether the kernel allows a Sibling.
+func CanSharePorts() bool {
+	fd, err := newSocket(unix.AF_INET)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = unix.Close(fd) }()
+	return sharePort(fd) == nil
+}
+
 func sharePort(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) }
 
 func open(addr netip.AddrPort, o Options) (*Conn, error) {
@@ -96,7 +110,8 @@ func open(addr netip.AddrPort, o Options) (*Conn, error) {
 		return nil, err
 	}
 	c.sources[0] = c.fd
-	if err = c.configure(); err == nil && o.sibling {
+	c.configure()
+	if o.sibling {
 		err = sharePort(c.fd)
 	}
 	if err == nil {
@@ -120,16 +135,25 @@ func (c *Conn) socket(receiveBuffer int) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if err = forbidFragments(fd, c.inet6); err == nil && c.inet6 {
-		err = unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0)
+	if c.inet6 && c.wildcard {
+		if err := takeIPv4Too(fd); err != nil {
+			return 0, errors.Join(err, unix.Close(fd))
+		}
 	}
-	if err != nil {
-		return 0, errors.Join(err, unix.Close(fd))
-	}
+	forbidFragments(fd, c.inet6)
 	askBuffer(fd, unix.SO_RCVBUF, receiveBuffer)
 	askBuffer(fd, unix.SO_SNDBUF, c.options.Buffer)
 	c.setClass(fd)
 	return fd, nil
+}
+
+// takeIPv4Too sets the option only if it must: most systems have it so already.
+func takeIPv4Too(fd int) error {
+	only, err := unix.GetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY)
+	if err == nil && only == 0 {
+		return nil
+	}
+	return unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0)
 }
 
 func newSocket(family int) (int, error) {
@@ -186,7 +210,8 @@ func (c *Conn) source(i uint8) int {
 }
 
 // configure makes the main socket ready to receive.
-func (c *Conn) configure() (err error) {
+func (c *Conn) configure() {
+	var err error
 	switch {
 	case c.wildcard && c.inet6:
 		err = unix.SetsockoptInt(c.fd, unix.IPPROTO_IPV6, unix.IPV6_RECVPKTINFO, 1)
@@ -194,11 +219,13 @@ func (c *Conn) configure() (err error) {
 		err = unix.SetsockoptInt(c.fd, unix.IPPROTO_IP, unix.IP_PKTINFO, 1)
 	}
 	if err != nil {
-		return err
+		c.log.Warn("the kernel does not tell which address a datagram came to, so UDP works only at those that its routes prefer", "error", err)
 	}
 	reported, err := unix.GetsockoptInt(c.fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
+	if err != nil || reported <= 0 {
+		reported = stockBuffer
+	}
 	c.buffer = reported / 2 // the kernel counts its own overhead against the size
-	return err
 }
 
 // bind returns the address with the port that was given.
@@ -238,6 +265,14 @@ func (c *Conn) refused(r packet.Run, errno unix.Errno) {
 	}
 }
 
+// unreadable logs each kind of error once.
+func (c *Conn) unreadable(errno unix.Errno) {
+	if errno != unix.EAGAIN && errno != unix.EINTR && !c.warned[errno] {
+		c.warned[errno] = true
+		c.log.Warn("the kernel refuses to receive UDP", "error", errno)
+	}
+}
+
 func isData(datagram []byte) bool {
 	kind, _, _ := wire.Peek(datagram)
 	return kind == wire.KindPartial || kind == wire.KindResult
@@ -248,6 +283,9 @@ func (c *Conn) CloneBy(cloner Cloner) { c.cloner = cloner }
 
 // Addr is the address that the Conn is bound to.
 func (c *Conn) Addr() netip.AddrPort { return c.addr }
+
+// Log is the logger that the Conn was given.
+func (c *Conn) Log() *slog.Logger { return c.log }
 
 // FD is the descriptor to wait on.
 func (c *Conn) FD() int { return c.fd }

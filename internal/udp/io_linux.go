@@ -18,6 +18,7 @@ const readsMarks = true
 type datapath struct {
 	in, out batch
 	space   []byte // that in receives into
+	singly  unsegmented
 }
 
 func (c *Conn) prepare() {
@@ -44,6 +45,7 @@ func (c *Conn) landing(i int) []byte {
 func (c *Conn) Read(handle func(from packet.Path, datagram []byte)) (more bool) {
 	n, errno := c.in.call(unix.SYS_RECVMMSG, c.fd)
 	if errno != 0 {
+		c.unreadable(errno)
 		return false
 	}
 	for i := range n {
@@ -92,7 +94,7 @@ func (c *Conn) Write(out *packet.Outbox) (blocked bool) {
 		}
 		c.stage(runs)
 		n, errno := c.out.call(unix.SYS_SENDMMSG, c.source(first.Path.Source))
-		if c.gso && len(first.Bytes) > first.Segment && (errno == unix.EIO || errno == unix.EINVAL) {
+		if (errno == unix.EIO || errno == unix.EINVAL) && int(c.out.slots[0].iovec.Len) > first.Segment {
 			n, errno = c.trySingly(first, errno)
 		}
 		switch errno {
@@ -132,15 +134,19 @@ func (c *Conn) nextRuns(all []packet.Run) (runs []packet.Run, copies bool) {
 }
 
 // trySingly sends the first datagram of a run that was refused. Only if that works was segmenting at fault:
-// a blackhole route or a source address that has gone gives the same error, and must not cost GSO for good.
+// a blackhole route or a source address that has gone gives the same error, and must not cost GSO.
 func (c *Conn) trySingly(r packet.Run, refusal unix.Errno) (int, unix.Errno) {
 	c.stageMessage(0, r.Path, r.Bytes[:r.Segment], r.Segment)
 	c.out.n = 1
 	n, errno := c.out.call(unix.SYS_SENDMMSG, c.source(r.Path.Source))
-	if errno == 0 {
-		c.gso = false
-		c.log.Warn("the kernel cannot segment UDP on this path; sending datagrams singly", "error", refusal)
+	if errno != 0 {
+		return n, errno
 	}
+	if c.singly == nil {
+		c.singly = unsegmented{}
+		c.log.Warn("the kernel cannot segment UDP on this path; sending its datagrams singly", "to", r.Path.Remote, "error", refusal)
+	}
+	c.singly.add(r.Path)
 	return n, errno
 }
 
@@ -149,12 +155,13 @@ func (c *Conn) trySingly(r packet.Run, refusal unix.Errno) (int, unix.Errno) {
 func (c *Conn) stage(runs []packet.Run) {
 	c.out.n = 0
 	for _, r := range runs {
+		whole := c.gso && (len(r.Bytes) <= r.Segment || !c.singly.take(r.Path))
 		for rest := r.Bytes; len(rest) > 0; c.out.n++ {
 			if c.out.n == maxMessages || r.Path.Source != runs[0].Path.Source {
 				return
 			}
 			n := len(rest)
-			if !c.gso {
+			if !whole {
 				n = min(n, r.Segment)
 			}
 			c.stageMessage(c.out.n, r.Path, rest[:n], r.Segment)

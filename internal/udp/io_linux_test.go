@@ -38,7 +38,6 @@ func TestSegmentedSendFails(t *testing.T) {
 	for range 2 {
 		b.expect(a.send(b.path(), 5, 1000, 1000, 1000, 10))
 	}
-	require.False(t, a.gso)
 	require.Equal(t, 1, strings.Count(a.log.String(), "cannot segment"))
 }
 
@@ -113,4 +112,23 @@ func TestCopiesKeepTheirPlaceWhoeverSendsThem(t *testing.T) {
 	a.expect(toA)
 	b.expect(toB)
 	require.Equal(t, []int{4, 2}, []int{cloner.offers, cloner.singly})
+}
+
+func TestARefusalToSegmentCostsOnlyItsOwnPathAndOnlyForAWhile(t *testing.T) {
+	a, b, c := listen(t, "127.0.0.1", Options{}), listen(t, "127.0.0.2", Options{}), listen(t, "127.0.0.3", Options{})
+	if a.needGSO(); !b.gro {
+		t.Skip("this kernel has no UDP GRO")
+	}
+	whole := func(to *socket) bool {
+		to.expect(a.send(packet.Path{Remote: to.Addr()}, 1000, 1000, 10))
+		return to.in.headers[0].length == 2010
+	}
+	require.NoError(t, unix.SetsockoptInt(a.FD(), unix.SOL_SOCKET, unix.SO_NO_CHECK, 1))
+	require.False(t, whole(b))
+	require.NoError(t, unix.SetsockoptInt(a.FD(), unix.SOL_SOCKET, unix.SO_NO_CHECK, 0))
+	require.True(t, whole(c))
+	require.False(t, whole(b))
+	for runs := 0; !whole(b); runs++ {
+		require.Less(t, runs, 5000)
+	}
 }

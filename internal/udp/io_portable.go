@@ -29,7 +29,8 @@ func (c *Conn) prepare() {
 func (c *Conn) Read(handle func(from packet.Path, datagram []byte)) (more bool) {
 	for range readsPerTurn {
 		n, controlLen, _, sender, err := unix.Recvmsg(c.fd, c.space, c.control, 0)
-		if err != nil {
+		if errno, failed := errors.AsType[unix.Errno](err); failed {
+			c.unreadable(errno)
 			return false
 		}
 		from := packet.Path{Remote: addrOf(sender)}

@@ -1,21 +1,22 @@
 package udp
 
-import (
-	"errors"
-
-	"golang.org/x/sys/unix"
-)
+import "golang.org/x/sys/unix"
 
 const (
 	closeOnExec    = unix.SOCK_CLOEXEC
 	localInPktinfo = 4 // ipi_spec_dst
 )
 
-// forbidFragments also ignores the kernel's idea of the path's MTU: ranks probe it themselves.
-func forbidFragments(fd int, inet6 bool) error {
-	err := unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_PROBE)
-	if inet6 {
-		err = errors.Join(err, unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_MTU_DISCOVER, unix.IPV6_PMTUDISC_PROBE))
+// forbidFragments also ignores the kernel's idea of the path's MTU: ranks probe it themselves. A sandbox may
+// allow only the first, or neither, and a fragment only costs speed.
+func forbidFragments(fd int, inet6 bool) {
+	set := func(level, option int) { // both families number the modes alike
+		if unix.SetsockoptInt(fd, level, option, unix.IP_PMTUDISC_PROBE) != nil {
+			_ = unix.SetsockoptInt(fd, level, option, unix.IP_PMTUDISC_DO)
+		}
 	}
-	return err
+	set(unix.IPPROTO_IP, unix.IP_MTU_DISCOVER)
+	if inet6 {
+		set(unix.IPPROTO_IPV6, unix.IPV6_MTU_DISCOVER)
+	}
 }

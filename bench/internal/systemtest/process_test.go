@@ -29,6 +29,7 @@ var switchdPath string
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asPuppet) != "" {
+		enterSandbox()
 		runPuppet()
 		return
 	}

@@ -21,7 +21,7 @@ import (
 // An order is a line on a puppet's standard input. Each gets a reply, except "halt".
 type order struct {
 	Do    string
-	Count int // of elements, or of gathers; or the system call to forbid
+	Count int // of elements, gathers or barriers; or the system call to forbid
 	// A sum sends Signal to the process Victim once it has sent After packets.
 	Victim int
 	Signal syscall.Signal
@@ -112,6 +112,10 @@ func (p *puppet) obey(ctx context.Context, o order) (err error) {
 		}
 	case "gather":
 		err = gather(ctx, g, o.Count)
+	case "barriers":
+		for i := 0; i < o.Count && err == nil; i++ {
+			err = g.Barrier(ctx)
+		}
 	case "forbid":
 		err = forbid(o.Count)
 	case "compute":
