@@ -1,6 +1,7 @@
 package allreduce
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -63,10 +64,13 @@ func (s *settings) listen(host netip.Addr) (conn *udp.Conn, err error) {
 
 // checkInterfaces refuses a choice that leaves nothing, unless it was made for another library.
 func (s *settings) checkInterfaces(all udp.Interfaces) error {
-	if s.Interfaces == "" || slices.ContainsFunc(all.Names(), s.interfaces.Has) {
+	if len(all) == 0 && s.open() && len(s.advertised) == 0 {
+		s.Logger.Warn("the kernel lists no interfaces, so only the address that leads to the meeting point is offered: BRAID_ADVERTISE gives others")
+	}
+	if s.Interfaces == "" || all.Any(s.interfaces.Has) {
 		return nil
 	}
-	err := fmt.Errorf("%q matches no interface that is up and has an address: there are %s", s.Interfaces, strings.Join(all.Names(), ", "))
+	err := fmt.Errorf("%q matches no interface that is up and has an address: there are %s", s.Interfaces, cmp.Or(strings.Join(all.Names(), ", "), "none"))
 	if !s.borrowed("BRAID_INTERFACES") {
 		return about("BRAID_INTERFACES", err)
 	}
@@ -78,7 +82,7 @@ func (s *settings) checkInterfaces(all udp.Interfaces) error {
 // rails lists the addresses to put on this process's card. The last is always on loopback.
 func (s *settings) rails(all udp.Interfaces, bound netip.AddrPort, meetings []netip.AddrPort) []wire.Rail {
 	own := all.Only(s.interfaces.Has).Rails(bound, meetings)
-	if len(s.advertised) == 0 || len(own) == 1 {
+	if len(s.advertised) == 0 || !bound.Addr().IsUnspecified() {
 		return own
 	}
 	var rails []wire.Rail

@@ -31,9 +31,11 @@ func ParseInterfaces(text string) (i Interfaces, err error) {
 	return i, nil
 }
 
-// Has reports whether the interface with the given name is chosen.
-func (i Interfaces) Has(name string) bool {
-	matches := func(s string) bool { return name == s || !i.whole && strings.HasPrefix(name, s) }
+// Has reports whether an address is chosen, given its names: its interface's, and an alias such as eth0:1.
+func (i Interfaces) Has(names ...string) bool {
+	matches := func(s string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return name == s || !i.whole && strings.HasPrefix(name, s) })
+	}
 	return len(i.names) == 0 || slices.ContainsFunc(i.names, matches) != i.excludes
 }
 

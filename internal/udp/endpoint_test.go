@@ -66,11 +66,11 @@ func FuzzSplitHostPort(f *testing.F) {
 func TestRailsPutRealInterfacesFirst(t *testing.T) {
 	at := netip.MustParseAddr
 	all := Interfaces{
-		{Localhost, 8972, false, "lo"}, {at("198.19.0.1"), 1472, true, "docker0"},
-		{at("2001:2::1"), 1452, false, "eth0"}, {at("198.18.0.1"), 1472, false, "eth0"},
+		{Localhost, 8972, inward, "lo", "lo"}, {at("198.19.0.1"), 1472, inward, "docker0", "docker0"},
+		{at("2001:2::1"), 1452, network, "eth0", "eth0"}, {at("198.18.0.1"), 1472, network, "eth0", "eth0"},
 	}
 	require.Equal(t, []string{"lo", "docker0", "eth0"}, all.Names())
-	require.Equal(t, all[:2], all.Only(func(name string) bool { return name == "docker0" }))
+	require.Equal(t, all[:2], all.Only(func(names ...string) bool { return names[0] == "docker0" }))
 	s := listen(t, "127.0.0.1", Options{})
 	hosts := func(all Interfaces, bound string) (hosts []string) {
 		for _, r := range all.Rails(netip.AddrPortFrom(at(bound), s.Addr().Port()), nil) {
@@ -83,11 +83,21 @@ func TestRailsPutRealInterfacesFirst(t *testing.T) {
 	require.Equal(t, []string{"127.0.0.1 8972"}, hosts(all, "127.0.0.1"))
 
 	for i := range byte(2 * wire.MaxRails) {
-		all = append(all, address{netip.AddrFrom4([4]byte{198, 19, 1, i}), 1472, true, "docker0"})
+		all = append(all, address{netip.AddrFrom4([4]byte{198, 19, 1, i}), 1472, inward, "docker0", "docker0"})
 	}
 	crowded := hosts(all, "::")
 	require.Len(t, crowded, wire.MaxRails)
 	require.Equal(t, []string{"198.18.0.1 1472", "127.0.0.1 8972"}, []string{crowded[0], crowded[wire.MaxRails-1]})
+}
+
+func TestATunnelKeepsAPlaceAmongManyNICs(t *testing.T) {
+	var all Interfaces
+	for i := range byte(2 * wire.MaxRails) {
+		all = append(all, address{Addr: netip.AddrFrom4([4]byte{198, 18, i, 1}), reach: network, link: fmt.Sprint("eth", i)})
+	}
+	all = append(all, address{Addr: netip.MustParseAddr("198.19.0.1"), reach: tunnel, link: "wg0"})
+	lead := all[9]
+	require.Equal(t, Interfaces{lead, all[0], all[1], all[len(all)-1]}, all.best(4, []netip.Addr{lead.Addr}))
 }
 
 func TestLoopbackIsListedWithItsMTU(t *testing.T) {
