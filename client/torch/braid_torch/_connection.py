@@ -13,7 +13,7 @@ from typing import Any
 
 from . import _library
 from ._library import OK, PENDING, check, load
-from .errors import BraidError, ClosedError, UsageError
+from .errors import AbortError, BraidError, ClosedError, UsageError
 
 # Python runs signal handlers only between calls into C, so no such call waits for longer than this.
 SLICE_MS = 50
@@ -25,8 +25,7 @@ _open: set["Connection"] = set()
 def _close_all() -> None:
     """Peers may still need results that this rank finished, and otherwise learn of its end only by its silence."""
     for connection in list(_open):
-        with contextlib.suppress(BraidError):
-            connection.close()
+        connection.leave()
 
 
 os.register_at_fork(after_in_child=_open.clear)
@@ -81,6 +80,7 @@ class Connection:
         self._handle = handle
         self._pid = os.getpid()
         self.in_flight: set[Request] = set()
+        self.aborted = ""  # why, if this rank did it
         rank, size = ctypes.c_int32(), ctypes.c_int32()
         check(load().braid_rank(handle, rank))
         check(load().braid_size(handle, size))
@@ -121,9 +121,11 @@ class Connection:
 
     def _usable(self) -> ctypes.c_uint64:
         self.check_process()
-        if self not in _open:
-            raise ClosedError("braid: the group is closed")
-        return self._handle
+        if self in _open:
+            return self._handle
+        if self.aborted:
+            raise AbortError(f"braid: this rank has aborted the group: {self.aborted}", (self.rank,))
+        raise ClosedError("braid: the group is closed")
 
     def start(self, name: str, *arguments: int | None, buffers: object = None) -> Request:
         """Call braid_NAME. The buffers, which the arguments point into, are kept until it is known to have ended."""
@@ -132,6 +134,7 @@ class Connection:
         status = getattr(load(), "braid_" + name)(group, *arguments, request.handle)
         if status != OK:
             self.in_flight.discard(request)
+            self._usable()  # another thread may have closed it since
             raise _library.failure(status)
         return request
 
@@ -142,6 +145,7 @@ class Connection:
 
     def abort(self, reason: str) -> None:
         if self in _open:
+            self.aborted = self.aborted or reason or "no reason given"
             load().braid_abort(self._handle, reason.encode(errors="replace"))
 
     def shrink(self) -> "Connection":
@@ -162,3 +166,8 @@ class Connection:
                 request.wait(deadline=0)
         if error:
             raise error
+
+    def leave(self) -> None:
+        """Close, where a peer that has gone no longer matters."""
+        with contextlib.suppress(BraidError):
+            self.close()

@@ -5,6 +5,7 @@ with braid_torch.arrays.join() as group:
 """
 
 import os
+import weakref
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -52,6 +53,7 @@ class Group:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self.rank, self.size = connection.rank, connection.size
+        weakref.finalize(self, connection.leave)
 
     def __enter__(self) -> "Group":
         return self
@@ -135,11 +137,11 @@ class Group:
         self._connection.abort(reason)
 
     def shrink(self) -> "Group":
-        """After a RankLostError, make a group of the ranks that are left. Both groups must be closed."""
+        """After a RankLostError, make a group of the ranks that are left."""
         return Group(self._connection.shrink())
 
     def close(self) -> None:
-        """Leave the group, as the interpreter's exit would."""
+        """Leave the group, as dropping it or the interpreter's exit would."""
         self._connection.close()
 
     def _parted(self, array: Array) -> Array:

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import os
+import threading
 import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -17,12 +18,15 @@ from ._connection import Connection, Request
 from ._library import TICKET_SIZE
 from ._plan import Plan, require_alike, usable
 from ._work import Lane, Work
-from .errors import BraidError, LateRankError, MismatchError, UsageError
+from .errors import LateRankError, MismatchError, UsageError
 
 NAME = "braid"
 
 # A list of equal tensors up to this many bytes each is copied into one, to travel as a single operation.
 _PACK_BYTES = 64 << 10
+
+# How long abort waits for the group's leaving. That takes a round trip, unless a peer is silent.
+_LEAVE_SECONDS = 1
 
 _ROLL_CALL = -(2**62)  # a tag that no program uses
 
@@ -53,22 +57,36 @@ class ProcessGroupBraid(dist.ProcessGroup):
         """Let the collectives in flight end, as Gloo does, and leave. At exit, they are failed instead."""
         if os.getpid() != self._pid:
             return
-        atexit.unregister(self._leave)
         self._collectives.stop()
+        self._leave_for_good()
+
+    def abort(self, reason: str = "its process group was aborted") -> None:
+        """Fail every rank's calls, and leave: PyTorch forgets an aborted group, and never shuts it down."""
+        if os.getpid() != self._pid:
+            return
+        self._break(reason)
+        leaving = threading.Thread(target=self._leave_for_good, name="braid-abort", daemon=False)
+        with contextlib.suppress(RuntimeError):  # the interpreter is exiting, and is about to call _leave
+            leaving.start()
+            if not isinstance(threading.current_thread(), Lane):  # which _leave waits for
+                leaving.join(_LEAVE_SECONDS)
+
+    def _break(self, reason: str) -> None:
+        """Fail every rank's calls. This never waits, so a Work may call it with its lock held."""
+        for connection in filter(None, (self._connection, self._exchange)):
+            connection.abort(reason)
+
+    def _leave_for_good(self) -> None:
         self._leave()
+        atexit.unregister(self._leave)  # which would keep the group, and its store
 
     def _leave(self) -> None:
         if os.getpid() != self._pid:
             return
         for connection in filter(None, (self._exchange, self._connection)):
-            with contextlib.suppress(BraidError):  # a peer that has gone no longer matters
-                connection.close()
+            connection.leave()
         self._collectives.stop()
         self._messages.stop()
-
-    def abort(self, reason: str = "its process group was aborted") -> None:
-        for connection in filter(None, (self._connection, self._exchange)):
-            connection.abort(reason)
 
     # PyTorch keeps these in the C++ backends of a group, and this one has none.
 
@@ -111,9 +129,9 @@ class ProcessGroupBraid(dist.ProcessGroup):
             plan.start(requests)
         except BaseException as error:
             if requests or not isinstance(error, UsageError):
-                self.abort(str(error) or type(error).__name__)  # half of it may have been started
+                self._break(str(error) or type(error).__name__)  # half of it may have been started
             raise
-        work = Work(requests, plan.steps, outputs, self.abort)
+        work = Work(requests, plan.steps, outputs, self._break)
         if getattr(opts, "asyncOp", True):
             (lane or self._collectives).add(work)
         else:
@@ -124,7 +142,7 @@ class ProcessGroupBraid(dist.ProcessGroup):
         try:
             work.wait(timeout)
         except TimeoutError:
-            self.abort(f"a call timed out after {timeout}")
+            self._break(f"a call timed out after {timeout}")
             raise LateRankError(f"braid: some rank has not made this call after {timeout}") from None
         work.announce()
 
@@ -295,6 +313,9 @@ class ProcessGroupBraid(dist.ProcessGroup):
         else:
             self.broadcast(text, 0).wait()
             self._exchange = Connection.join(publish=None, ticket=bytes(text.tolist()), **settings)
+        if self._connection.aborted:  # by another thread, which could not see this connection yet
+            self._exchange.abort(self._connection.aborted)
+            self._exchange.leave()
         return self._exchange
 
     def barrier(self, opts: Any = None) -> Work:
@@ -312,7 +333,7 @@ class ProcessGroupBraid(dist.ProcessGroup):
                 rank: self.recv([torch.empty(0, device="cpu")], rank, _ROLL_CALL) for rank in range(1, self.size())
             }
             if late := tuple(rank for rank, work in works.items() if not work.settle(deadline)):
-                self.abort(words := f"ranks {list(late)} have not reached monitored_barrier after {timeout}")
+                self._break(words := f"ranks {list(late)} have not reached monitored_barrier after {timeout}")
                 raise LateRankError(f"braid: {words}", late)
         self.barrier().wait()
 
