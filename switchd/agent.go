@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -25,6 +26,9 @@ type agentMark struct {
 
 // Run marks until stopped.
 func (c *agentMark) Run(stopped context.Context, parent *agentCommand, out io.Writer) error {
+	if c.QoS == "" {
+		return errors.New("--qos names no file, and without a policy every mark would be wiped")
+	}
 	log, err := setting.Logger(c.Log)
 	if err != nil {
 		return fmt.Errorf("--log: %w", err)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -20,8 +21,14 @@ type qosCommand struct {
 
 // Run checks the policy, and prints what it means.
 func (c *qosCommand) Run(out io.Writer) error {
+	switch {
+	case c.File == "":
+		return errors.New("name a policy file")
+	case c.Ranks < 0:
+		return fmt.Errorf("--ranks: %d is negative", c.Ranks)
+	}
 	p, err := qosfile.Load(c.File)
-	if err != nil || p == nil {
+	if err != nil {
 		return err
 	}
 	var text strings.Builder

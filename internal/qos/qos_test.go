@@ -118,6 +118,7 @@ func TestDragonflyLanes(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(example)
 	f.Add(opensm)
+	f.Add("version 1\nrule tenant=\"a, b\",[!c]* job='#' level=2\nrate 1gbit s[0-1],[::1]:7400")
 	f.Add("version 1\ndetours 0 2 2\ndetours 1 3 3")
 	f.Fuzz(func(t *testing.T, text string) {
 		p, err := parse(text)

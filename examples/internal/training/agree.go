@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/braid-collectives/braid/client/allreduce"
@@ -84,7 +85,9 @@ func (t *Trainer) compare(a, b member) error {
 // Withdraw tries for a moment to tell the other ranks why this one cannot start, since they would wait
 // minutes for it to join. A replacement says nothing: the job is running, and better off not knowing.
 func Withdraw(ctx context.Context, reason error) {
-	if os.Getenv("BRAID_REPLACEMENT") != "" {
+	switch strings.ToLower(strings.TrimSpace(os.Getenv("BRAID_REPLACEMENT"))) {
+	case "", "0", "false", "no", "off":
+	default:
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)

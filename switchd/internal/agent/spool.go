@@ -107,8 +107,13 @@ func (s Spool) jobs() (map[string]Job, error) {
 }
 
 func parseJob(text string) (j Job, err error) {
-	if err = json.Unmarshal([]byte(text), &j); err != nil {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err = decoder.Decode(&j); err != nil {
 		return j, err
+	}
+	if strings.TrimSpace(text[decoder.InputOffset():]) != "" {
+		return j, errors.New("there is more after the job: a file holds one")
 	}
 	return j, j.check()
 }

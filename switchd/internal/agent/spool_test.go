@@ -32,3 +32,10 @@ func FuzzParseJob(f *testing.F) {
 		}
 	})
 }
+
+func TestAJobFileWithAMisspeltKeyIsRefused(t *testing.T) {
+	_, err := parseJob(`{"cgroup": "a", "ranks": 2, "tennant": "vision"}`)
+	require.ErrorContains(t, err, `unknown field "tennant"`)
+	_, err = parseJob(`{"cgroup": "a", "ranks": 2} {"cgroup": "b", "ranks": 2}`)
+	require.Error(t, err)
+}
