@@ -74,7 +74,7 @@ func (s *settings) checkInterfaces(all udp.Interfaces) error {
 	if !s.borrowed("BRAID_INTERFACES") {
 		return about("BRAID_INTERFACES", err)
 	}
-	s.Logger.Warn("ignoring NCCL_SOCKET_IFNAME", "why", err)
+	s.Logger.Warn("ignoring "+s.lender("BRAID_INTERFACES"), "why", err)
 	s.Interfaces, s.interfaces = "", setting.Interfaces{}
 	return nil
 }

@@ -24,7 +24,7 @@ const rollCallEvery = 200 * time.Millisecond
 func (g *Group) Split(ctx context.Context, colour, key int) (*Group, error) {
 	choices := make([]int64, 2*g.Size())
 	choices[2*g.Rank()], choices[2*g.Rank()+1] = int64(colour), int64(key)
-	if err := Sum(ctx, g, choices); err != nil {
+	if err := g.call(ctx, allReduce(g, OpSum, choices, choices).tagged(wire.TagSplit)); err != nil {
 		return nil, err
 	}
 	d := divide(choices, g.Rank())

@@ -38,7 +38,11 @@ func (p *process) openSockets(plan *plan, joined chan<- outcome) (err error) {
 	}
 	var once sync.Once
 	o := tcp.Options{Key: p.key, Log: p.Logger, TrafficClass: p.TrafficClass}
-	o.Refused = func(err error) { once.Do(func() { joined <- outcome{nil, err} }) }
+	o.Refused = func(err error) {
+		if !p.refusedByDirectory(err) {
+			once.Do(func() { joined <- outcome{nil, err} })
+		}
+	}
 	if p.onlyTCP() {
 		o.Always = func(addr netip.AddrPort) bool { return !p.node.IsSwitch(addr) && !p.launchers(plan, addr) }
 	}

@@ -97,7 +97,7 @@ func (p *puppet) obey(ctx context.Context, o order) (err error) {
 	switch g := p.group.Load(); o.Do {
 	case "join":
 		p.takeStock()
-		err = p.adopt(allreduce.Join(ctx, allreduce.Config{}))
+		err = p.adopt(allreduce.JoinWith(ctx, allreduce.Config{}, meetByFile()))
 	case "shrink":
 		err = p.adopt(g.Shrink(ctx))
 	case "grow":
