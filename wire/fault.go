@@ -41,6 +41,7 @@ func (f *Fault) code(c *coder) {
 	number(c, &f.Origin)
 	number(c, &f.Operation)
 	c.ranks(&f.Ranks, reportRanges)
+	c.require(len(f.Ranks) > 0 || f.Cause != Lost && f.Cause != Left)
 	list(c, &f.Calls, MaxCalls, (*Call).code)
 	c.text(&f.Reason, MaxReason)
 }

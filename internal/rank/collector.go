@@ -29,6 +29,9 @@ func (g *Group) collect(now packet.Time, d *wire.Data) error {
 	if f == nil {
 		return nil
 	}
+	if g.offersUnusableTerms(d) {
+		return wire.ErrMalformed
+	}
 	op, block := f.op, int(d.Block-f.first)
 	if d.Signature != op.sig || int(d.Width) != op.width || block%op.per != 0 || block >= f.blocks || d.Short && !f.short || f.led != nil && !d.Short {
 		return wire.ErrMalformed

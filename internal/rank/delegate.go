@@ -49,13 +49,15 @@ func (g *Group) flightLike(l *wire.Label) *flight {
 
 // relayPartial takes in a partial that another rank leads.
 func (g *Group) relayPartial(now packet.Time, d *wire.Data) error {
-	if d.Operation < setupOperations || d.Switch || d.Operation > g.status.Entered+maxFlights {
+	if d.Operation < setupOperations || d.Switch {
 		return wire.ErrMalformed
 	}
 	expected := g.size // until this rank's own values are in, more are always to come
 	switch op, f := g.pending(d.Operation), g.flightLike(&d.Label); {
-	case f != nil:
+	case f != nil && int(d.Width) == op.width:
 		expected = g.gathers(f)
+	case !g.fitsLayout(d):
+		return wire.ErrMalformed
 	case d.Operation < g.status.Completed || op != nil && op.opened > 0 && op.indexOf(d.Block, d.Leader) < op.retired:
 		return nil
 	}

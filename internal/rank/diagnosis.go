@@ -144,6 +144,10 @@ func (g *Group) pronounce(now packet.Time, verdicts []faulttol.Verdict) {
 }
 
 func (g *Group) found(now packet.Time, m *wire.Findings) {
+	if slices.ContainsFunc(m.Verdicts, func(f wire.Finding) bool { return !g.plausible(&wire.Fault{Ranks: f.Ranks}) }) {
+		g.node.stats.Drops[packet.Malformed]++
+		return
+	}
 	if g.reportAt == packet.Never || !g.bulletin.Post(now, g.size, m) || g.bulletin.Current(now) != m {
 		return
 	}

@@ -45,6 +45,9 @@ func (g *Group) lead(now packet.Time, d *wire.Data) error {
 	if d.Operation < g.status.Completed {
 		return nil
 	}
+	if g.offersUnusableTerms(d) {
+		return wire.ErrMalformed
+	}
 	l, err := g.ledFor(d)
 	if l == nil {
 		return err
@@ -73,12 +76,8 @@ func (g *Group) ledFor(d *wire.Data) (*led, error) {
 	if l := g.findLed(d.Operation, d.Signature, d.Block); l != nil {
 		return l, nil
 	}
-	grid := g.gridOf(d.Operation)
-	if grid.ranks == 0 || d.Operation > g.status.Entered+maxFlights {
-		return nil, wire.ErrMalformed
-	}
-	lay := grid.layout(d.Operation, d.Signature)
-	if int(d.Width) != lay.width || d.Block >= lay.blocks {
+	lay, ok := g.layoutOf(d)
+	if !ok {
 		return nil, wire.ErrMalformed
 	}
 	index := lay.indexOf(d.Block, d.Leader)

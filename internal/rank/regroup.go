@@ -128,7 +128,7 @@ func (g *Group) propose(now packet.Time, gone []wire.Rank) {
 }
 
 func (g *Group) voted(now packet.Time, from wire.Rank, v *wire.Vote) error {
-	if d := v.Decision; d != nil && !g.plausible(&wire.Fault{Ranks: d.Gone}) {
+	if v.Decision != nil && !g.mayFollow(v.Decision) {
 		return wire.ErrMalformed
 	}
 	g.agreement.Receive(from, v)

@@ -154,6 +154,9 @@ func (p *process) checkRegroupError(err error) {
 }
 
 func (p *process) checkSuccessor(next *rank.Group) {
+	if p.violation != nil { // the epochs may not be as recorded
+		return
+	}
 	e, o := p.epochs[p.group.Epoch()], next.Origin
 	if e.successor == nil {
 		e.successor = next

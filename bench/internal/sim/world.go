@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"container/heap"
 	"net/netip"
 
@@ -46,6 +47,8 @@ type world struct {
 	out    *packet.Outbox           // shared, since it is emptied after every step
 	hosts  map[netip.AddrPort]*host // by their address on the first rail
 	carry  func(f flow, datagram []byte)
+	// nowhere, if set, takes the datagrams for addresses that no host has. Among honest Machines there are none.
+	nowhere *host
 }
 
 type event struct {
@@ -156,7 +159,7 @@ func (w *world) flowTo(from *host, to packet.Path) flow {
 	ip[0] = 198
 	rail := int(ip[1] - firstNetwork)
 	ip[1] = firstNetwork
-	h := w.hosts[netip.AddrPortFrom(netip.AddrFrom4(ip), to.Remote.Port())]
+	h := cmp.Or(w.hosts[netip.AddrPortFrom(netip.AddrFrom4(ip), to.Remote.Port())], w.nowhere)
 	if h == nil {
 		panic("a datagram for " + to.Remote.String() + ", where nobody receives")
 	}

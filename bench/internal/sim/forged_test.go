@@ -1,0 +1,197 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/braid-collectives/braid/internal/rank"
+	"github.com/braid-collectives/braid/wire"
+)
+
+var forgedSeeds = flag.Uint64("forged", 60, "seeds in the test of forged packets")
+
+const (
+	// A forged data packet is numbered so far beyond an honest one that the receiver takes both.
+	forgedAhead = 1024
+	// A job that forgeries keep breaking would shrink for ever.
+	forgedEpochs = 4
+)
+
+// A forger sits before every rank of a simulated job. Beside the packets that arrive it delivers others, which are
+// intact and of the live epoch, and which no honest sender would make. They may spoil results and break the group.
+type forger struct {
+	*run
+	perturber
+	data, control float64 // the chances for each packet
+	setup         bool    // it does not wait for the job to have joined
+	forged        Counts
+}
+
+// forge plays a seed's Scenario with a forger. It returns what was forged, and an error if a Machine panicked.
+func forge(seed uint64) (Counts, error) {
+	s, random := Generate(seed), rand.New(rand.NewPCG(seed, 3))
+	s.Encrypt = false // a sealed packet is opened first, and then like any other
+	if random.IntN(2) == 0 {
+		s.Weather, s.Faults = Weather{Latency: s.Weather.Latency}, nil
+	}
+	if random.IntN(4) == 0 {
+		s.Geometry = rank.Geometry{Datagram: wire.MinDatagram}
+	}
+	f := &forger{
+		run: newRun(s, nil), perturber: perturber{Rand: random, size: s.Ranks}, forged: Counts{},
+		data: pick(random, 0, 0.03, 0.3, 1), control: pick(random, 0, 0.01, 0.1), setup: random.IntN(4) == 0,
+	}
+	f.net.carry, f.net.nowhere = f.carry, new(host)
+	return f.forged, f.guard(func() {
+		f.net.run(timeout+deadAfter, func() bool { return f.running == 0 || len(f.epochs) > forgedEpochs })
+	})
+}
+
+func (f *forger) carry(way flow, datagram []byte) {
+	if way.to == f.net.nowhere {
+		return
+	}
+	f.net.send(way, withoutForgedRanges(datagram))
+	i := slices.IndexFunc(f.processes, func(p *process) bool { return p.host == way.to && p.node != nil && !p.over })
+	if i < 0 {
+		return
+	}
+	victim := f.processes[i]
+	victim.node.HungAfter = time.Second // so that there are judges
+	if victim.group == nil && !f.setup {
+		return
+	}
+	f.cards = f.cards[:0]
+	for i, p := range f.processes {
+		f.cards = append(f.cards, p.card(i))
+	}
+	kind, sender, _ := wire.Peek(datagram)
+	if f.IntN(16) == 0 {
+		f.perturb(&sender.Rank)
+	}
+	var forgery []byte
+	switch {
+	case isData(datagram) && f.Float64() < f.data:
+		forgery = f.forgeData(sender, datagram)
+	case f.Float64() >= f.control:
+	case kind.Handshake():
+		forgery = f.forgeHandshake(datagram)
+	default:
+		forgery = f.forgeControl(sender, datagram)
+	}
+	if forgery == nil {
+		return
+	}
+	kind, _, _ = wire.Peek(forgery)
+	f.forged[describeForgery(kind, sender.Switch)]++
+	f.net.after(f.net.upTo(pick[time.Duration](f.Rand, 2, 2, 20)*f.Weather.Latency), func() { f.net.deliver(way, f.IntN(8) == 0, forgery) })
+}
+
+func describeForgery(kind wire.Kind, bySwitch bool) string {
+	return fmt.Sprintf("kind %d, by a switch: %t", kind, bySwitch)
+}
+
+// withoutForgedRanges keeps an acknowledgement of forgeries from the honest sender, which would disown all of it.
+func withoutForgedRanges(datagram []byte) []byte {
+	var ack wire.Ack
+	if ack.Parse(datagram) != nil {
+		return datagram
+	}
+	for ack.Count > 0 && ack.Ranges[ack.Count-1].Start >= forgedAhead/2 {
+		ack.Count--
+	}
+	return ack.Append(nil)
+}
+
+func (f *forger) forgeData(sender wire.Sender, datagram []byte) []byte {
+	var d wire.Data
+	if d.Parse(datagram) != nil {
+		return nil
+	}
+	if f.IntN(8) == 0 {
+		f.perturb(&d.Link)
+	}
+	d.Sender, d.Seq = sender, d.Seq+wire.Seq(forgedAhead+f.IntN(256))
+	f.perturber.data(&d)
+	return wire.AppendData(nil, f.size, &d.Link, &d.Label, d.Payload, wire.PayloadCRC(d.Payload))
+}
+
+func (f *forger) forgeHandshake(datagram []byte) []byte {
+	h, err := wire.ParseHandshake(datagram)
+	if err != nil {
+		return nil
+	}
+	f.perturb(h.Message)
+	return f.key.AppendHandshake(nil, h)
+}
+
+// forgeControl changes a packet, or half of the time makes up one of any kind.
+func (f *forger) forgeControl(sender wire.Sender, datagram []byte) []byte {
+	var ack wire.Ack
+	var roll wire.Roll
+	m, err := wire.ParseControl(datagram)
+	switch {
+	case f.IntN(2) == 0 || isData(datagram):
+		m = f.invent(sender)
+	case err == nil:
+	case ack.Parse(datagram) == nil:
+		f.perturb(&ack)
+		ack.Sender, ack.Count = sender, ack.Count%(wire.MaxAckRanges+1)
+		return ack.Append(nil)
+	case roll.Parse(datagram) == nil:
+		f.perturb(&roll)
+		roll.Sender, roll.Count = sender, roll.Count%(wire.MaxRollRanks+1)
+		return roll.Append(nil)
+	}
+	f.perturb(m)
+	return wire.AppendControl(nil, sender, m)
+}
+
+func (f *forger) invent(sender wire.Sender) wire.Message {
+	some := wire.Rank(f.IntN(f.size))
+	from := wire.Party{Rank: sender.Rank}
+	if sender.Switch {
+		from = wire.Party{Switch: 1}
+	}
+	operation := wire.Operation(f.IntN(f.Operations + 2))
+	return pick[wire.Message](f.Rand,
+		&wire.Probe{To: some, Reply: f.IntN(2) == 0, Status: wire.Status{Entered: operation, Completed: operation}},
+		&wire.Repair{Partials: f.IntN(2) == 0, Operation: operation, Block: wire.Block(f.IntN(3)), Datagrams: f.number(1)},
+		&wire.Vote{Phase: wire.Prepare + wire.Phase(f.IntN(int(wire.Decided))), Decision: &wire.Decision{Epoch: wire.Epoch(f.Uint64())}},
+		&wire.Report{From: from, Entered: operation, Still: time.Minute, Hops: []wire.HopReport{{To: wire.Party{Rank: some}, Packets: 100}}},
+		&wire.Findings{Round: wire.Seq(f.Uint32()), Verdicts: []wire.Finding{{Kind: "hung-outside", Ranks: []wire.Rank{some}}}},
+		&wire.Roster{Ranks: f.set()}, &wire.Poll{}, &wire.Pulse{}, &wire.Flood{},
+	)
+}
+
+func TestRanksSurviveForgedPackets(t *testing.T) {
+	if testing.Short() {
+		t.Skip("one goroutine simulates it all")
+	}
+	total := Counts{}
+	for seed := range *forgedSeeds {
+		forged, err := forge(seed)
+		require.NoError(t, err, "seed %d", seed)
+		for name, n := range forged {
+			total[name] += n
+		}
+	}
+	for kind := wire.KindPartial; kind <= wire.KindRoll; kind++ {
+		require.Positive(t, total[describeForgery(kind, false)], "kind %d from a rank", kind)
+		require.Positive(t, total[describeForgery(kind, true)], "kind %d from a switch", kind)
+	}
+}
+
+func FuzzRanksOfALiveEpoch(f *testing.F) {
+	f.Add(uint64(1) << 32)
+	f.Fuzz(func(t *testing.T, seed uint64) {
+		_, err := forge(seed)
+		require.NoError(t, err)
+	})
+}
