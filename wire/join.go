@@ -1,6 +1,9 @@
 package wire
 
-import "net/netip"
+import (
+	"net/netip"
+	"slices"
+)
 
 // Limits of names, in bytes, and of a Card.
 const (
@@ -42,21 +45,60 @@ type Lookup struct {
 	Job     string
 	Release bool  // the sender gives the name up
 	Claim   *Card // the sender takes the name if it is free, or renews its lease
+	Stuck   *Rank // the sender has this rank, and gets no answer from the owner
 }
 
 func (*Lookup) kind() Kind { return kindLookup }
 
 func (l *Lookup) code(c *coder) {
 	c.text(&l.Job, MaxJob)
-	c.flags(&l.Release)
+	stuck := l.Stuck != nil
+	c.flags(&l.Release, &stuck)
 	optional(c, &l.Claim, (*Card).code)
+	flagged(c, stuck, &l.Stuck, func(r *Rank, c *coder) { number(c, r) })
 }
 
 // Found answers a Lookup.
-type Found struct{ Owner *Card }
+type Found struct {
+	Owner *Card
+	Seen  *Seen // nil in a ticket
+}
 
-func (*Found) kind() Kind      { return kindFound }
-func (f *Found) code(c *coder) { optional(c, &f.Owner, (*Card).code) }
+func (*Found) kind() Kind { return kindFound }
+
+func (f *Found) code(c *coder) {
+	owned, seen := f.Owner != nil, f.Seen != nil
+	c.flags(&owned, &seen)
+	flagged(c, owned, &f.Owner, (*Card).code)
+	flagged(c, seen, &f.Seen, (*Seen).code)
+}
+
+// MaxStuck is how many stuck ranks a directory remembers for a job.
+const MaxStuck = 16
+
+// Seen is what a directory has seen of a job's processes. It serves only to explain a Join that fails.
+type Seen struct {
+	Asker netip.AddrPort  // where the Lookup came from
+	Owner *netip.AddrPort // where the claim came from, if it was made at this directory
+	Stuck []Rank          // for the owner: ranks that get no answer from it, ascending
+}
+
+func (s *Seen) code(c *coder) {
+	c.address(&s.Asker)
+	optional(c, &s.Owner, func(a *netip.AddrPort, c *coder) { c.address(a) })
+	list(c, &s.Stuck, MaxStuck, func(r *Rank, c *coder) { number(c, r) })
+	c.require(slices.IsSorted(s.Stuck))
+}
+
+// flagged codes an item whose presence an earlier flag has told.
+func flagged[T any](c *coder, present bool, item **T, code func(*T, *coder)) {
+	if present && c.reading {
+		*item = new(T)
+	}
+	if present {
+		code(*item, c)
+	}
+}
 
 // Join asks a job's owner for a place, and for part of the member table once there is one.
 type Join struct {

@@ -2,7 +2,6 @@ package join
 
 import (
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -17,6 +16,8 @@ const (
 	firstAsk   = 10 * time.Millisecond // the pause between requests doubles from here
 	askEvery   = 200 * time.Millisecond
 	renewEvery = lease / 3
+	// An owner that is silent for stuckAfter has renewed its claim meanwhile, so it lives, and TCP has had its turn.
+	stuckAfter = lease + renewEvery
 )
 
 // Config describes one process of a job.
@@ -27,6 +28,7 @@ type Config struct {
 	Replacement bool // it waits to be admitted to a running job; Rank and Size are 0 and 1
 	Card        wire.Card
 	Directories []netip.AddrPort
+	Places      [][]netip.AddrPort // sets of Directories that are the addresses of one name
 	Key         wire.Key
 	Encrypt     bool
 	Random      *rand.Rand
@@ -52,6 +54,7 @@ type Agent struct {
 	fetched Table
 	waiting *wire.Waiting // the owner's latest word
 	awaited []wire.Rank   // whom it was waiting for, even after it has gone
+	clues   clues
 
 	owner     bool
 	gate      *Gate
@@ -65,6 +68,7 @@ type Agent struct {
 type source struct {
 	directory netip.AddrPort
 	answered  bool
+	refusal   string // the directory's latest answer, if it was one
 	owner     *wire.Card
 	reached   netip.AddrPort // the rail on which the owner has answered
 
@@ -120,6 +124,9 @@ func (a *Agent) Expire(now packet.Time) {
 	if now >= a.failAt {
 		a.fail(a.refusal)
 	}
+	if a.seeking() && a.refusal == "" && shutOut(now, a.sources, a.Places) {
+		a.fail(strings.Join(refusals(a.sources), "; "))
+	}
 	if now < a.askAt || !a.seeking() && !a.owner {
 		return
 	}
@@ -130,17 +137,26 @@ func (a *Agent) Expire(now packet.Time) {
 	if !a.seeking() {
 		a.askAt = now + renewEvery
 	}
-	lookup := &wire.Lookup{Job: a.Job}
-	if a.owner {
-		lookup.Claim = &a.Card
-	}
 	for i := range a.sources {
-		a.noteSilence(now, &a.sources[i])
-		if d := a.sources[i].directory; d.IsValid() {
-			a.Client.Ask(d, lookup)
+		s := &a.sources[i]
+		a.noteSilence(now, s)
+		if s.directory.IsValid() {
+			a.lookUp(now, s)
 		}
 		a.apply(i)
 	}
+}
+
+func (a *Agent) lookUp(now packet.Time, s *source) {
+	lookup := &wire.Lookup{Job: a.Job}
+	switch {
+	case a.owner:
+		lookup.Claim = &a.Card
+	case s.owner != nil && !a.Replacement && s.joins.lasted(now, stuckAfter):
+		lookup.Stuck = &a.Rank
+		a.clues.unreached = s.owner
+	}
+	a.Client.Ask(s.directory, lookup)
 }
 
 func (a *Agent) fail(reason string) {
@@ -199,16 +215,19 @@ func (a *Agent) Answered(from netip.AddrPort, m wire.Message) {
 	})
 	if owner >= 0 {
 		a.heardOwner()
+		a.clues.unreached = nil
 	}
 	switch m := m.(type) {
 	case *wire.Refusal:
 		if directory >= 0 {
-			a.fail(fmt.Sprintf("%v refused: %s", from, m.Reason))
+			a.sources[directory].refusal = m.Reason
 		} else if a.refusal == "" {
 			a.fail(m.Reason)
 		}
 	case *wire.Found:
 		if directory >= 0 {
+			a.sources[directory].refusal = ""
+			a.clues.found(&a.Card, m)
 			a.found(directory, m.Owner)
 		}
 	case *wire.Waiting:
@@ -243,48 +262,4 @@ func (a *Agent) addPage(p *wire.Page) bool {
 		}
 	}
 	return true
-}
-
-// Progress says whom the Agent is waiting for, as ranks and in words.
-func (a *Agent) Progress(now packet.Time) (missing []wire.Rank, words string) {
-	var silent []string
-	var owner *wire.Card
-	for _, s := range a.sources {
-		if s.directory.IsValid() && !s.answered {
-			silent = append(silent, s.directory.String())
-		}
-		if s.owner != nil && s.owner.Nonce != a.Card.Nonce {
-			owner = s.owner
-		}
-	}
-	switch {
-	case a.waiting != nil && a.waiting.Running && a.Replacement:
-		words = "the job has not called Grow"
-	case a.waiting != nil && a.waiting.Running:
-		words = "a job of this name is still running (to replace a lost rank, set BRAID_REPLACEMENT=1)"
-	case a.roll != nil:
-		missing = a.roll.absent(now)
-	case a.waiting != nil:
-		missing = a.waiting.Missing
-	case owner != nil:
-		missing, words = []wire.Rank{0}, fmt.Sprintf("rank 0 (%s) does not answer at any of %v", owner.Name, addresses(owner))
-	case len(a.awaited) > 0:
-		missing, words = a.awaited, "rank 0 has gone, and was waiting for "+wire.FormatRanks(a.awaited)
-	default:
-		missing = []wire.Rank{0}
-	}
-	if words == "" {
-		words = "still waiting for " + wire.FormatRanks(missing)
-	}
-	if len(silent) > 0 {
-		words += "; no answer from " + strings.Join(silent, ", ")
-	}
-	return missing, words
-}
-
-func addresses(c *wire.Card) (all []netip.AddrPort) {
-	for _, r := range c.Rails {
-		all = append(all, r.Addr)
-	}
-	return all
 }

@@ -12,6 +12,10 @@ import (
 // maxServers is far more than a process talks to at once; it bounds what a long line of owners leaves behind.
 const maxServers = 256
 
+// WrongKey is the reason for a refusal of a key, which never says what the other side's is.
+const WrongKey = "wrong key: give every rank and switchd the same key file; with none, " +
+	"they must all be of one user and share /dev/shm, or all be insecure"
+
 // Client is the other side of a Gate: it signs requests, and meets challenges. It repeats nothing that is lost.
 type Client struct {
 	Encrypts bool
@@ -80,7 +84,7 @@ func (c *Client) Open(from netip.AddrPort, datagram []byte) wire.Message {
 		return nil
 	}
 	if _, bad := h.Message.(*wire.BadKey); bad {
-		return &wire.Refusal{Reason: "wrong key: give every rank and switchd the same key file, or none of them any"}
+		return &wire.Refusal{Reason: WrongKey}
 	}
 	if !c.key.Signed(datagram) {
 		c.drops[packet.WrongKey]++

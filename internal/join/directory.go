@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -31,17 +32,21 @@ type Directory struct {
 	names   map[string]claim // by tenant, a slash and the job's name
 	held    map[string]int   // by tenant
 	sweepAt packet.Time
+	// refused has the names whose claim was lately refused, and until when their other ranks are refused too.
+	refused map[string]packet.Time
 }
 
 type claim struct {
 	owner *wire.Card
 	until packet.Time
+	from  netip.AddrPort
+	stuck []wire.Rank // the latest to have said so, oldest first
 }
 
 // NewDirectory returns an empty Directory that answers through gate.
 func NewDirectory(gate *Gate) *Directory {
 	return &Directory{
-		gate: gate, names: map[string]claim{}, held: map[string]int{}, PerTenant: maxNames,
+		gate: gate, names: map[string]claim{}, held: map[string]int{}, refused: map[string]packet.Time{}, PerTenant: maxNames,
 		Changed: func(packet.Time, string, *wire.Card) {}, Elsewhere: func(string) *wire.Card { return nil },
 	}
 }
@@ -56,25 +61,45 @@ func (d *Directory) Serve(now packet.Time, r Request, l *wire.Lookup) {
 	}
 	// Of two processes that took one name at two directories at once, all name the same.
 	if other := d.Elsewhere(name); other != nil && (c.owner == nil || other.Nonce < c.owner.Nonce) {
-		c.owner = other
+		c = claim{owner: other}
 	}
-	if l.Claim != nil && (c.owner == nil || c.owner.Nonce == r.Nonce) {
-		held := d.names[name].owner
-		if refusal := d.full(r.Tenant); held == nil && refusal != nil {
-			d.gate.Answer(r, refusal)
-			return
+	held, claims := d.names[name].owner, l.Claim != nil && (c.owner == nil || c.owner.Nonce == r.Nonce)
+	refusal := d.full(r.Tenant)
+	if refusal != nil && (claims && held == nil || c.owner == nil && !l.Release && now < d.refused[name]) {
+		if claims && len(d.refused) < maxNames {
+			d.refused[name] = now + lease
 		}
+		d.gate.Answer(r, refusal)
+		return
+	}
+	if claims {
 		if held == nil {
 			d.held[r.Tenant]++
 		}
-		c = claim{l.Claim, now + lease}
-		if d.names[name] = c; held == nil || held.Nonce != r.Nonce {
+		c = claim{l.Claim, now + lease, r.From.Remote, c.stuck}
+		d.names[name] = c
+		if held == nil || held.Nonce != r.Nonce {
 			d.Changed(now, name, l.Claim)
 		}
 	}
-	if !l.Release {
-		d.gate.Answer(r, &wire.Found{Owner: c.owner})
+	if l.Stuck != nil && c.from.IsValid() && !slices.Contains(c.stuck, *l.Stuck) {
+		c.stuck = append(slices.Delete(c.stuck, 0, max(0, len(c.stuck)+1-wire.MaxStuck)), *l.Stuck)
+		d.names[name] = c
 	}
+	if !l.Release {
+		d.gate.Answer(r, &wire.Found{Owner: c.owner, Seen: c.seenFor(r)})
+	}
+}
+
+func (c claim) seenFor(r Request) *wire.Seen {
+	seen := &wire.Seen{Asker: r.From.Remote}
+	if c.from.IsValid() {
+		seen.Owner = &c.from
+	}
+	if c.owner != nil && c.owner.Nonce == r.Nonce {
+		seen.Stuck = slices.Sorted(slices.Values(c.stuck))
+	}
+	return seen
 }
 
 func (d *Directory) full(tenant string) *wire.Refusal {
@@ -105,6 +130,7 @@ func (d *Directory) Expire(now packet.Time) {
 		return
 	}
 	d.sweepAt = now + lease
+	maps.DeleteFunc(d.refused, func(_ string, until packet.Time) bool { return now >= until })
 	for _, job := range slices.Sorted(maps.Keys(d.names)) {
 		if now >= d.names[job].until {
 			d.free(now, job)

@@ -49,11 +49,15 @@ func (d *desk) ask(t *testing.T, from netip.AddrPort, h wire.Handshake) (answer 
 	return answer
 }
 
-// lookup meets the challenge, and returns the answer.
+// lookup meets the challenge, and returns the answer without what the directory has seen.
 func (d *desk) lookup(t *testing.T, nonce wire.Nonce, l *wire.Lookup) wire.Message {
 	h := wire.Handshake{Nonce: nonce, Message: l}
 	h.Cookie = d.ask(t, clientAddr, h).Cookie
-	return d.ask(t, clientAddr, h).Message
+	answer := d.ask(t, clientAddr, h).Message
+	if found, ok := answer.(*wire.Found); ok {
+		found.Seen = nil
+	}
+	return answer
 }
 
 func claimBy(nonce wire.Nonce) *wire.Lookup { return &wire.Lookup{Claim: &wire.Card{Nonce: nonce}} }
@@ -116,7 +120,7 @@ func TestClientMeetsAChallengeOnceAndTrustsOnlyItsAnswers(t *testing.T) {
 	require.Len(t, repeated, 1)
 
 	found := d.send(clientAddr, repeated[0])[0]
-	require.Equal(t, &wire.Found{}, c.Open(directoryAddr, found))
+	require.Equal(t, &wire.Found{Seen: &wire.Seen{Asker: clientAddr}}, c.Open(directoryAddr, found))
 	require.Nil(t, c.Open(clientAddr, found))
 	require.Nil(t, c.Open(directoryAddr, testKey.AppendHandshake(nil, wire.Handshake{Nonce: 2, Message: &wire.Found{}})))
 	require.Nil(t, c.Open(directoryAddr, wire.Key(nil).AppendHandshake(nil, wire.Handshake{Nonce: 1, Message: &wire.Found{}})))

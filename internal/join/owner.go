@@ -50,7 +50,9 @@ func (a *Agent) Serve(now packet.Time, from packet.Path, datagram []byte) {
 }
 
 func (a *Agent) enrol(now packet.Time, r Request, j *wire.Join) {
-	if a.refusal = a.roll.enter(now, r, j); a.refusal != "" {
+	a.clues.saw(&j.Card, r.From.Remote.Addr())
+	a.refusal = a.roll.enter(now, r, j)
+	if a.refusal != "" {
 		a.failAt = now + refuseFor
 		a.gate.Answer(r, &wire.Refusal{Reason: a.refusal})
 		a.roll.tell(a.gate, &wire.Refusal{Reason: a.refusal})

@@ -2,6 +2,7 @@ package join
 
 import (
 	"net/netip"
+	"time"
 
 	"github.com/braid-collectives/braid/internal/packet"
 )
@@ -24,15 +25,14 @@ func (s *Silence) Asked(now packet.Time) (again bool) {
 	return again
 }
 
+func (s *Silence) lasted(now packet.Time, d time.Duration) bool { return s.waiting && now-s.Since >= d }
+
 // noteSilence goes with each round of requests to a source.
 func (a *Agent) noteSilence(now packet.Time, s *source) {
-	if a.Silent == nil {
-		return
-	}
-	if s.directory.IsValid() && s.lookups.Asked(now) {
+	if s.directory.IsValid() && s.lookups.Asked(now) && a.Silent != nil {
 		a.Silent(now, s.directory, s.lookups.Since)
 	}
-	if a.seeking() && s.owner != nil && s.owner.Nonce != a.Card.Nonce && s.joins.Asked(now) {
+	if a.seeking() && s.owner != nil && s.owner.Nonce != a.Card.Nonce && s.joins.Asked(now) && a.Silent != nil {
 		for _, rail := range Rails(&a.Card, s.owner) {
 			if !s.reached.IsValid() || rail.Addr == s.reached {
 				a.Silent(now, rail.Addr, s.joins.Since)

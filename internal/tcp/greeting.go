@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/braid-collectives/braid/internal/join"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -48,7 +49,7 @@ func (e *RefusedError) Error() string { return fmt.Sprintf("%v refused: %v", e.A
 
 func (e *RefusedError) Unwrap() error { return e.Reason }
 
-const errWrongKey = refusal("wrong key: give every rank and switchd the same key file, or none of them any")
+const errWrongKey = refusal(join.WrongKey)
 
 func hello(key wire.Key, greeting []byte, port uint16) []byte {
 	id := key.ID()
