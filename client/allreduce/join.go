@@ -60,6 +60,9 @@ func JoinWith(ctx context.Context, cfg Config, meet MeetFunc) (*Group, error) {
 }
 
 func (s *settings) join(ctx context.Context, plan *plan) (*Group, error) {
+	if err := s.chooseKey(plan); err != nil {
+		return nil, fmt.Errorf("allreduce: %w", err)
+	}
 	joined := make(chan outcome, 3) // room for the Machine's, the meeting's and the tcp carrier's
 	p, err := s.startProcess(plan, joined)
 	if err != nil {
@@ -128,7 +131,7 @@ func (s *settings) machine(plan *plan, interfaces udp.Interfaces, conn *udp.Conn
 	cfg := rank.Config{
 		Config: join.Config{
 			Job: s.Job, Rank: wire.Rank(s.Rank), Size: s.WorldSize, Replacement: s.Replacement,
-			Directories: plan.directories(), Key: s.key, Encrypt: s.Encrypt, Random: random,
+			Directories: plan.directories(), Places: s.places(plan), Key: s.key, Encrypt: s.Encrypt, Random: random,
 			Card: wire.Card{
 				Nonce: wire.Nonce(random.Uint64()), Host: udp.HostID(), Leaf: topology.LeafID(s.place.Leaf), Name: wire.Printable(s.place.Node, wire.MaxName),
 				Rails: s.rails(interfaces, conn.Addr(), plan.directories()),
@@ -158,12 +161,12 @@ func (p *process) await(ctx context.Context, joined <-chan outcome) (*rank.Group
 	for {
 		select {
 		case o := <-joined:
-			if failure := (*rank.Failure)(nil); o.err == nil || errors.As(o.err, &failure) {
-				return o.group, publicError(o.err)
+			if o.err != nil {
+				return nil, p.joinError(o.err)
 			}
-			return nil, fmt.Errorf("allreduce: cannot join job %q: %w", p.Job, o.err)
+			return o.group, nil
 		case <-report.C:
-			_, words := p.progress()
+			_, words, _ := p.progress()
 			p.Logger.Warn("joining: "+words, "waited", time.Since(began).Round(time.Second))
 			pause = min(3*pause, lastReport)
 			report.Reset(pause)
@@ -173,17 +176,6 @@ func (p *process) await(ctx context.Context, joined <-chan outcome) (*rank.Group
 			return nil, fmt.Errorf("%w: %w", p.late(began), ctx.Err())
 		}
 	}
-}
-
-func (p *process) progress() (missing []wire.Rank, words string) {
-	p.loop.Do(func(now packet.Time) { missing, words = p.node.Progress(now) })
-	return missing, words
-}
-
-func (p *process) late(began time.Time) error {
-	missing, words := p.progress()
-	return &TimeoutError{Ranks: ints(missing), detail: fmt.Sprintf(
-		"gave up joining job %q after %v: %s", p.Job, time.Since(began).Round(100*time.Millisecond), words)}
 }
 
 // close leaves the job, and frees all that the process holds.

@@ -2,8 +2,10 @@ package allreduce
 
 import (
 	"errors"
+	"net/netip"
 	"slices"
 
+	"github.com/braid-collectives/braid/internal/setting"
 	"github.com/braid-collectives/braid/internal/tcp"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -18,4 +20,15 @@ func (p *process) refusedByDirectory(err error) bool {
 	}
 	agent.Answered(refused.Addr, &wire.Refusal{Reason: refused.Reason.Error()})
 	return true
+}
+
+// places lists the directories whose addresses come from one name, so that a refusal at one speaks for all.
+func (s *settings) places(plan *plan) (places [][]netip.AddrPort) {
+	if len(setting.List(s.Switch)) == 1 {
+		places = append(places, plan.switches)
+	}
+	if plan.rendezvous != nil {
+		places = append(places, plan.rendezvous.Addrs)
+	}
+	return places
 }

@@ -20,13 +20,25 @@ type settings struct {
 	loans      []loan
 	resolver   func(context.Context, string) (udp.Endpoint, error)
 	key        wire.Key
+	keyChosen  bool // so that a subgroup keeps its parent's
 	off        setting.Disabled
 	transports setting.Transports
 	place      topology.Place
 }
 
 // open reports whether other machines may be talked to.
-func (s *settings) open() bool { return s.key != nil || s.Insecure }
+func (s *settings) open() bool { return s.KeyFile != "" || s.Insecure }
+
+// chooseKey settles the key of a process with no key file. One that meets on the local socket and has no switch
+// needs none, and so nowhere to write: the kernel lets only its own user learn rank 0's nonce.
+func (s *settings) chooseKey(plan *plan) (err error) {
+	local := s.Switch == "" && plan.rendezvous == nil && plan.meet == nil
+	if !s.keyChosen && !s.open() && !local {
+		s.key, err = keyfile.Own()
+	}
+	s.keyChosen = true
+	return about("BRAID_KEY_FILE", err)
+}
 
 func (cfg Config) settle() (*settings, error) {
 	s := &settings{Config: cfg, resolver: udp.Resolve}

@@ -14,7 +14,8 @@ import (
 // already has: a key-value store, MPI_Bcast, a channel. JoinWith calls it once. On rank 0 it is given the
 // ticket to publish, and what it returns is not used; on the others it is given nil, and returns that ticket.
 //
-// A ticket has at most [MaxTicket] bytes and is good for one job. Without a key, whoever has it can join.
+// A ticket has at most [MaxTicket] bytes and is good for one job. It admits only those who have the job's key,
+// which with no KeyFile means this user's processes, and with Insecure anyone.
 // A group that met this way has no name to be found under, so it cannot take in replacements.
 type MeetFunc func(ctx context.Context, ticket []byte) ([]byte, error)
 
@@ -48,7 +49,7 @@ func (p *process) exchangeTicket(ctx context.Context, meet MeetFunc) (*wire.Card
 		return nil, errors.New("a replacement finds its job by name, and cannot use a ticket")
 	}
 	if p.Rank == 0 {
-		_, err := meet(ctx, wire.Key(nil).AppendHandshake(nil, wire.Handshake{Message: &wire.Found{Owner: self}}))
+		_, err := meet(ctx, p.key.AppendHandshake(nil, wire.Handshake{Message: &wire.Found{Owner: self}}))
 		return nil, err
 	}
 	ticket, err := meet(ctx, nil)
@@ -61,8 +62,9 @@ func (p *process) exchangeTicket(ctx context.Context, meet MeetFunc) (*wire.Card
 	case err != nil || !ok || found.Owner == nil:
 		return nil, errors.New("the ticket is damaged, or from another release of Braid")
 	case len(join.Rails(self, found.Owner)) == 0:
-		return nil, fmt.Errorf("rank 0 (%s) is on another machine, and has no address that this one can use: "+
-			"across machines every rank needs BRAID_KEY_FILE, or BRAID_INSECURE=1 on a network that you trust", found.Owner.Name)
+		return nil, errors.New(join.NoRail(self, found.Owner, 0))
+	case !p.key.Signed(ticket):
+		return nil, errors.New("the ticket was made with the " + join.WrongKey)
 	}
 	return found.Owner, nil
 }

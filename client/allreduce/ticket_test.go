@@ -70,3 +70,23 @@ func TestNoTicketIsATimeoutThatNamesRankZero(t *testing.T) {
 	_, err := allreduce.JoinWith(t.Context(), j.Config, meet)
 	require.Equal(t, []int{0}, as[*allreduce.TimeoutError](t, err).Ranks)
 }
+
+func TestReplacedTicketIsRefused(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 2)
+	tickets := make(chan []byte, 1)
+	ctx, cancel := context.WithCancel(t.Context())
+	_, err := allreduce.JoinWith(ctx, j.Config, func(_ context.Context, ticket []byte) ([]byte, error) {
+		tickets <- ticket
+		cancel()
+		return nil, nil
+	})
+	require.ErrorIs(t, err, context.Canceled)
+	h, err := wire.ParseHandshake(<-tickets)
+	require.NoError(t, err)
+	j.Rank, j.Timeout = 1, time.Second
+	_, err = allreduce.JoinWith(t.Context(), j.Config, func(context.Context, []byte) ([]byte, error) {
+		return ticketOf(h.Message.(*wire.Found).Owner), nil
+	})
+	require.ErrorContains(t, err, "the ticket was made with the wrong key")
+}

@@ -2,5 +2,10 @@ package keyfile
 
 import "github.com/braid-collectives/braid/wire"
 
-// Choose returns the key of a process that was given a key file, or was told to be insecure, or neither.
-func Choose(path string, _ bool) (wire.Key, error) { return Read(path) }
+// Choose returns the key in a file if there is a path, or else the empty key if insecure, or else the user's own.
+func Choose(path string, insecure bool) (wire.Key, error) {
+	if path != "" || insecure {
+		return Read(path)
+	}
+	return Own()
+}

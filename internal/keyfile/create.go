@@ -18,12 +18,19 @@ func Create(path string) error {
 	if err != nil {
 		return fmt.Errorf("key file: %w", err)
 	}
-	var key [32]byte
-	_, _ = rand.Read(key[:]) // it cannot fail
-	_, err = fmt.Fprintf(f, "%x\n", key)
+	_, err = f.Write(draw())
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		_ = os.Remove(path) // half a key could pass for a whole one
 		return fmt.Errorf("key file: %w", err)
 	}
 	return nil
+}
+
+const drawnLen = 2*32 + 1
+
+// draw returns the text of a new key file.
+func draw() []byte {
+	var key [32]byte
+	_, _ = rand.Read(key[:]) // it cannot fail
+	return fmt.Appendf(nil, "%x\n", key)
 }

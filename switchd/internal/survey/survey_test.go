@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/keyfile"
 	"github.com/braid-collectives/braid/internal/topology/format"
 	"github.com/braid-collectives/braid/switchd/server"
 	"github.com/braid-collectives/braid/wire"
@@ -50,20 +51,22 @@ func TestCrawlReadsEveryPageOfEverySwitch(t *testing.T) {
 		t.Cleanup(func() { require.NoError(t, s.Close()) })
 		return s
 	}
+	own, err := keyfile.Own()
+	require.NoError(t, err)
 	const spokes = wire.PageContacts + 2
 	hub, last := listen("hub"), (*server.Server)(nil)
 	for i := range spokes {
 		last = listen(fmt.Sprint("spoke", i), hub.Addr().String())
 	}
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		switches, err := Crawl(t.Context(), []netip.AddrPort{last.Addr(), last.Addr()}, nil, false)
+		switches, err := Crawl(t.Context(), []netip.AddrPort{last.Addr(), last.Addr()}, own, false)
 		require.NoError(c, err)
 		require.Len(c, switches, spokes+1)
 		require.Equal(c, "hub", switches[1].Name)
 		require.Len(c, switches[1].Neighbours, spokes)
 	}, 30*time.Second, 20*time.Millisecond)
 
-	_, err := Crawl(t.Context(), []netip.AddrPort{hub.Addr()}, wire.Key("not the switches' key"), false)
+	_, err = Crawl(t.Context(), []netip.AddrPort{hub.Addr()}, wire.Key("not the switches' key"), false)
 	assert.ErrorContains(t, err, "wrong key")
 }
 
