@@ -95,6 +95,11 @@ func TestLinesThatCouldNeverActAreRefused(t *testing.T) {
 	}
 }
 
+func TestHostlistsInRatesAreBounded(t *testing.T) {
+	_, err := parse("version 1\n" + strings.Repeat("rate 1gbit n[1-65536]\n", 40_000))
+	require.ErrorContains(t, err, "policy:6: rate: more than 262144 far ends")
+}
+
 func TestOpenSMsTablesCountOnlyWhereOpenSMUsesThem(t *testing.T) {
 	const tables = "qos_vlarb_low 0:10,1:30\n"
 	including := func(policy, conf string) (*Policy, error) {

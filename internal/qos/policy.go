@@ -23,6 +23,8 @@ type Policy struct {
 	Rates map[string]int64
 	// Detours has, by level, the lanes that Dragonfly+ detours move to on a lossless fabric.
 	Detours map[uint8]Detour
+
+	farEnds int // that the rate lines have named, with repeats
 }
 
 // Decide returns a job's service. What the job asked for changes only the explanation. A nil Policy gives all level 0.

@@ -45,7 +45,8 @@ func (p *Policy) setRate(end string, rate int64) error {
 	if known, twice := p.Rates[end]; twice && known != rate {
 		return fmt.Errorf("the link to %.40q has a rate already", end)
 	}
-	if len(p.Rates) == maxFarEnds {
+	p.farEnds++
+	if p.farEnds > maxFarEnds {
 		return fmt.Errorf("more than %d far ends, which is the limit", maxFarEnds)
 	}
 	p.Rates[end] = rate

@@ -22,7 +22,7 @@ def holdings():
     """Count descriptors, Python's threads, and mappings of shared memory."""
     gc.collect()
     return (
-        len(os.listdir("/proc/self/fd")),
+        len(list(Path("/proc/self/fd").iterdir())),
         threading.active_count(),
         Path("/proc/self/maps").read_text().count("memfd:"),
     )
