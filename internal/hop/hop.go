@@ -33,6 +33,8 @@ type Hop struct {
 	Config
 	// Bytes counts data packets, for monitoring. Received is kept by whoever parses them.
 	Bytes struct{ Sent, Received uint64 }
+	// MaxCredit, if not 0, is the most packets that the neighbour is told it may have on their way.
+	MaxCredit uint16
 
 	port     *Port
 	further  []packet.Path // the other rails
@@ -111,6 +113,9 @@ func (h *Hop) acknowledge(now packet.Time) {
 	}
 	h.equip()
 	ack, unheard := wire.Ack{Sender: h.Self, Credit: h.port.credit(h.Datagram)}, h.in.probed
+	if h.MaxCredit > 0 {
+		ack.Credit = min(ack.Credit, h.MaxCredit)
+	}
 	h.in.report(now, &ack)
 	datagram := h.Seal.Seal(ack.Append(h.port.out.Tail()))
 	if h.port.out.Control(h.pathFrom(h.out.trusted), datagram); h.out.egress != nil {
