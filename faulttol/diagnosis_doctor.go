@@ -32,13 +32,15 @@ func Judges(size int) [2]wire.Rank { return [2]wire.Rank{0, wire.Rank(size - 1)}
 //
 // It counts rounds and not time, so a judge that was frozen or starved accuses nobody for it. Whatever noise
 // can mimic must persist for several rounds, and is measured against the culprit's like in the same job, never
-// against a fixed figure. A rank that has never reported is not judged.
+// against a fixed figure. A rank that has never reported is not judged, unless it is Unreachable.
 type Doctor struct {
 	self      wire.Rank
 	hungAfter time.Duration
 	round     int
 	ranks     []witness
 	switches  map[wire.Nonce]*witness
+
+	trickles trickles
 
 	late    histories[wire.Rank]
 	slow    histories[suspect]
@@ -55,13 +57,16 @@ type witness struct {
 	*wire.Report              // nil until there is one
 	round        int          // in which that came
 	since        *wire.Report // with which the spell began
+	unreachable  bool         // in this round
+	name         string       // of its node, for as long as there is no report
 }
 
 // NewDoctor returns the Doctor of one rank, to which a job hangs after so long without progress.
 func NewDoctor(self wire.Rank, size int, hungAfter time.Duration) *Doctor {
 	return &Doctor{
 		self: self, hungAfter: hungAfter, ranks: make([]witness, size), switches: map[wire.Nonce]*witness{},
-		late: histories[wire.Rank]{}, slow: histories[suspect]{}, advised: histories[advice]{}, fallen: histories[advice]{},
+		trickles: trickles{},
+		late:     histories[wire.Rank]{}, slow: histories[suspect]{}, advised: histories[advice]{}, fallen: histories[advice]{},
 	}
 }
 
@@ -77,6 +82,15 @@ func (d *Doctor) Hear(r *wire.Report) {
 	if w := d.witness(r.From); w != nil {
 		w.Report, w.round = r, d.round
 	}
+	if r.Still >= d.hungAfter/2 {
+		d.trickles.note(r, d.round, Round(len(d.ranks)))
+	}
+}
+
+// Unreachable says that a rank does not answer probes. One that has never reported may just take no part in the
+// diagnosis, but now it counts as silent until the round ends.
+func (d *Doctor) Unreachable(r wire.Rank, name string) {
+	d.ranks[r].unreachable, d.ranks[r].name = true, name
 }
 
 func (d *Doctor) witness(p wire.Party) *witness {
@@ -88,13 +102,21 @@ func (d *Doctor) witness(p wire.Party) *witness {
 
 // Judge ends a round, and returns the verdicts that hold, gravest first. While the job hangs, all else is moot.
 func (d *Doctor) Judge() []Verdict {
-	defer func() { d.round++ }()
+	defer d.endRound()
 	maps.DeleteFunc(d.switches, func(_ wire.Nonce, w *witness) bool { return d.round-w.round > forgetRounds })
 	if hung := d.hangs(); len(hung) > 0 {
 		return hung
 	}
 	fresh := d.fresh()
 	return slices.Concat(d.lateness(), d.slowness(fresh), d.advice(fresh))
+}
+
+func (d *Doctor) endRound() {
+	d.round++
+	d.trickles.forget(d.round - int(2*d.hungAfter/Round(len(d.ranks))))
+	for i := range d.ranks {
+		d.ranks[i].unreachable = false
+	}
 }
 
 // fresh lists the reports that stand for this round: the ranks' in order, and then the switches'.
@@ -135,10 +157,14 @@ func (d *Doctor) Introduce(id wire.Nonce, name string) {
 }
 
 func (d *Doctor) name(p wire.Party) string {
-	if w := d.witness(p); w != nil && w.Report != nil {
+	switch w := d.witness(p); {
+	case w == nil:
+		return ""
+	case w.Report == nil:
+		return w.name
+	default:
 		return w.Name
 	}
-	return ""
 }
 
 func (d *Doctor) label(p wire.Party) string {

@@ -1,6 +1,7 @@
 package faulttol
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -48,6 +49,8 @@ func (d *Doctor) standstill() (s standstill, ok bool) {
 	silentRounds := max(freshRounds+1, int(d.hungAfter/2/Round(len(d.ranks))))
 	for i := range d.ranks {
 		switch w := &d.ranks[i]; {
+		case w.Report == nil && w.unreachable:
+			s.silent = append(s.silent, wire.Party{Rank: wire.Rank(i)})
 		case w.Report == nil:
 		case d.round-w.round >= silentRounds:
 			s.silent = append(s.silent, w.From)
@@ -71,7 +74,7 @@ func (d *Doctor) unreachable(s standstill) Verdict {
 	case len(s.speaking) == 1 && len(s.silent) > 1:
 		return d.blame(HungInside, []wire.Party{self}, "no progress for %v, and it hears from no other rank: it is cut off", rough(s.longest))
 	}
-	return d.blame(HungInside, s.silent, "%d of %d ranks have waited for up to %v, and it has stopped reporting: cut off, frozen or dead",
+	return d.blame(HungInside, s.silent, "%d of %d ranks have waited for up to %v, and it does not report: cut off, frozen or dead",
 		s.waiting, len(d.ranks), rough(s.longest))
 }
 
@@ -117,18 +120,33 @@ func (d *Doctor) stuck(s standstill) (verdicts []Verdict) {
 			ages[l] = max(ages[l], h.Stuck)
 		}
 	}
-	what := "data has gone unacknowledged"
-	if kind == DropsLarge {
-		what = "short probes are answered, but full datagrams have gone unacknowledged"
+	symptom := func(trickles bool) (Kind, string) {
+		switch {
+		case trickles:
+			return SlowInside, "data is taken in so slowly that some has gone unacknowledged"
+		case kind == DropsLarge:
+			return kind, "short probes are answered, but full datagrams have gone unacknowledged"
+		}
+		return kind, "data has gone unacknowledged"
 	}
 	if n := ends[worst]; n > 1 && 3*n > 2*len(links) {
+		kind, what := symptom(d.trickles.into(worst))
 		return []Verdict{d.blame(kind, []wire.Party{worst}, "no progress for %v: %s between it and %d others", rough(s.longest), what, n)}
 	}
 	for _, l := range links[:min(len(links), maxAlike)] {
+		kind, what := symptom(d.trickles.over(l))
 		verdicts = append(verdicts, d.blameLink(kind, l, "no progress for %v: %s for %v; links in this state: %d",
 			rough(s.longest), what, rough(ages[l]), len(links)))
 	}
+	slices.SortStableFunc(verdicts, func(a, b Verdict) int { return cmp.Compare(gravity(b.Kind), gravity(a.Kind)) })
 	return verdicts
+}
+
+func gravity(k Kind) int {
+	if k.Stops() {
+		return 1
+	}
+	return 0
 }
 
 // Explain returns the verdict that a group's fault amounts to, if any. Cards are the members, by rank.

@@ -167,7 +167,7 @@ func ailments(size, x int) []ailment {
 	return []ailment{
 		{"absent", true, standing(here(at, func(r *wire.Report, _ int) { r.Entered-- })), HungOutside, named(x), "started 1000 operations and others 1001"},
 		{"in a Recv", true, standing(here(at, func(r *wire.Report, _ int) { r.Entered, r.Mailing = 1000, true })), HungOutside, named(x), "Recv"},
-		{"silent", true, standing(func(r *wire.Report, _ int) bool { return r.From != at }), HungInside, named(x), "stopped reporting"},
+		{"silent", true, standing(func(r *wire.Report, _ int) bool { return r.From != at }), HungInside, named(x), "does not report"},
 		{"deaf", false, stuckTo(at, anyone, false), HungInside, named(x), "unacknowledged"},
 		{"pair cut", false, stuckTo(at, func(p wire.Party) bool { return p == rankOf(y) }, false), HungInside, pair, "unacknowledged"},
 		{"black hole", false, stuckTo(at, anyone, true), DropsLarge, named(x), "short probes are answered"},
@@ -190,6 +190,13 @@ func ailments(size, x int) []ailment {
 		{"no slots", true, here(leafOf(x), func(r *wire.Report, _ int) { r.Declined = 5000 }), OutOfSlots, leaf, "5000 of the last 9000"},
 		{"narrow", false, here(at, func(r *wire.Report, _ int) { r.Narrow = &wire.Narrow{To: rankOf(y), Carried: 1472, Wanted: 8972} }), NarrowPath, pair, "8972"},
 		{"small buffer", true, here(at, func(r *wire.Report, _ int) { r.Buffer = 208 << 10 }), SmallBuffers, named(x), "208 KiB"},
+		{"long queue", false, func(r *wire.Report, round int) bool {
+			stuckTo(at, anyone, true)(r, round)
+			for i := range r.Hops {
+				r.Hops[i].Delay = 2 * time.Second
+			}
+			return true
+		}, SlowInside, named(x), "so slowly"},
 	}
 }
 

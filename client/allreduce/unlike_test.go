@@ -70,3 +70,17 @@ func TestBroadcastBytesIsUnlikeTheCallsThatItIsMadeOf(t *testing.T) {
 		}
 	})
 }
+
+func TestSplitIsUnlikeTheSumThatItBeginsWith(t *testing.T) {
+	everyPath(t, 2, func(t *testing.T, j *job) {
+		for _, err := range j.join().each(func(g *allreduce.Group) error {
+			if g.Rank() == 0 {
+				_, err := g.Split(t.Context(), 0, 0)
+				return err
+			}
+			return allreduce.Sum(t.Context(), g, make([]int64, 2*g.Size()))
+		}) {
+			require.ErrorContains(t, as[*allreduce.MismatchError](t, err), "called Split")
+		}
+	})
+}

@@ -58,6 +58,9 @@ func (g *Group) expireDiagnosis(now packet.Time) {
 	g.tellSwitches(r)
 	if g.doctor != nil {
 		g.doctor.Hear(r)
+		for _, silent := range g.ranksWhere(g.detector.Suspect) {
+			g.doctor.Unreachable(silent, g.table.Cards[silent].Name)
+		}
 		g.pronounce(now, g.doctor.Judge())
 	}
 	g.review(now)
@@ -194,11 +197,17 @@ func without(these, those []faulttol.Verdict) []faulttol.Verdict {
 }
 
 // settleVerdicts is called as the group breaks, with its operations still in flight. The judges' verdicts on a hang
-// say more than the fault does.
+// say more than the fault does, unless that names ranks and they name none.
 func (g *Group) settleVerdicts(now packet.Time, f *Failure) {
-	if judged := g.bulletin.Verdicts(now); f.Cause != wire.Mismatched && len(judged) > 0 && judged[0].Kind.Stops() {
+	judged, explained := g.bulletin.Verdicts(now), faulttol.Explain(g.fault, g.table.Cards)
+	hung := f.Cause != wire.Mismatched && len(judged) > 0 && judged[0].Kind.Stops()
+	crawled := f.Cause == wire.Late && len(f.Ranks) == 0 && len(judged) > 0 && judged[0].Kind.Slows()
+	switch {
+	case hung && len(judged[0].Nodes)+len(judged[0].Ranks) == 0 && len(explained) > 0 && len(f.Ranks) > 0:
+		g.verdicts, f.Verdicts = explained, explained
+	case hung || crawled:
 		g.verdicts, f.Verdicts = judged, judged
-	} else if explained := faulttol.Explain(g.fault, g.table.Cards); len(explained) > 0 {
+	case len(explained) > 0:
 		g.verdicts = append(explained, judged...)
 	}
 	if g.doctor != nil {

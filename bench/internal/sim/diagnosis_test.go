@@ -41,8 +41,8 @@ func newClinic(t *testing.T, size int) *clinic {
 		leaf.relay[0].Reports = true
 		c.addRanks(perLeaf, size, []string{name}, leaf.addr)
 	}
-	for r, n := range c.nodes {
-		n.HungAfter, n.Timeout, n.DeadAfter, n.Card.Name = 5*time.Second, time.Hour, 10*time.Second, fmt.Sprint("gpu-", r)
+	for _, n := range c.nodes {
+		n.HungAfter, n.Timeout, n.DeadAfter = 5*time.Second, time.Hour, 10*time.Second
 	}
 	require.True(t, c.run(time.Minute, func() bool { return !slices.Contains(c.groups, nil) }), "the job did not join")
 	for r := range size {

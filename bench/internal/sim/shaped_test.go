@@ -156,7 +156,7 @@ func (s *shaped) addRanks(n, size int, leaves []string, switches ...netip.AddrPo
 		cfg := rank.Config{
 			Config: join.Config{
 				Job: jobName, Rank: wire.Rank(number), Size: size, Random: s.random, Directories: []netip.AddrPort{s.meeting.addr},
-				Card: wire.Card{Nonce: wire.Nonce(s.random.Uint64()), Host: uint64(number)},
+				Card: wire.Card{Nonce: wire.Nonce(s.random.Uint64()), Host: uint64(number), Name: "gpu-" + name},
 			},
 			Kernels: kernel.Best(), Buffer: 4 << 20, QPs: s.qps, Timeout: timeout, DeadAfter: deadAfter, Log: slog.New(slog.DiscardHandler),
 			Joined: func(g *rank.Group, err error) {
