@@ -66,6 +66,7 @@ type index struct {
 	buckets []*entry // a power of two
 	n       int
 	spare   *entry
+	made    int // entries, the spare ones too
 }
 
 func (x *index) bucket(token wire.Token, l *wire.Label) **entry {
@@ -90,11 +91,12 @@ func (x *index) find(token wire.Token, l *wire.Label) *entry {
 
 func (x *index) insert(token wire.Token, l *wire.Label) *entry {
 	if x.n >= len(x.buckets) {
-		x.grow()
+		x.rehash(2 * x.n)
 	}
 	e := x.spare
 	if e == nil {
 		e = new(entry)
+		x.made++
 	}
 	x.spare = e.chain
 	*e = entry{token: token, label: *l}
@@ -108,9 +110,15 @@ func (x *index) link(e *entry) {
 	e.chain, *b = *b, e
 }
 
-func (x *index) grow() {
+// trim lets go of the spare entries, and of the buckets that they needed.
+func (x *index) trim() {
+	x.spare, x.made = nil, x.n
+	x.rehash(1 << bits.Len(uint(x.n)))
+}
+
+func (x *index) rehash(buckets int) {
 	old := x.buckets
-	x.buckets = make([]*entry, max(64, 2*len(old)))
+	x.buckets = make([]*entry, max(64, buckets))
 	for _, e := range old {
 		for e != nil {
 			next := e.chain

@@ -43,6 +43,7 @@ func classOf(n int) int {
 type pool struct {
 	limit, mapped, peak int64
 	all                 *atomic.Int64            // mapped, here and in the pools that share the limit
+	others              *atomic.Int64            // what else counts against it
 	open                [len(slotSizes)][]*chunk // exactly the chunks with a free slot
 }
 
@@ -69,13 +70,16 @@ func (p *pool) give(s slot) {
 	c.free = append(c.free, s.offset)
 }
 
+// room is the part of the limit that is left for slots.
+func (p *pool) room() int64 { return p.limit - p.others.Load() }
+
 func (p *pool) grow(class int) bool {
 	size := slotSizes[class]
-	if p.limit-p.all.Load() < int64(size) {
+	if p.room()-p.all.Load() < int64(size) {
 		p.unmap((*chunk).empty) // of other classes
 	}
 	before := p.all.Load()
-	slots := int(min(chunkBytes, p.limit-before)) / size
+	slots := int(min(chunkBytes, p.room()-before)) / size
 	if slots <= 0 || !p.all.CompareAndSwap(before, before+int64(slots*size)) {
 		return false
 	}

@@ -56,7 +56,7 @@ func (t *Table) evictFor(a *account, n int) bool {
 	if a.bytes == 0 {
 		weights += a.weight
 	}
-	excess := func(a *account) int64 { return a.bytes - t.pool.limit/weights*a.weight }
+	excess := func(a *account) int64 { return a.bytes - t.pool.room()/weights*a.weight }
 	if excess(a)+int64(n) > 0 {
 		return false
 	}

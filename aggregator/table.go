@@ -23,15 +23,22 @@ const (
 	tallyLife  = 10 * time.Second
 	briefTally = 4 // the life of a tally, in waits, where the rest may never come
 	sweepEvery = time.Second
+	// baseEntries are tracked however little memory there is.
+	baseEntries = 4096
 )
 
 // Config configures a Table.
 type Config struct {
 	// Memory caps the bytes in slots. Bookkeeping comes on top: at most 4,096 entries of some 350 bytes,
-	// and one more for each KiB of Memory.
+	// and, as far as Track allows, one more for each KiB of Memory.
 	Memory int64
 	// Mapped, if set, is the count of bytes in slots that several Tables keep together. Memory caps them all.
 	Mapped *atomic.Int64
+	// Others, if set, is a count of bytes that are used for something else, and that Memory caps too.
+	Others *atomic.Int64
+	// Track, if set, is asked whether the Table may keep so many entries beyond its first 4,096, and is told
+	// when it keeps fewer.
+	Track func(entries int) bool
 	// Scalar turns the SIMD kernels off.
 	Scalar bool
 	// Emit is given each partial that is to go on towards its leader. It must copy what it keeps, and
@@ -58,6 +65,7 @@ type Table struct {
 	pool         pool
 	index        index
 	maxEntries   int
+	track        func(int) bool
 	long, brief  queues
 	accounts     map[wire.Token]*account
 	weights      int64 // of the accounts that hold slots
@@ -74,9 +82,13 @@ type queues struct {
 // New returns an empty Table. It takes no memory until partials arrive.
 func New(cfg Config) *Table {
 	t := &Table{
-		emit: cfg.Emit, kernels: kernel.Best(), pool: pool{limit: cfg.Memory, all: cmp.Or(cfg.Mapped, new(atomic.Int64))}, maxEntries: 4096 + int(min(cfg.Memory>>10, 1<<30)),
+		emit: cfg.Emit, kernels: kernel.Best(), maxEntries: baseEntries + int(min(cfg.Memory>>10, 1<<30)), track: cfg.Track,
+		pool: pool{limit: cfg.Memory, all: cmp.Or(cfg.Mapped, new(atomic.Int64)), others: cmp.Or(cfg.Others, new(atomic.Int64))},
 		long: queues{queue{wait: backstop, holding: true}, queue{wait: tallyLife}}, brief: queues{held: queue{holding: true}},
 		accounts: map[wire.Token]*account{},
+	}
+	if t.track == nil {
+		t.track = func(int) bool { return true }
 	}
 	if cfg.Scalar {
 		t.kernels = kernel.Scalar()
@@ -134,10 +146,14 @@ func (t *Table) add(now time.Duration, job wire.Token, label *wire.Label, payloa
 }
 
 func (t *Table) makeRoom() bool {
-	if oldest := cmp.Or(t.brief.tallies.first, t.long.tallies.first); t.index.n >= t.maxEntries && oldest != nil {
+	if n := t.index.n; t.index.spare != nil || n < baseEntries || n < t.maxEntries && t.track(n+1-baseEntries) {
+		return true
+	}
+	oldest := cmp.Or(t.brief.tallies.first, t.long.tallies.first)
+	if oldest != nil {
 		t.index.remove(oldest)
 	}
-	return t.index.n < t.maxEntries
+	return oldest != nil
 }
 
 // absorb puts a partial into the entry's slot, unless that would count a rank twice or cannot be recorded.
@@ -215,10 +231,19 @@ func (t *Table) Expire(now time.Duration) {
 	t.expire(now, &t.brief)
 	if now >= t.sweepAt {
 		t.sweepAt = now + sweepEvery
-		if t.pool.sweep(); t.pool.mapped == 0 && t.index.n == 0 {
-			t.index = index{}
-		}
+		t.sweep()
 	}
+}
+
+func (t *Table) sweep() {
+	t.pool.sweep()
+	switch {
+	case t.pool.mapped == 0 && t.index.n == 0:
+		t.index = index{}
+	case t.index.made > baseEntries+2*t.index.n:
+		t.index.trim()
+	}
+	t.track(max(0, t.index.made-baseEntries))
 }
 
 func (t *Table) expire(now time.Duration, q *queues) {

@@ -31,7 +31,7 @@ type serveCommand struct {
 	MaxRanks     int      `default:"131072" help:"Most ranks in all jobs of one tenant."`
 	MaxJoinRate  int      `default:"100" help:"Most jobs that one tenant may begin in a second."`
 	QoS          string   `name:"qos" placeholder:"FILE" help:"A policy of service levels and lanes, or an opensm.conf. It is read again when it changes."`
-	Memory       size     `default:"256MiB" help:"Most memory for slots, shared by all jobs."`
+	Memory       size     `default:"256MiB" help:"Most memory for slots, packets and the state of jobs, above a floor of 48 MiB and 28 for each further shard."`
 	Shards       int      `placeholder:"N" help:"Cores to use, up to 16 (default: all, or one with --qos). A job keeps to one until that is half busy."`
 	Spread       bool     `help:"Make every job use all shards from its start."`
 	XDP          []string `name:"xdp" placeholder:"IFACE" help:"Move Braid's packets on these interfaces through AF_XDP. It needs privilege, and is for real NICs."`
@@ -50,6 +50,17 @@ func (s *size) UnmarshalText(text []byte) error {
 	return err
 }
 
+// Validate refuses values that would be taken for something other than was meant.
+func (f *serveCommand) Validate() error {
+	if min(f.MaxJobs, f.MaxRanks, f.MaxJoinRate) == 0 {
+		return errors.New("--max-jobs, --max-ranks and --max-join-rate are at least 1: for no limit, give a large number")
+	}
+	if f.Memory > 0 && f.Memory <= 4096 {
+		return fmt.Errorf("--memory: %d bytes are too few to be of use: give a unit, as in %[1]dMiB, or 0 to merge nothing", f.Memory)
+	}
+	return nil
+}
+
 // Run serves until stopped, and then moves the jobs off.
 func (f *serveCommand) Run(stopped context.Context) error {
 	log, err := setting.Logger(f.Log)
@@ -63,6 +74,7 @@ func (f *serveCommand) Run(stopped context.Context) error {
 	s, err := server.Listen(server.Config{
 		Listen: f.Listen, Name: f.Name, Peers: peers, Policy: f.Policy, KeyFile: f.KeyFile, Insecure: f.Insecure, Disable: f.Disable,
 		Memory:       max(int64(f.Memory), 1), // to the server, 0 means the default
+		OwnsHeap:     true,
 		SocketBuffer: int(f.SocketBuffer), Logger: log, Shards: f.Shards, Spread: f.Spread, XDP: f.XDP, Fanout: f.Fanout,
 		QoSFile: f.QoS, TenantDir: f.Tenants, Encrypt: f.Encrypt, MaxJobs: f.MaxJobs, MaxRanks: f.MaxRanks, MaxJoinRate: f.MaxJoinRate,
 	})

@@ -1,6 +1,8 @@
 package hop
 
 import (
+	"slices"
+
 	"github.com/braid-collectives/braid/internal/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -130,4 +132,34 @@ func (h *Hop) Longest() (bytes int) {
 		}
 	}
 	return bytes
+}
+
+// backlogBytes is the memory of an empty backlog.
+const backlogBytes = 256
+
+// Spare is about how many bytes Trim would free.
+func (h *Hop) Spare() int {
+	bytes := h.out.sent.Spare()
+	for _, b := range h.backlogs {
+		for class := range b.queues {
+			bytes += b.queues[class].Spare()
+		}
+		if h.needless(b) {
+			bytes += backlogBytes
+		}
+	}
+	return bytes
+}
+
+func (h *Hop) needless(b *backlog) bool { return h.Size == 0 && b.len() == 0 }
+
+// Trim shrinks the hop's queues to what they hold.
+func (h *Hop) Trim() {
+	h.out.sent.Trim()
+	h.backlogs = slices.DeleteFunc(h.backlogs, h.needless)
+	for _, b := range h.backlogs {
+		for class := range b.queues {
+			b.queues[class].Trim()
+		}
+	}
 }

@@ -23,6 +23,7 @@ type Fragment struct {
 	class   uint8
 	holders int32
 	pool    *Pool
+	account *Account
 	loan    *Loan     // while the payload is borrowed
 	backing *Fragment // has the payload of a loan that was called in
 }
@@ -40,6 +41,7 @@ func (f *Fragment) CopyTo(dst []byte) uint32 {
 // Hold adds a holder, who must call Release.
 func (f *Fragment) Hold() *Fragment {
 	f.holders++
+	f.charge(holderBytes)
 	return f
 }
 
@@ -49,8 +51,11 @@ func (f *Fragment) Release() {
 		return
 	}
 	f.holders--
+	f.charge(-holderBytes)
 	switch {
 	case f.holders == 0:
+		f.charge(-classBytes[f.class])
+		f.account = nil
 		if f.class == borrowed {
 			f.endLoan()
 		}
@@ -68,8 +73,9 @@ const borrowed = 0
 
 // Pool recycles fragments. The zero value is ready.
 type Pool struct {
-	free [len(classes)][]*Fragment
-	held int
+	free   [len(classes)][]*Fragment
+	held   int
+	booked int64
 }
 
 // Get returns a fragment with one holder, a copy of label, and a payload of n undefined bytes.

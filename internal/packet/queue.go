@@ -1,5 +1,10 @@
 package packet
 
+import (
+	"math/bits"
+	"unsafe"
+)
+
 // Queue is a first-in, first-out ring that grows as needed. The zero value is empty.
 type Queue[T any] struct {
 	items   []T // its length is a power of two
@@ -15,9 +20,7 @@ func (q *Queue[T]) At(i int) *T { return &q.items[(q.head+i)&(len(q.items)-1)] }
 // Push adds an item at the back.
 func (q *Queue[T]) Push(item T) {
 	if q.n == len(q.items) {
-		grown := make([]T, max(4, 2*q.n))
-		copy(grown[copy(grown, q.items[q.head:]):], q.items[:q.head])
-		q.items, q.head = grown, 0
+		q.resize(max(4, 2*q.n))
 	}
 	q.n++
 	*q.At(q.n - 1) = item
@@ -30,4 +33,26 @@ func (q *Queue[T]) Pop() T {
 	*q.At(0) = zero
 	q.head, q.n = (q.head+1)&(len(q.items)-1), q.n-1
 	return item
+}
+
+func (q *Queue[T]) resize(length int) {
+	items := make([]T, length)
+	copy(items[copy(items, q.items[q.head:]):], q.items[:q.head])
+	q.items, q.head = items, 0
+}
+
+// snug is the shortest length that holds the items.
+func (q *Queue[T]) snug() int { return min(len(q.items), max(4, 1<<bits.Len(uint(q.n)))) }
+
+// Spare is the number of bytes that Trim would free.
+func (q *Queue[T]) Spare() int {
+	var item T
+	return (len(q.items) - q.snug()) * int(unsafe.Sizeof(item))
+}
+
+// Trim shrinks the ring to fit its items.
+func (q *Queue[T]) Trim() {
+	if q.snug() < len(q.items) {
+		q.resize(q.snug())
+	}
 }

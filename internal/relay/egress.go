@@ -21,6 +21,7 @@ const maxDetour = 3
 // every switch lowers. So no packet circulates, however the switches' views of the fabric differ while
 // routes change. Only if there is no other way does it go back over the link that it came by.
 type trip struct {
+	job      *job  // nil unless the packet has just come in
 	from     *link // nil if it came from a rank or a slot
 	limit    int   // switches that may pass it on after this one
 	shortest bool  // it takes no detour from here

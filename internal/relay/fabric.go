@@ -45,6 +45,7 @@ func (s *Switch) openFabric() {
 		linkAt: map[netip.AddrPort]*link{}, records: route.NewStore(s.id), graph: route.NewGraph(nil),
 		threshold: s.port.QueueTarget(), flush: lb.NewFlushTimer(s.port.QueueTarget()), loadAt: packet.Never, linksAt: packet.Never,
 	}
+	s.records.Fits = s.fitRecords
 	s.dial(s.Peers)
 	s.directory.Changed, s.directory.Elsewhere = s.publishName, s.ownerElsewhere
 	s.reroute()

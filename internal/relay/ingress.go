@@ -34,6 +34,10 @@ func (s *Switch) receiveData(from packet.Path, datagram []byte) error {
 			return wire.ErrMalformed
 		}
 	}
+	if l == nil && !s.buffer.admits(s.now, j, j.members[d.Rank]) {
+		s.stats.Drops[packet.Overflow]++
+		return nil
+	}
 	h.Bytes.Received += uint64(len(datagram))
 	if from.Marked {
 		h.Mark(s.now, &d.Link)
@@ -47,7 +51,10 @@ func (s *Switch) receiveData(from packet.Path, datagram []byte) error {
 		}
 		*src = source{from.Remote, s.now, h, l, j}
 	}
-	j.carried, s.trip = true, trip{from: l, limit: int(d.HopLimit) - 1}
+	if l == nil {
+		j.members[d.Rank].acceptedAt = s.now
+	}
+	j.carried, s.trip = true, trip{job: j, from: l, limit: int(d.HopLimit) - 1}
 	if d.Kind == wire.KindResult {
 		s.split(j, d)
 	} else {

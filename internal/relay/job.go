@@ -27,7 +27,9 @@ type job struct {
 	token           wire.Token
 	size            int
 	datagram        int
+	longest         int       // packet that it may have, before encryption
 	members         []*member // by rank, and nil where not attached; nil itself until the first is
+	attached        int       // of them
 	changed         bool      // members have come or gone since it was placed
 	crowded         bool      // it is asked to use all shards
 	partials        uint64    // blocks taken in
@@ -41,6 +43,11 @@ type job struct {
 	homeOf   []int16 // by rank, an index of homes plus one; 0 outside the roster
 	farthest int     // the distance of the last
 	plans    *[cachedPlans]plan
+	lastPlan plan // stands in for them while memory is short
+
+	weight                               int64 // of its claim on memory that is short
+	packets                              holding
+	sessionClaim, planClaim, reportClaim int64
 
 	chart
 }
@@ -71,13 +78,19 @@ func (j *job) home(r wire.Rank) *home {
 // carries reports whether the packet's blocks, once wide, still fit the job's datagrams.
 func (j *job) carries(d *wire.Data) bool {
 	block := int(d.Width) * d.Signature.Type.Size() * d.Signature.BlocksPerDatagram()
-	return wire.DataHeaderLen(j.size)+block <= j.datagram
+	return wire.DataHeaderLen(j.size)+block <= j.longest
 }
 
-// jobFor finds or begins a job. It returns nil if there are too many.
+// jobFor finds or begins a job. It returns nil if there are too many, or there is no memory for it.
 func (s *Switch) jobFor(token wire.Token, size, datagram int) *job {
 	if s.jobs[token] == nil && len(s.jobs) < maxJobs {
-		s.jobs[token] = &job{token: token, size: size, datagram: datagram}
+		j := &job{token: token, size: size, datagram: datagram, longest: datagram, weight: int64(s.policy.Weight(0))}
+		if s.Encrypt { // no neighbour could open a longer one, and its link would stall for all jobs
+			j.longest = min(datagram, wire.MaxDatagram-wire.SealLen)
+		}
+		if s.fitJob(j, 0) {
+			s.jobs[token] = j
+		}
 	}
 	return s.jobs[token]
 }
@@ -118,13 +131,14 @@ func (s *Switch) placeJob(j *job, present []*wire.Record, rerouted, broken bool)
 	s.findHomes(j, present)
 	moved := !slices.EqualFunc(before, j.homes, func(a, b home) bool { return a.id == b.id && a.ranks == b.ranks })
 	if moved || rerouted || j.changed {
-		j.plans = nil
+		j.plans, j.lastPlan = nil, plan{}
+		s.caches.resize(&j.planClaim, 0)
 	}
 	// New routes bring the same ranks. To forget who has passed would make the rest wait for them.
 	if moved || j.changed {
 		s.slots.Flush(j.token) // they were waiting for ranks that may no longer come this way
 		if len(present) > 0 {
-			s.slots.SetWeight(j.token, s.policy.Weight(j.service.Level))
+			s.weigh(j)
 		}
 	}
 	// After a link has broken, a new version makes the ranks ask soon for what it may have lost.
@@ -138,10 +152,7 @@ func (s *Switch) placeJob(j *job, present []*wire.Record, rerouted, broken bool)
 	}
 	if j.changed = false; len(present) == 0 {
 		s.slots.Flush(j.token)
-		delete(s.jobs, j.token)
-		for _, l := range s.links {
-			l.hop.Forget(j.token)
-		}
+		s.forget(j)
 		s.busy = true // so that it tidies once more, even if this was the last job
 		if j.members != nil {
 			s.Log.Info("job gone", "job", j.name)

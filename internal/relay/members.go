@@ -15,9 +15,10 @@ const memberLease = 2 * time.Second
 
 // A member is a rank that is attached to this switch.
 type member struct {
-	hop     *hop.Hop
-	attempt uint32
-	heard   packet.Time
+	hop        *hop.Hop
+	attempt    uint32
+	heard      packet.Time
+	acceptedAt packet.Time // of its latest new data
 }
 
 // member returns the attached rank that sent a packet, renewing its lease, or counts a stranger.
@@ -48,10 +49,15 @@ func (s *Switch) attach(r join.Request, a *wire.Attach) wire.Message {
 	}
 	j := s.jobFor(token, a.Size, int(a.Datagram))
 	switch {
+	case j == nil && len(s.jobs) < maxJobs:
+		return s.outOfMemory()
 	case j == nil:
 		return &wire.Refusal{Reason: fmt.Sprintf("it already serves %d jobs, which is its limit", maxJobs)}
 	case j.size != a.Size || j.datagram != int(a.Datagram):
 		return &wire.Refusal{Reason: "it knows this epoch with another size or datagram"}
+	case j.member(a.Rank) == nil && !s.fitJob(j, j.attached+1):
+		s.placeSoon() // which forgets the job, if this would have been its only rank
+		return s.outOfMemory()
 	case j.members == nil:
 		j.Credential, j.name, j.members = r.Credential, a.Job, make([]*member, a.Size)
 		j.asked = a.Level
@@ -81,6 +87,8 @@ func (s *Switch) seat(j *job, path packet.Path, a *wire.Attach) *member {
 		m.hop.Seal = seal.New(j.Key, seal.Uplink, false, uint64(a.Epoch), uint64(a.Rank), uint64(a.Attempt), uint64(s.id), uint64(m.hop.First))
 	}
 	j.members[a.Rank], j.changed = m, true
+	j.attached++
+	s.fitJob(j, j.attached) // attach has seen to the room
 	s.stats.Ranks++
 	s.visitors.add(a.Node)
 	s.placeSoon()
@@ -90,6 +98,8 @@ func (s *Switch) seat(j *job, path packet.Path, a *wire.Attach) *member {
 func (s *Switch) evict(j *job, r wire.Rank) {
 	j.members[r].hop.Close()
 	j.members[r], j.changed = nil, true
+	j.attached--
+	s.fitJob(j, j.attached)
 	s.stats.Ranks--
 	s.placeSoon()
 }

@@ -10,7 +10,7 @@ func (s *Switch) SetPolicy(now packet.Time, policy *qos.Policy) {
 	s.now, s.policy = now, policy
 	s.port.Govern(policy)
 	for _, j := range s.sortedJobs() {
-		s.slots.SetWeight(j.token, policy.Weight(j.service.Level))
+		s.weigh(j)
 		if before := j.service; j.members != nil {
 			s.classify(j)
 			if s.drops(j.service.Level) {
@@ -28,14 +28,20 @@ func (s *Switch) SetPolicy(now packet.Time, policy *qos.Policy) {
 // classify decides the service of a job that has members here.
 func (s *Switch) classify(j *job) {
 	j.service = s.policy.Decide(j.Tenant, j.name, j.size, j.asked)
-	s.slots.SetWeight(j.token, s.policy.Weight(j.service.Level))
+	s.weigh(j)
+}
+
+// weigh gives a job the claim on slots and packets that its level has.
+func (s *Switch) weigh(j *job) {
+	j.weight = int64(s.policy.Weight(j.service.Level))
+	s.slots.SetWeight(j.token, int(j.weight))
 }
 
 // learnLevel takes the level of a job that has no members here from its packets, which only switches mark.
 func (s *Switch) learnLevel(j *job, level uint8) {
 	if j.members == nil && j.service.Level != level {
 		j.service.Level = level
-		s.slots.SetWeight(j.token, s.policy.Weight(level))
+		s.weigh(j)
 	}
 }
 

@@ -31,7 +31,7 @@ type Config struct {
 	Key     wire.Key // of the fabric, and of the jobs of no tenant
 	Encrypt bool
 	Limits  Limits
-	Memory  int64            // for slots
+	Memory  int64            // for slots, and for all else that grows with traffic beyond the floors
 	Scalar  bool             // no SIMD
 	Buffer  int              // bytes of datagrams that the socket can hold
 	Peers   []netip.AddrPort // neighbouring switches to ask for a link
@@ -42,7 +42,10 @@ type Config struct {
 	// QueueTarget is the queueing delay that is tolerated, and the scale of short timers; 0 for the default.
 	QueueTarget time.Duration
 	// Spread makes jobs use all shards from the start, and not only once the first is crowded.
-	Spread    bool
+	Spread bool
+	// Collect, if set, is to return the heap's garbage to the OS, and then call done from any goroutine. Until
+	// then the garbage counts against Memory.
+	Collect   func(done func())
 	ShareFrom int // hop.Port's, for tests; 0 for the default
 }
 
@@ -65,6 +68,7 @@ type Switch struct {
 	visitors       visitors
 
 	fabric
+	memory
 	now             packet.Time // of the call in hand
 	trip            trip        // of the packet in hand
 	tidyAt, placeAt packet.Time
@@ -77,7 +81,7 @@ type Switch struct {
 
 // New returns a Switch that knows no job.
 func New(cfg Config, out *packet.Outbox) *Switch {
-	return newShard(cfg, identity{id: wire.Nonce(cfg.Random.Uint64())}, cfg.Random, out)
+	return newShard(cfg, identity{id: wire.Nonce(cfg.Random.Uint64()), budget: new(budget)}, cfg.Random, out)
 }
 
 // newShard draws the secret of its cookies from secret.
@@ -91,7 +95,7 @@ func newShard(cfg Config, who identity, secret *rand.Rand, out *packet.Outbox) *
 	s.directory = join.NewDirectory(s.gate)
 	s.Limits, s.joinsPaidUntil = cfg.Limits.orDefaults(), map[string]packet.Time{}
 	s.directory.PerTenant = s.Limits.Jobs
-	s.slots = aggregator.New(aggregator.Config{Memory: cfg.Memory, Mapped: who.mapped, Scalar: cfg.Scalar, Emit: s.forward})
+	s.openMemory()
 	if s.kernels = kernel.Best(); cfg.Scalar {
 		s.kernels = kernel.Scalar()
 	}
@@ -203,9 +207,10 @@ func (s *Switch) tell(h *hop.Hop, m wire.Message) {
 	}
 }
 
-// queue gives a hop a fragment, unless too many of its job wait there.
+// queue gives a hop a fragment, unless too many of its job wait there or memory is short.
 func (s *Switch) queue(h *hop.Hop, j *job, f *packet.Fragment) {
-	if f.Level = j.service.Level; h.Ahead(f) >= maxWaiting || s.drops(f.Level) {
+	f.Level = j.service.Level
+	if h.Ahead(f) >= maxWaiting || s.drops(f.Level) || !s.buffer.book(s.now, j, f) {
 		s.stats.Drops[packet.Overflow]++
 		return
 	}
@@ -222,11 +227,15 @@ func (s *Switch) Expire(now packet.Time) {
 		s.tidyAt = now + tidyEvery
 		s.evictSilent()
 		s.sizeLinks()
+		s.trimHops()
 		s.report()
 		if !s.busy || len(s.jobs) == 0 {
 			s.fragments.Trim()
 		}
 		s.busy = false
+	}
+	if now >= s.settleAt {
+		s.settleMemory()
 	}
 	if s.records.Expire(now) {
 		s.placeSoon()
@@ -248,6 +257,7 @@ func (s *Switch) Transmit(now packet.Time) bool { return s.port.Transmit(now) }
 // Deadline implements packet.Machine.
 func (s *Switch) Deadline() packet.Time {
 	deadline := min(s.port.Deadline(), s.slots.Deadline(), s.directory.Deadline(), s.records.Deadline(), s.placeAt, s.linksAt, s.loadAt)
+	deadline = min(deadline, s.allowances.deadline())
 	if len(s.jobs) > 0 || s.busy {
 		deadline = min(deadline, s.tidyAt)
 	}

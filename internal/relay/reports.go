@@ -37,7 +37,9 @@ func (s *Switch) keep(j *job, r *wire.Report) {
 	if j.heard == nil {
 		j.heard = map[wire.Party]heardReport{}
 	}
-	if _, known := j.heard[r.From]; known || r.From.Switch == 0 || len(j.heard) < j.size+maxHeard {
+	_, known := j.heard[r.From]
+	wanted := r.From.Switch == 0 || len(j.heard) < j.size+maxHeard
+	if known || wanted && s.caches.resize(&j.reportClaim, int64(len(j.heard)+1)*reportBytes) {
 		j.heard[r.From] = heardReport{r, s.now}
 	}
 }
@@ -64,6 +66,7 @@ func (s *Switch) report() {
 				delete(j.heard, from)
 			}
 		}
+		s.caches.resize(&j.reportClaim, int64(len(j.heard))*reportBytes)
 		if j.carried {
 			s.reportOn(j, common)
 		}
@@ -122,12 +125,21 @@ func (s *Switch) reported(sender wire.Sender, r *wire.Report) {
 // found spreads findings through the fabric while they have verdicts. Each switch passes them on once.
 func (s *Switch) found(sender wire.Sender, m *wire.Findings) {
 	j := s.charted(sender, m.Job)
+	if j != nil && !within(m, j.size) {
+		s.stats.Drops[packet.Malformed]++
+		return
+	}
 	if j == nil || !j.bulletin.Post(s.now, j.size, m) || len(m.Verdicts) == 0 {
 		return
 	}
 	for _, l := range s.links {
 		s.tell(l.hop, m)
 	}
+}
+
+// within reports whether findings name only ranks of a job of the given size. Others could be many more.
+func within(m *wire.Findings, size int) bool {
+	return !slices.ContainsFunc(m.Verdicts, func(f wire.Finding) bool { return len(f.Ranks) > 0 && int(slices.Max(f.Ranks)) >= size })
 }
 
 // Diagnoses returns how each job stands, with the hops whose reports come by here.

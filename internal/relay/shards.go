@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
-	"sync/atomic"
 
 	"github.com/braid-collectives/braid/internal/packet"
 	"github.com/braid-collectives/braid/wire"
@@ -15,7 +14,7 @@ import (
 type identity struct {
 	id             wire.Nonce
 	shard, further uint8
-	mapped         *atomic.Int64 // bytes of slots, over all; touched only as memory is mapped or unmapped
+	budget         *budget
 }
 
 // NewShards returns a Switch for each outbox. They are one switch to the outside, and each may have a core of its own.
@@ -24,7 +23,7 @@ type identity struct {
 // so many planes, and no packet changes plane. Ranks choose one for each stripe, as they choose within a pool.
 // Only the first shard is a directory, reports to judges, and logs below the debug level.
 func NewShards(cfg Config, outs []*packet.Outbox) []*Switch {
-	who := identity{id: wire.Nonce(cfg.Random.Uint64()), further: uint8(len(outs) - 1), mapped: new(atomic.Int64)}
+	who := identity{id: wire.Nonce(cfg.Random.Uint64()), further: uint8(len(outs) - 1), budget: new(budget)}
 	secret, shards := seed(cfg.Random), make([]*Switch, len(outs))
 	for i, out := range outs {
 		own := cfg

@@ -25,12 +25,13 @@ func (w *web) pair(epoch wire.Epoch, datagram uint16) (near, far *rank) {
 func (r *rank) pour(leader wire.Rank, packets int) {
 	payload := make([]byte, int(r.request.Datagram)-wire.DataHeaderLen(r.request.Size))
 	l := label(wire.KindPartial, leader, wire.Only(r.Rank))
-	l.Width, l.Signature.Count = uint16(len(payload)), 1<<50
+	l.Width, l.Signature.Count = uint16(len(payload)), 1<<47
 	for range packets {
 		l.Block = wire.Block(r.seq)
 		r.Receive(r.now, r.path, r.packet(l, payload...))
 	}
 	r.flush()
+	require.Zero(r.t, r.stats.Drops[packet.Malformed])
 }
 
 func TestJumboPacketsOutliveTheirJobOnALinkThatASmallerJobUses(t *testing.T) {
@@ -68,4 +69,24 @@ func TestJumboPacketsOutliveTheirJobOnALinkThatASmallerJobUses(t *testing.T) {
 	require.Equal(t, []byte{42}, far.payloads())
 	w.wait(time.Second)
 	require.Equal(t, 1472, w.switches[0].links[0].hop.Datagram, "the link follows its jobs once the long packets are gone")
+}
+
+func TestBlockThatWouldOutgrowASealedDatagramIsNotCarried(t *testing.T) {
+	f := newFixture(t)
+	f.Encrypt = true
+	j, d := f.jobFor(1, 2, wire.MaxDatagram), &wire.Data{Label: *label(wire.KindPartial, 0, wire.Only(1))}
+	d.Signature.Type = wire.Float16
+	d.Width = uint16(wire.MaxDatagram-wire.SealLen-wire.DataHeaderLen(2)) / 4
+	require.True(t, j.carries(d))
+	d.Width++
+	require.False(t, j.carries(d))
+}
+
+func TestFindingsThatNameRanksOutsideTheJobAreNotKept(t *testing.T) {
+	f := newFixture(t)
+	r := f.job(1, 2)[0]
+	verdict := wire.Finding{Kind: "late", Ranks: []wire.Rank{1, 2}}
+	r.say(wire.AppendControl(nil, r.Sender, &wire.Findings{Job: r.Token, Verdicts: []wire.Finding{verdict}}))
+	require.Empty(t, f.Diagnoses(f.now)[0].Verdicts)
+	f.dropped(map[string]uint64{"malformed": 1})
 }

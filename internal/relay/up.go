@@ -37,10 +37,13 @@ func (j *job) keyOf(l *wire.Label) uint64 {
 }
 
 func (s *Switch) planFor(j *job, l *wire.Label, to *home) *plan {
-	if j.plans == nil {
+	if j.plans == nil && s.caches.resize(&j.planClaim, plansBytes) {
 		j.plans = new([cachedPlans]plan)
 	}
-	p := &j.plans[j.keyOf(l)%cachedPlans]
+	p := &j.lastPlan
+	if j.plans != nil {
+		p = &j.plans[j.keyOf(l)%cachedPlans]
+	}
 	if p.made && p.operation == l.Operation && p.leader == l.Leader {
 		return p
 	}
@@ -103,14 +106,20 @@ func (s *Switch) mergeBlock(j *job, l *wire.Label, payload []byte) {
 // forward sends what the slots give up on towards its leader.
 func (s *Switch) forward(token wire.Token, l *wire.Label, payload []byte) {
 	s.stats.Forwarded++
-	j := s.jobs[token]
-	if j.forwarded++; l.Short && l.Ranks.Len() == j.size && (l.Wide || len(payload) == 0) {
-		s.finish(j, l, payload)
-		return
+	j, arrival := s.jobs[token], s.trip
+	j.forwarded++
+	if arrival.job != j { // the packet in hand has evicted this sum, which has come no part of its way
+		s.trip = freshTrip
 	}
-	f := s.fragments.Copy(l, payload)
-	s.sendUp(j, f)
-	f.Release()
+	if l.Short && l.Ranks.Len() == j.size && (l.Wide || len(payload) == 0) {
+		s.trip = freshTrip
+		s.finish(j, l, payload)
+	} else {
+		f := s.fragments.Copy(l, payload)
+		s.sendUp(j, f)
+		f.Release()
+	}
+	s.trip = arrival
 }
 
 // finish makes the result of a sum that has every rank, and spares it the way to the leader and back.
@@ -120,13 +129,10 @@ func (s *Switch) finish(j *job, l *wire.Label, sum []byte) {
 	if f.Kind, f.Wide, f.Bypass = wire.KindResult, false, 0; len(sum) > 0 {
 		s.kernels.Of(sig).Finish(f.Payload, sum, j.size)
 	}
-	arrival := s.trip
-	s.trip = freshTrip
 	s.stats.Results++
 	s.stats.Finished++
 	s.sendDown(j, f)
 	f.Release()
-	s.trip = arrival
 }
 
 // sendUp may change f, which no hop may have waiting.

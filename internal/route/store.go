@@ -23,6 +23,9 @@ const (
 
 // Store holds the latest record of every fact in the fabric, and keeps the neighbours' Stores the same.
 type Store struct {
+	// Fits is asked whether there is memory for so many records, and is told when there are fewer.
+	Fits func(records int) bool
+
 	self    wire.Nonce
 	version uint64
 	entries map[wire.RecordKey]*entry
@@ -40,7 +43,7 @@ func withdrawn(r *wire.Record) bool { return r.Links == nil && r.Ranks == nil &&
 
 // NewStore returns the empty Store of a switch. A switch has a new id at each start, so its versions start anew.
 func NewStore(self wire.Nonce) *Store {
-	return &Store{self: self, entries: map[wire.RecordKey]*entry{}}
+	return &Store{Fits: func(int) bool { return true }, self: self, entries: map[wire.RecordKey]*entry{}}
 }
 
 // Publish states a fact of this switch, or withdraws it. It sets the record's origin and version.
@@ -49,10 +52,16 @@ func (s *Store) Publish(now packet.Time, r wire.Record) {
 	if s.says(&r) {
 		return
 	}
+	// The switch has limits of its own on all else that it states.
+	if s.entries[r.RecordKey] == nil && !s.hasRoom() && r.Topic == wire.TopicName {
+		return
+	}
 	s.version++
 	r.Version = s.version
 	s.keep(now, &r, nil)
 }
+
+func (s *Store) hasRoom() bool { return len(s.entries) < maxRecords && s.Fits(len(s.entries)+1) }
 
 // says reports whether the Store already holds what r says, under whatever version.
 func (s *Store) says(r *wire.Record) bool {
@@ -66,6 +75,7 @@ func (s *Store) says(r *wire.Record) bool {
 func (s *Store) keep(now packet.Time, r *wire.Record, from *Feed) {
 	if !s.shared && withdrawn(r) {
 		delete(s.entries, r.RecordKey) // nobody else has heard of it
+		s.Fits(len(s.entries))
 		return
 	}
 	s.entries[r.RecordKey] = &entry{*r, now}
@@ -121,6 +131,7 @@ func (s *Store) Expire(now packet.Time) (changed bool) {
 			changed = changed || !withdrawn(&e.Record)
 		}
 	}
+	s.Fits(len(s.entries))
 	return changed
 }
 
@@ -175,7 +186,7 @@ func (f *Feed) Receive(now packet.Time, m *wire.Flood) (answer *wire.Flood, chan
 	s := f.store
 	for i := range m.Records {
 		r := &m.Records[i]
-		if e := s.entries[r.RecordKey]; r.Origin != s.self && (e == nil && len(s.entries) < maxRecords || e != nil && e.Version < r.Version) {
+		if e := s.entries[r.RecordKey]; r.Origin != s.self && (e == nil && s.hasRoom() || e != nil && e.Version < r.Version) {
 			changed = changed || !s.says(r)
 			s.keep(now, r, f)
 		}

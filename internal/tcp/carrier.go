@@ -38,6 +38,8 @@ type Options struct {
 	TrafficClass int
 	// Directory makes a Carrier that only answers Lookups.
 	Directory bool
+	// Fits, if set, is asked whether there is memory for so many connections, and is told when there are fewer.
+	Fits func(connections int) bool
 	// Always reports whether TCP is used for an address without trying UDP. Nil means for none.
 	Always func(netip.AddrPort) bool
 	// Refused, if set, is told of a far end with another key or wire version. It must not block.
@@ -50,6 +52,7 @@ type Carrier struct {
 	listener *net.TCPListener
 	port     uint16
 	limit    int // of connections, each way
+	most     int // that limit can be, with enough memory
 	set      *poll.Set
 	do       func(func(now packet.Time))
 
@@ -83,6 +86,7 @@ func Listen(addr netip.AddrPort, o Options) (*Carrier, error) {
 	if files := new(unix.Rlimit); unix.Getrlimit(unix.RLIMIT_NOFILE, files) == nil {
 		c.limit = int(min(maxConnections, files.Cur/4)) // the rest are the program's own
 	}
+	c.most = c.limit
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c, nil
 }
@@ -122,7 +126,22 @@ func (c *Carrier) adopt(n *conn, from *net.TCPConn) error {
 	if n.fd, c.conns[fd] = fd, n; c.space == nil {
 		c.space = make([]byte, readBytes)
 	}
+	if c.Directory {
+		n.confine()
+	}
+	c.fit()
 	return nil
+}
+
+// fit sets aside memory for one more connection. If there is none, the next takes the place of an old one.
+func (c *Carrier) fit() {
+	switch {
+	case c.Fits == nil:
+	case c.Fits(len(c.conns) + 1):
+		c.limit = c.most
+	default:
+		c.limit = max(1, len(c.conns))
+	}
 }
 
 // hangUp closes a connection, and forgets all about it.
@@ -139,6 +158,7 @@ func (c *Carrier) hangUp(n *conn) {
 		delete(c.links, n.far)
 	}
 	n.fd = none
+	c.fit()
 }
 
 // Read implements loop.Carrier.

@@ -18,6 +18,11 @@ const (
 	controlBacklog = 16 << 10
 )
 
+const (
+	confinedBytes  = 1280 // more than any Lookup or answer
+	confinedSocket = 8 << 10
+)
+
 const maxParts = 128 // of one write
 
 // A conn is a connection that never blocks.
@@ -34,6 +39,15 @@ type conn struct {
 	headers []byte
 	backlog bytes.Buffer // what the socket has had no room for
 	room    int          // for the backlog
+
+	confined bool
+}
+
+// confine keeps a connection that only carries Lookups and their answers to a few KiB, here and in the kernel.
+func (n *conn) confine() {
+	n.confined, n.room = true, confinedBytes
+	_ = unix.SetsockoptInt(n.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, confinedSocket)
+	_ = unix.SetsockoptInt(n.fd, unix.SOL_SOCKET, unix.SO_SNDBUF, confinedSocket)
 }
 
 // read passes on the datagrams of one read into space, and reports whether more may be waiting.
@@ -49,6 +63,9 @@ func (n *conn) read(space []byte, handle func(datagram []byte)) (more bool, err 
 		return false, io.EOF
 	}
 	rest, err := n.split(space[:kept+got], handle)
+	if n.confined && len(rest) > confinedBytes {
+		return false, errFrame
+	}
 	n.rest = append(n.rest[:0], rest...)
 	return kept+got == len(space), err
 }
@@ -80,6 +97,9 @@ func (n *conn) write() (err error) {
 	}
 	n.keep(parts, sent)
 	n.parts, n.headers = n.parts[:0], n.headers[:0]
+	if n.confined {
+		n.parts, n.headers = nil, nil
+	}
 	return err
 }
 

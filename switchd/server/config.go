@@ -42,8 +42,12 @@ type Config struct {
 	// QoSFile is a policy of service levels, lanes and link rates, or an opensm.conf. It is read again when it
 	// changes. Without one, all jobs are served alike.
 	QoSFile string
-	// Memory caps the bytes in slots, which all jobs share; 0 means 256 MiB. With too little, less is merged.
+	// Memory caps all that grows with traffic, above a floor for each shard: slots, packets, and the state of jobs.
+	// 0 means 256 MiB. With too little, less is merged, and jobs with slow receivers are held back.
 	Memory int64
+	// OwnsHeap lets the Server tune and run Go's garbage collector for the whole process, so that Memory bounds
+	// garbage too. Set it in a program that is nothing but a switch.
+	OwnsHeap bool
 	// Shards is how many cores the Server can use, up to 16; 0 means one for each that the process has. A job
 	// keeps to the first shard until that is half busy, unless Spread is set. With QoSFile there is one.
 	Shards int
@@ -69,7 +73,7 @@ func (cfg *Config) complete() (off setting.Disabled, err error) {
 	case err != nil:
 		return off, fmt.Errorf("fast paths to disable: %w", err)
 	case cfg.Memory < 0:
-		return off, fmt.Errorf("memory for slots is negative: %d", cfg.Memory)
+		return off, fmt.Errorf("memory is negative: %d", cfg.Memory)
 	case cfg.Policy != "" && cfg.Policy != "adaptive" && cfg.Policy != "static":
 		return off, fmt.Errorf("policy %q is neither adaptive nor static", cfg.Policy)
 	case cfg.Encrypt && cfg.KeyFile == "":

@@ -49,6 +49,9 @@ func (d *datapath) makeShards(n int, cfg relay.Config) {
 func (d *datapath) start(cfg Config, off setting.Disabled, sockets tcp.Pair) error {
 	first := d.shards[0]
 	first.conn, first.carriers = sockets.UDP, carriers(sockets)
+	if sockets.TCP != nil {
+		sockets.TCP.Fits = first.machine.FitConnections
+	}
 	steering, err := d.connect(cfg, off)
 	if err == nil && cfg.Fanout && !off.Fanout && !off.EBPF {
 		err = d.openFanout(cfg.Logger)

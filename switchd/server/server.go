@@ -61,7 +61,7 @@ func Listen(cfg Config) (*Server, error) {
 	}
 	host, _ := os.Hostname()
 	s.makeShards(cfg.Shards, relay.Config{
-		Name: cmp.Or(cfg.Name, host), Key: key, Memory: cfg.Memory, Scalar: off.SIMD, Spread: cfg.Spread,
+		Name: cmp.Or(cfg.Name, host), Key: key, Memory: cfg.Memory, Scalar: off.SIMD, Spread: cfg.Spread, Collect: collector(cfg),
 		Peers: peers, Static: cfg.Policy == "static", Buffer: sockets.UDP.Buffer(), Reports: true, Random: setting.Random(), Log: cfg.Logger,
 		Encrypt: cfg.Encrypt, Limits: relay.Limits{Jobs: cfg.MaxJobs, Ranks: cfg.MaxRanks, JoinRate: cfg.MaxJoinRate},
 	})

@@ -21,7 +21,7 @@ type Stats struct {
 	LinkFailures  uint64
 	Diverted      uint64 // choices of another way than the default, for its load
 	Detoured      uint64 // of those, the ones for a longer way
-	Refused       uint64 // requests of jobs beyond their tenant's limits
+	Refused       uint64 // requests of jobs beyond their tenant's limits, or beyond Memory
 	SlotBytes     int64  // taken from the OS now
 	PeakSlotBytes int64
 	Dropped       map[string]uint64 // datagrams, by cause

@@ -89,7 +89,7 @@ func (in *Inbox) Receive(now packet.Time, from packet.Path, datagram []byte) {
 	}
 	to := &in.all[shard].rings[in.shard]
 	if to.Load() == nil {
-		to.Store(new(ring))
+		to.Store(newRing(len(in.all) - 1))
 	}
 	to.Load().put(from, datagram)
 	in.unrung |= 1 << shard

@@ -8,29 +8,57 @@ import (
 )
 
 const (
-	ringLength = 1024 // datagrams: more than one read brings
-	cacheLine  = 128  // with the neighbour that is fetched along
+	ringLength = 1024    // datagrams: more than one read brings
+	inboxBytes = 4 << 20 // of datagrams, in all the rings to one shard
+	cacheLine  = 128     // with the neighbour that is fetched along
 )
 
-// A ring carries datagrams from one goroutine to one other. Its memory grows with use, up to ringLength datagrams.
+// A ring carries datagrams from one goroutine to one other.
 type ring struct {
 	written atomic.Uint64
+	end     int // in space, of the latest datagram
 	_       [cacheLine]byte
 	taken   atomic.Uint64
 	_       [cacheLine]byte
+	space   []byte
 	slots   [ringLength]struct {
-		from     packet.Path
-		datagram []byte
+		from       packet.Path
+		start, end int
 	}
 }
 
+// newRing returns one of those that lead to a shard from so many others.
+func newRing(others int) *ring { return &ring{space: make([]byte, inboxBytes/others)} }
+
 // put drops what does not fit, as a socket would.
 func (r *ring) put(from packet.Path, datagram []byte) {
-	if at := r.written.Load(); at-r.taken.Load() < ringLength && len(datagram) <= wire.MaxDatagram {
-		s := &r.slots[at%ringLength]
-		s.from, s.datagram = from, append(s.datagram[:0], datagram...)
-		r.written.Store(at + 1)
+	at, taken := r.written.Load(), r.taken.Load()
+	if at-taken == ringLength || len(datagram) > wire.MaxDatagram {
+		return
 	}
+	start := 0
+	if at > taken {
+		start = r.place(r.slots[taken%ringLength].start, len(datagram))
+	}
+	if start < 0 {
+		return
+	}
+	r.end = start + copy(r.space[start:], datagram)
+	s := &r.slots[at%ringLength]
+	s.from, s.start, s.end = from, start, r.end
+	r.written.Store(at + 1)
+}
+
+// place returns where n bytes fit beside those from oldest on, or -1. The end never catches up with the oldest.
+func (r *ring) place(oldest, n int) int {
+	wrapped := r.end < oldest
+	switch {
+	case wrapped && r.end+n < oldest, !wrapped && r.end+n <= len(r.space):
+		return r.end
+	case !wrapped && n < oldest:
+		return 0
+	}
+	return -1
 }
 
 // take passes on what the ring holds now. A nil ring holds nothing.
@@ -40,7 +68,8 @@ func (r *ring) take(handle func(packet.Path, []byte)) {
 	}
 	end := r.written.Load()
 	for at := r.taken.Load(); at < end; at++ {
-		handle(r.slots[at%ringLength].from, r.slots[at%ringLength].datagram)
+		s := &r.slots[at%ringLength]
+		handle(s.from, r.space[s.start:s.end:s.end])
 	}
 	r.taken.Store(end)
 }

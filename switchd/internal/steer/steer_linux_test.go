@@ -134,7 +134,7 @@ func TestWhatComesToTheWrongShardIsHandedOver(t *testing.T) {
 }
 
 func TestAFullRingDropsTheNewest(t *testing.T) {
-	r, next := new(ring), 0
+	r, next := newRing(1), 0
 	for i := range ringLength + 5 {
 		r.put(packet.Path{}, []byte{byte(i), byte(i >> 8)})
 	}
