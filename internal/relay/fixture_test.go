@@ -24,6 +24,7 @@ type fixture struct {
 	t     *testing.T
 	now   packet.Time
 	inbox map[packet.Path][][]byte
+	sent  func(datagram []byte) // if set, it sees all
 }
 
 type rank struct {
@@ -62,7 +63,12 @@ func (f *fixture) job(epoch wire.Epoch, size int) (ranks []*rank) {
 
 func (f *fixture) flush() {
 	f.Transmit(f.now)
-	f.out.Drain(func(to packet.Path, b []byte) { f.inbox[to] = append(f.inbox[to], slices.Clone(b)) })
+	f.out.Drain(func(to packet.Path, b []byte) {
+		if f.sent != nil {
+			f.sent(b)
+		}
+		f.inbox[to] = append(f.inbox[to], slices.Clone(b))
+	})
 }
 
 // wait lets time pass, and calls Expire only when the Switch asks for it.
