@@ -80,6 +80,9 @@ func (d division) shareTickets(ctx context.Context, g *Group, ticket []byte) ([]
 
 func (g *Group) joinPart(ctx context.Context, colour int, d division) (*Group, error) {
 	s, plan := *g.process.settings, *g.process.meeting.plan
+	if moved := g.process.switchesNow(); len(moved) > 0 {
+		plan.switches = moved
+	}
 	s.Rank, s.WorldSize, s.Replacement = d.rank, d.size, false
 	s.Job, s.Logger = wire.Printable(fmt.Sprintf("%s/%d", s.Job, colour), wire.MaxJob), s.Logger.With("colour", colour)
 	shared, done := make(chan error, 1), make(chan struct{})
@@ -94,7 +97,11 @@ func (g *Group) joinPart(ctx context.Context, colour int, d division) (*Group, e
 	var joinErr, err error
 	go func() {
 		defer close(done)
-		if part, joinErr = s.join(joining, &plan); joinErr != nil {
+		joinErr = checkDescriptors()
+		if joinErr == nil {
+			part, joinErr = s.join(joining, &plan)
+		}
+		if joinErr != nil {
 			g.Abort(fmt.Errorf("in Split, colour %d: %w", colour, joinErr))
 		}
 	}()

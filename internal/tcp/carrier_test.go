@@ -185,7 +185,9 @@ func TestOnlyAFewAddressesAreOnTrialAtOnce(t *testing.T) {
 	a.pass(dialAfter)
 	require.Equal(t, trialsAtOnce, dialled())
 
-	a.connected(peers[0])
+	for _, to := range peers[:trialsAtOnce] {
+		a.connected(to)
+	}
 	a.silent(peers[0], 0, 4)
 	require.Equal(t, 1+2*trialsAtOnce, dialled(), "where UDP is dropped, the others must not wait long")
 }

@@ -1,0 +1,23 @@
+package allreduce
+
+import (
+	"fmt"
+
+	"github.com/braid-collectives/braid/internal/descriptor"
+)
+
+// groupDescriptors covers what a group holds with the default settings, and what it opens for a moment as it joins.
+const groupDescriptors = 16
+
+// checkDescriptors comes before anything is opened: later a want of descriptors looks like a peer or a file that is absent.
+func checkDescriptors() error {
+	if err := descriptor.Spare(groupDescriptors); err != nil {
+		return fmt.Errorf("allreduce: %w: a group needs %d", err, groupDescriptors)
+	}
+	return nil
+}
+
+// explain adds to the error of a Join any want of descriptors that may have caused it.
+func (p *process) explain(err error) error {
+	return descriptor.Explain(err)
+}
