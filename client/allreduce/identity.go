@@ -2,17 +2,30 @@ package allreduce
 
 import (
 	"cmp"
+	"crypto/rand"
 	"fmt"
-	"os"
+	"net/netip"
 
 	"github.com/braid-collectives/braid/internal/launch"
+	"github.com/braid-collectives/braid/internal/setting"
 	"github.com/braid-collectives/braid/internal/udp"
 	"github.com/braid-collectives/braid/wire"
 )
 
-// identify settles which rank of which job this process is.
+// unnamed is what a job is called whose ranks need no name to find each other.
+const unnamed = "default"
+
+func launched() (launch.Identity, error) {
+	getenv := func(name string) string {
+		value, _ := setting.Variable(name) // Identify refuses such a value if it needs a number
+		return value
+	}
+	return launch.Identify(launch.Process{Getenv: getenv, Ancestors: launch.Ancestors, Host: udp.HostID()})
+}
+
+// identify settles which rank this process is, and of which job if it or its launcher says so.
 func (s *settings) identify() error {
-	id, err := launch.Identify(launch.Process{Getenv: os.Getenv, Ancestors: launch.Ancestors, Host: udp.HostID()})
+	id, err := launched()
 	switch {
 	case s.Replacement:
 		s.Rank, s.WorldSize = 0, 1
@@ -27,12 +40,86 @@ func (s *settings) identify() error {
 	case s.Rank < 0 || s.Rank >= s.WorldSize:
 		return fmt.Errorf("the Config has Rank %d: want 0 to %d, since WorldSize is %d", s.Rank, s.WorldSize-1, s.WorldSize)
 	}
-	if s.launch.Run = id.Run; s.WorldSize == id.Size && !s.Replacement {
+	s.launch.Run = id.Run
+	if s.WorldSize == id.Size && !s.Replacement {
 		s.launch = id.Launch
 	}
-	s.Job = cmp.Or(s.Job, id.Run, "default")
+	if s.WorldSize == id.Size || s.Replacement {
+		s.Job = cmp.Or(s.Job, id.Run) // a run may have any number of jobs of other sizes
+	}
+	s.Job = cmp.Or(s.Job, unnamed)
 	if s.Job != wire.Printable(s.Job, wire.MaxJob) {
 		return fmt.Errorf("BRAID_JOB: %.220q is not up to %d bytes of printable text", s.Job, wire.MaxJob)
 	}
 	return nil
+}
+
+// nameJob gives a name to a job that has none. Only ranks with evidence of being of one launch may come to share it.
+func (s *settings) nameJob(p *plan, hasRendezvous bool) (err error) {
+	switch {
+	case s.Job != unnamed:
+	case p.meet != nil || s.WorldSize == 1 && !s.Replacement:
+		s.Job = cmp.Or(s.launch.Run, unnamed)
+	case hasRendezvous:
+		s.Job, p.rendezvousOnly = unnamed, true
+	case s.launch.Spread:
+		return fmt.Errorf("%s has started ranks on several machines, and nothing tells them from those of another run: "+
+			"set BRAID_JOB to a name that only they have", s.launch.Launcher)
+	default:
+		id, _ := launched()
+		p.kin, err = launch.FindKin(launch.Rank{
+			Rank: s.Rank, Size: s.WorldSize, Replacement: s.Replacement, Host: udp.HostID(),
+			InProgram: !s.Replacement && (id.Rank != s.Rank || id.Size != s.WorldSize),
+		})
+		if err == nil {
+			s.Job = p.kin.Run
+		}
+	}
+	return err
+}
+
+// aliased reports whether the job's name has in it an address that its ranks may spell differently.
+func (s *settings) aliased() bool { return s.launch.Alias != "" && s.Job == s.launch.Run }
+
+// namesAt returns the job's name at each directory where that is not its Job.
+func (s *settings) namesAt(p *plan) map[netip.AddrPort]string {
+	names := map[netip.AddrPort]string{}
+	if p.rendezvous == nil {
+		return names
+	}
+	atSwitch := s.Job
+	switch {
+	case p.rendezvousOnly:
+		atSwitch = unnamed + "-" + rand.Text() // where any launch may come, it is found by none
+	case s.aliased() && p.launched && p.rendezvous.Loopback() && !s.launch.Spread:
+		atSwitch = launch.OnHost(s.launch.Alias, udp.HostID()) // a clone of this machine answers to the same host name
+	}
+	for _, addr := range p.switches {
+		names[addr] = atSwitch
+	}
+	for _, addr := range p.rendezvous.Addrs {
+		if s.aliased() {
+			names[addr] = s.launch.Alias
+		}
+	}
+	return names
+}
+
+// localName is the job's name among the processes of this user on this machine.
+func (s *settings) localName() string {
+	if s.aliased() {
+		return s.launch.Alias
+	}
+	return s.Job + "\x00" + cmp.Or(s.launch.Alias, s.launch.Run)
+}
+
+// advice follows the words that say whom Join is waiting for, if the job's lack of a name may be why.
+func (p *plan) advice() string {
+	switch {
+	case p.kin != nil:
+		return "; a job with no name takes only " + p.kin.Whom + ": otherwise give them all one BRAID_JOB"
+	case p.rendezvousOnly && len(p.switches) > 0:
+		return "; a job with no name meets only at its rendezvous: to meet at a switch, set BRAID_JOB"
+	}
+	return ""
 }

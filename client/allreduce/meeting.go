@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/internal/join"
+	"github.com/braid-collectives/braid/internal/launch"
 	"github.com/braid-collectives/braid/internal/local"
 	"github.com/braid-collectives/braid/internal/loop"
 	"github.com/braid-collectives/braid/internal/packet"
@@ -30,6 +31,7 @@ type meeting struct {
 	began time.Time
 	fail  func(error)
 
+	kin       *launch.Kin // while this process is joining a job that has no name
 	post      *local.Post
 	directory *loop.Loop
 
@@ -41,6 +43,9 @@ type meeting struct {
 func startMeeting(p *process, plan *plan, fail func(error)) *meeting {
 	ctx, quit := context.WithCancel(context.Background())
 	m := &meeting{process: p, plan: plan, began: time.Now(), fail: fail, changed: make(chan struct{}, 1), quit: quit}
+	if plan.meet == nil {
+		m.kin = plan.kin
+	}
 	m.running.Go(func() { m.keep(ctx) })
 	for _, n := range plan.late {
 		m.running.Go(func() { p.followSwitch(ctx, n) })
@@ -59,6 +64,7 @@ func (m *meeting) review() {
 func (m *meeting) stop() {
 	m.quit()
 	m.running.Wait()
+	m.leaveKin()
 	if m.post != nil {
 		m.post.Close()
 	}
@@ -89,18 +95,37 @@ func (m *meeting) keep(ctx context.Context) {
 func (m *meeting) tend() (unfinished bool, err error) {
 	var role join.Role
 	m.loop.Do(func(packet.Time) { role = m.node.Agent().Role() })
-	switch {
-	case m.plan.meet != nil:
-	case m.plan.rendezvous != nil:
-		return m.tendRendezvous(role)
-	case len(m.plan.switches) == 0:
-		return m.tendLocal(role)
+	for _, duty := range []func(join.Role) (bool, error){m.tendKin, m.tendLocal, m.tendRendezvous} {
+		again, err := duty(role)
+		if err != nil {
+			return false, err
+		}
+		unfinished = unfinished || again
 	}
-	return false, nil
+	return unfinished, nil
+}
+
+// tendKin ends a wait for ranks that have been refused.
+func (m *meeting) tendKin(role join.Role) (unfinished bool, err error) {
+	if m.kin == nil || !role.Seeking {
+		m.leaveKin()
+		return false, nil
+	}
+	return true, m.kin.Check()
+}
+
+func (m *meeting) leaveKin() {
+	if m.kin != nil {
+		m.kin.Done()
+		m.kin = nil
+	}
 }
 
 func (m *meeting) tendLocal(role join.Role) (unfinished bool, err error) {
-	name := m.Job + "\x00" + m.launch.Run
+	if !m.plan.local || m.plan.meet != nil {
+		return false, nil
+	}
+	name := m.localName()
 	if role.Owner && m.post == nil {
 		m.post, _ = local.Open(name, &m.node.Card) // whoever has it instead is found below
 	} else if !role.Owner && m.post != nil {
@@ -120,6 +145,9 @@ func (m *meeting) tendLocal(role join.Role) (unfinished bool, err error) {
 // tendRendezvous serves the rendezvous address if this process owns the job. A replacement tries too: it may
 // have been started where the old rank 0 ran, and then the new one, elsewhere, can only be found through it.
 func (m *meeting) tendRendezvous(role join.Role) (unfinished bool, err error) {
+	if m.plan.rendezvous == nil || m.plan.meet != nil {
+		return false, nil
+	}
 	serves := role.Owner || role.Seeking && m.Replacement
 	if m.plan.launched {
 		serves = m.launch.Keeper && (role.Owner || role.Seeking)
@@ -133,16 +161,22 @@ func (m *meeting) tendRendezvous(role join.Role) (unfinished bool, err error) {
 		return err != nil, nil
 	case inUse && (time.Since(m.began) < portGrace || m.served()):
 		return true, nil
+	case m.plan.launched && (len(m.plan.switches) > 0 || m.launch.Host == launch.Localhost):
+		return true, nil // the ranks may meet without it
 	case m.plan.launched:
 		return false, fmt.Errorf("cannot meet where %s implies: %w: set BRAID_RENDEZVOUS or BRAID_SWITCH", m.launch.Launcher, err)
 	case !inUse:
-		return false, fmt.Errorf("BRAID_RENDEZVOUS must be an address of rank 0's machine: %w", err)
+		return false, fmt.Errorf("BRAID_RENDEZVOUS must be an address of rank 0's machine: %w: behind NAT, give rank 0 that address as BRAID_ADVERTISE", err)
 	}
 	return false, fmt.Errorf("BRAID_RENDEZVOUS: %w: choose a port that no other program has", err)
 }
 
-// served reports whether whoever has the rendezvous port is Braid, and so does as well as this process would.
+// served reports whether some directory answers, so that the ranks can meet without this process's.
 func (m *meeting) served() (yes bool) {
-	m.loop.Do(func(packet.Time) { yes = m.node.Agent().Heard(m.plan.rendezvous.Addrs) })
+	directories := m.plan.directories()
+	if m.plan.rendezvousOnly {
+		directories = m.plan.rendezvous.Addrs
+	}
+	m.loop.Do(func(packet.Time) { yes = m.node.Agent().Heard(directories) })
 	return yes
 }

@@ -1,6 +1,7 @@
 package allreduce
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/braid-collectives/braid/internal/launch"
 	"github.com/braid-collectives/braid/internal/setting"
 	"github.com/braid-collectives/braid/internal/udp"
 )
@@ -22,6 +24,10 @@ type plan struct {
 	rendezvous *udp.Endpoint
 	launched   bool     // the rendezvous is the launcher's choice, and its keeper's to serve
 	meet       MeetFunc // if set, the only way of meeting
+
+	local          bool        // ranks on this machine meet at the local socket
+	rendezvousOnly bool        // the job has no name, so the rendezvous is all that tells it from others
+	kin            *launch.Kin // whom the job takes in, if it has neither
 }
 
 // directories lists where the job's owner may be looked up.
@@ -35,11 +41,32 @@ func (p *plan) directories() []netip.AddrPort {
 func (s *settings) plan(ctx context.Context, meet MeetFunc) (*plan, error) {
 	p := &plan{meet: meet}
 	names, err := s.names(p)
-	if err == nil {
-		err = s.awaitNames(ctx, names, meet != nil)
-	}
 	if err != nil {
 		return nil, err
+	}
+	if err := s.nameJob(p, len(names) > 0 && names[len(names)-1].rendezvous); err != nil {
+		return nil, err
+	}
+	s.Logger = s.Logger.With("job", s.Job)
+	if err := s.resolve(ctx, p, names); err != nil {
+		if p.kin != nil {
+			p.kin.Done()
+		}
+		return nil, err
+	}
+	p.chooseBind(s.open())
+	return p, nil
+}
+
+// resolve fills in the plan's addresses.
+func (s *settings) resolve(ctx context.Context, p *plan, names []name) error {
+	if p.rendezvousOnly {
+		if err := s.awaitNames(ctx, names[len(names)-1:], false); err != nil {
+			return err
+		}
+	}
+	if err := s.awaitNames(ctx, names, p.meet != nil); err != nil {
+		return err
 	}
 	for _, n := range names {
 		switch {
@@ -53,13 +80,19 @@ func (s *settings) plan(ctx context.Context, meet MeetFunc) (*plan, error) {
 	}
 	slices.SortFunc(p.switches, netip.AddrPort.Compare)
 	if p.switches = slices.Compact(p.switches); len(p.switches)+len(p.late) > maxSwitches {
-		return nil, fmt.Errorf("BRAID_SWITCH: %d addresses, where the limit is %d", len(p.switches)+len(p.late), maxSwitches)
+		return fmt.Errorf("BRAID_SWITCH: %d addresses, where the limit is %d", len(p.switches)+len(p.late), maxSwitches)
 	}
-	p.chooseBind(s.open())
-	return p, nil
+	toldLocalhost := s.launch.Host == launch.Localhost
+	if p.launched && toldLocalhost && p.rendezvous != nil {
+		p.rendezvous.Named = true // ranks elsewhere were told another name for this machine
+	}
+	masterIsHere := toldLocalhost || p.launched && p.rendezvous != nil && p.rendezvous.Loopback()
+	p.local = len(p.directories()) == 0 || s.launch.Alias != "" && masterIsHere && s.Rendezvous == "" && s.Switch == ""
+	return nil
 }
 
-// names lists the switches and the rendezvous. With neither, ranks on several machines meet where their launcher allows.
+// names lists the switches, and last the rendezvous. With neither, ranks on several machines meet where their
+// launcher allows. So they do beside a switch, if they may not all have the same name for their job there.
 func (s *settings) names(p *plan) (names []name, err error) {
 	for _, text := range setting.List(s.Switch) {
 		names = append(names, name{source: "BRAID_SWITCH", text: text})
@@ -69,14 +102,19 @@ func (s *settings) names(p *plan) (names []name, err error) {
 		return nil, fmt.Errorf("BRAID_SWITCH: %q has no address in it", s.Switch)
 	case s.Rendezvous != "":
 		return append(names, name{source: "BRAID_RENDEZVOUS", text: s.Rendezvous, rendezvous: true}), nil
-	case s.Switch != "" || p.meet != nil || s.WorldSize == 1:
+	case s.Switch != "" && (!s.aliased() || !s.open()) || p.meet != nil || s.WorldSize == 1:
+	case l.Host == launch.Localhost && !s.open():
 	case l.Spread && !s.open():
 		return nil, fmt.Errorf("%s has started ranks on several machines, and %w", l.Launcher, errNoKey)
 	case l.Host != "":
 		p.launched = true
-		text := net.JoinHostPort(l.Host, strconv.Itoa(int(s.ports.ForMeeting(l.Run, l.Port))))
-		return []name{{source: "the rendezvous that " + l.Launcher + " implies", text: text, rendezvous: true}}, nil
-	case l.Spread:
+		host := l.Host
+		if host == launch.Localhost {
+			host = udp.Localhost.String()
+		}
+		text := net.JoinHostPort(host, strconv.Itoa(int(s.ports.ForMeeting(cmp.Or(l.Alias, l.Run), l.Port))))
+		return append(names, name{source: "the rendezvous that " + l.Launcher + " implies", text: text, rendezvous: true}), nil
+	case l.Spread && s.Switch == "":
 		return nil, fmt.Errorf("%s has started ranks on several machines, and does not tell them where to meet: "+
 			"set BRAID_SWITCH, or BRAID_RENDEZVOUS to a host:port of rank 0's machine", l.Launcher)
 	}

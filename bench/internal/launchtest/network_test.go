@@ -17,7 +17,7 @@ import (
 // byHand starts rank i on host i, with the variables that a function gives for it.
 func (c *cluster) byHand(t *testing.T, variables func(i int) string) (ranks []*run) {
 	for i, host := range c.Hosts {
-		ranks = append(ranks, c.start(t, host, line(fmt.Sprintf("BRAID_RANK=%d BRAID_WORLD_SIZE=%d", i, len(c.Hosts)), variables(i), c.rank(1))...))
+		ranks = append(ranks, c.start(t, host, line(fmt.Sprintf("BRAID_JOB=test BRAID_RANK=%d BRAID_WORLD_SIZE=%d", i, len(c.Hosts)), variables(i), c.rank(1))...))
 	}
 	return ranks
 }
@@ -56,7 +56,20 @@ func TestSiteVariablesChooseTheRailAndTheClass(t *testing.T) {
 	first := filter(t, c.Leaves[0], "forward", "udp dport 7401 accept; udp sport 7401 accept; meta l4proto udp counter")
 	second := filter(t, c.Leaves[1], "forward", "ip dscp 34 counter; meta l4proto udp ip dscp != 34 counter")
 	allFinish(c.byHand(t, func(i int) string {
-		return "BRAID_RENDEZVOUS=h0:7401 NCCL_IB_TC=136 NCCL_SOCKET_IFNAME==" + c.Hosts[i].Port(c.Leaves[1])
+		return "BRAID_RENDEZVOUS=h0:7401 BRAID_TRAFFIC_CLASS=136 NCCL_IB_TC=106 NCCL_SOCKET_IFNAME==" + c.Hosts[i].Port(c.Leaves[1])
+	}))
+	require.Equal(t, []int{0}, first())
+	require.Greater(t, second()[0], 2*tensorBytes)
+	require.Zero(t, second()[1])
+}
+
+func TestGloosVariableChoosesTheRailAndRoCEsClassIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, testnet.Config{Leaves: 1, HostsPerLeaf: 2, SecondRail: true})
+	first := filter(t, c.Leaves[0], "forward", "udp dport 7401 accept; udp sport 7401 accept; meta l4proto udp counter")
+	second := filter(t, c.Leaves[1], "forward", "ip dscp 0 counter; ip dscp 26 counter")
+	allFinish(c.byHand(t, func(i int) string {
+		return "BRAID_RENDEZVOUS=h0:7401 NCCL_IB_TC=106 GLOO_SOCKET_IFNAME=" + c.Hosts[i].Port(c.Leaves[1])
 	}))
 	require.Equal(t, []int{0}, first())
 	require.Greater(t, second()[0], 2*tensorBytes)

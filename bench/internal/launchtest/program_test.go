@@ -3,6 +3,7 @@
 package launchtest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -26,7 +27,9 @@ func TestMain(m *testing.M) {
 	var err error
 	switch args := os.Args[1:]; {
 	case len(args) > 0 && args[0] == "rank":
-		err = runRank(args[1:])
+		err = runRank(allreduce.Config{}, args[1:])
+	case len(args) > 0 && args[0] == "numbered":
+		err = runNumbered(args[1], args[2:])
 	case len(args) > 0 && args[0] == "switch":
 		err = runSwitch(args[1], args[2])
 	default:
@@ -46,19 +49,43 @@ func runSwitch(addr, keyFile string) error {
 	return s.Close()
 }
 
+// late is how long a rank waits before it joins, if the variables LATE and ME are equal.
+const late = time.Second
+
+// runNumbered runs ranks of a job of two that the program numbers: one given in digits, or else both as
+// goroutines, of which the one given in words is late.
+func runNumbered(which string, args []string) error {
+	if rank, err := strconv.Atoi(which); err == nil {
+		return runRank(allreduce.Config{Rank: rank, WorldSize: 2}, args)
+	}
+	errs := make(chan error)
+	for rank, word := range []string{"first", "second"} {
+		go func() {
+			if word == which {
+				time.Sleep(late)
+			}
+			errs <- runRank(allreduce.Config{Rank: rank, WorldSize: 2}, args)
+		}()
+	}
+	return errors.Join(<-errs, <-errs)
+}
+
 // runRank takes a number that only its own job has, and prints a line if the sums are those of that job.
 // Then come steps, in pairs:
 //
 //	hold DIR    create a file in DIR, and stay in the group until DIR/go exists
 //	crash FILE  the last rank creates FILE and dies, unless FILE was there before
-func runRank(args []string) error {
+func runRank(cfg allreduce.Config, args []string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	tag, err := strconv.Atoi(args[0])
 	if err != nil {
 		return err
 	}
-	g, err := allreduce.Join(ctx, allreduce.Config{})
+	if os.Getenv("LATE") == cmp.Or(os.Getenv("ME"), "unset") {
+		time.Sleep(late)
+	}
+	g, err := allreduce.Join(ctx, cfg)
 	if err != nil {
 		return err
 	}

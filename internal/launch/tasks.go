@@ -1,0 +1,85 @@
+package launch
+
+import (
+	"os"
+	"slices"
+	"strings"
+)
+
+// A task is a process of this machine.
+type task struct {
+	pid, parent, group, session int
+	start                       uint64 // with pid, tells it from every other since boot
+	name                        string
+	threads                     int
+	terminal                    bool // its session has one
+	forked                      bool // it still runs the program that it was forked from, as a subshell does
+	dead                        bool
+}
+
+// A rest is what a task is blocked in.
+type rest struct {
+	running  bool
+	forChild bool   // only a child's end, or a signal, will wake it
+	wakings  string // differs after every waking
+}
+
+// tasks is a snapshot of the processes that can be seen, by process id.
+type tasks map[int]task
+
+func (all tasks) children(parent task) (found []task) {
+	for _, t := range all {
+		if t.parent == parent.pid {
+			found = append(found, t)
+		}
+	}
+	slices.SortFunc(found, func(a, b task) int { return a.pid - b.pid })
+	return found
+}
+
+// commands returns a task's children, less those that only filter another's output, as tee does.
+func (all tasks) commands(parent task) []task {
+	children, written := all.children(parent), map[string]int{}
+	for _, c := range children {
+		written[pipeOf(c, 1)], written[pipeOf(c, 2)] = c.pid, c.pid
+	}
+	self := programOf(all[os.Getpid()])
+	return slices.DeleteFunc(children, func(c task) bool {
+		input := pipeOf(c, 0)
+		writer, piped := written[input]
+		return input != "" && piped && writer != c.pid && (programOf(c) != self || c.forked)
+	})
+}
+
+// chain returns a task, its child if it has just one, and so on.
+func (all tasks) chain(head task) []task {
+	chain := []task{head}
+	for len(chain) < maxAncestors {
+		next := all.commands(chain[len(chain)-1])
+		if len(next) != 1 {
+			break
+		}
+		chain = append(chain, next[0])
+	}
+	return chain
+}
+
+// A seat is the place in a job that a task's first environment gives it.
+type seat struct {
+	rank, size int  // size is 0 if it gives none
+	apart      bool // it is not in a job that is known by its parent
+}
+
+func seatOf(t task) seat {
+	variables := map[string]string{}
+	for _, pair := range environmentOf(t) {
+		name, value, _ := strings.Cut(pair, "=")
+		variables[name] = value
+	}
+	p := Process{Getenv: func(name string) string { return variables[name] }, Ancestors: func() []string { return nil }}
+	s := seat{apart: p.get("BRAID_JOB")+p.get("BRAID_RENDEZVOUS") != "" || p.get("BRAID_REPLACEMENT") == "1"}
+	if id, err := Identify(p); err == nil && id.Size > 1 && id.Run == "" {
+		s.rank, s.size = id.Rank, id.Size
+	}
+	return s
+}
