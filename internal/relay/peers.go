@@ -26,6 +26,16 @@ func (s *Switch) SetPeers(now packet.Time, peers []netip.AddrPort) {
 	s.dial(peers)
 }
 
+// Unlinked lists the peers that the Switch is still asking for a link.
+func (s *Switch) Unlinked() (addrs []netip.AddrPort) {
+	for _, d := range s.dials {
+		if d.id != s.id && !slices.ContainsFunc(s.links, func(l *link) bool { return l.id == d.id }) && s.linkAt[d.addr] == nil {
+			addrs = append(addrs, d.addr)
+		}
+	}
+	return addrs
+}
+
 func (s *Switch) dial(peers []netip.AddrPort) {
 	for _, addr := range peers {
 		if s.dialled[addr] == nil {

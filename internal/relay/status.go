@@ -141,10 +141,8 @@ func (s *Switch) Status(now packet.Time) Status {
 	slices.SortFunc(status.Links, func(a, b LinkStatus) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Address, b.Address))
 	})
-	for _, d := range s.dials {
-		if d.id != s.id && !slices.ContainsFunc(s.links, func(l *link) bool { return l.id == d.id }) && s.linkAt[d.addr] == nil {
-			status.Unlinked = append(status.Unlinked, d.addr.String())
-		}
+	for _, addr := range s.Unlinked() {
+		status.Unlinked = append(status.Unlinked, addr.String())
 	}
 	return status
 }

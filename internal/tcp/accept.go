@@ -30,7 +30,8 @@ func (c *Carrier) accept() {
 	for c.ctx.Err() == nil {
 		socket, err := c.listener.AcceptTCP()
 		if err != nil {
-			wait(c.ctx, strangerGrace) // out of descriptors, perhaps
+			c.do(func(packet.Time) { c.noteShortage(err) })
+			wait(c.ctx, strangerGrace)
 			continue
 		}
 		strangers = slices.DeleteFunc(strangers, func(s stranger) bool { return s.greeted.Err() != nil })
@@ -89,6 +90,7 @@ func (o Options) keys(id wire.KeyID) []wire.Key {
 func (c *Carrier) admit(n *conn, socket *net.TCPConn) error {
 	old := c.accepted[n.far]
 	if old == nil && len(c.accepted) >= c.limit {
+		c.noteLimit()
 		for _, m := range c.accepted {
 			if old == nil || m.heardAt < old.heardAt {
 				old = m
@@ -102,5 +104,6 @@ func (c *Carrier) admit(n *conn, socket *net.TCPConn) error {
 	if err == nil {
 		c.accepted[n.far] = n
 	}
+	c.noteShortage(err)
 	return err
 }

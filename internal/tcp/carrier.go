@@ -42,6 +42,8 @@ type Options struct {
 	Fits func(connections int) bool
 	// Always reports whether TCP is used for an address without trying UDP. Nil means for none.
 	Always func(netip.AddrPort) bool
+	// Via, if set, returns the address to dial for a process's own.
+	Via func(netip.AddrPort) netip.AddrPort
 	// Refused, if set, is told of a far end with another key or wire version. It must not block.
 	Refused func(error)
 }
@@ -67,6 +69,7 @@ type Carrier struct {
 	space    []byte  // that all connections read into
 	sweepAt  packet.Time
 	warned   bool
+	shortage error
 }
 
 // Listen returns a Carrier for the process whose UDP socket is bound to addr.

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/braid-collectives/braid/internal/packet"
@@ -36,6 +37,7 @@ type link struct {
 	chosen    bool               // the address's datagrams go this way; if not, the link is on trial or has failed
 	directory bool               // only its Lookups do
 	failed    bool
+	connected atomic.Bool // some kernel has answered, though its process may not have yet
 
 	firstAt, wantedAt packet.Time
 	at                packet.Time // when it was dialled, greeted or found to fail, whichever is latest
@@ -67,7 +69,7 @@ func (c *Carrier) Silent(now packet.Time, addr netip.AddrPort, since packet.Time
 	if l != nil && l.fd != none && (chosen && now-max(since, l.at) >= stuckAfter || !chosen && l.silentSince != since) {
 		c.hangUp(&l.conn)
 	}
-	if l == nil && !c.roomForTrial() {
+	if l == nil && !c.roomForTrial(now) {
 		return
 	}
 	if l = c.want(now, addr, chosen); l == nil || l.chosen {
@@ -82,12 +84,13 @@ func (c *Carrier) Silent(now packet.Time, addr netip.AddrPort, since packet.Time
 	}
 }
 
-func (c *Carrier) roomForTrial() bool {
+// roomForTrial does not count addresses that seem to lead nowhere: they cost no CPU, and a card may have six.
+func (c *Carrier) roomForTrial(now packet.Time) bool {
 	room := trialsAtOnce
 	for _, l := range c.links {
 		if l.chosen {
 			room += trialsAtOnce
-		} else if !l.failed {
+		} else if !l.failed && (l.connected.Load() || now-l.firstAt < dialAfter) {
 			room--
 		}
 	}
@@ -118,6 +121,7 @@ func (c *Carrier) want(now packet.Time, addr netip.AddrPort, choose bool) *link 
 	l := c.links[addr]
 	switch {
 	case l == nil && len(c.links) >= c.limit:
+		c.noteLimit()
 		return nil
 	case l == nil:
 		l = c.dial(now, addr, now)
@@ -132,12 +136,17 @@ func (c *Carrier) dial(now packet.Time, addr netip.AddrPort, firstAt packet.Time
 	ctx, cancel := context.WithTimeout(c.ctx, greetingLimit)
 	l := &link{conn: conn{fd: none, far: addr, room: 4 * controlBacklog}, giveUp: cancel, firstAt: firstAt, at: now}
 	c.links[addr], c.sweepAt = l, min(c.sweepAt, now+idleFor)
+	via := addr
+	if c.Via != nil {
+		via = c.Via(addr)
+	}
 	c.goroutines.Go(func() {
 		defer cancel()
 		var directory bool
-		dialled, err := new(net.Dialer).DialContext(ctx, "tcp", addr.String())
+		dialled, err := new(net.Dialer).DialContext(ctx, "tcp", via.String())
 		socket, _ := dialled.(*net.TCPConn)
 		if err == nil {
+			l.connected.Store(true)
 			defer within(ctx, socket)()
 			directory, err = introduce(socket, c.Key, c.port)
 		}
@@ -162,6 +171,7 @@ func (c *Carrier) dialled(now packet.Time, l *link, socket *net.TCPConn, err err
 	}
 	l.conn, l.chosen, l.failed = conn{fd: none, far: l.far}, false, true
 	c.sweepAt = min(c.sweepAt, now+idleFor)
+	c.noteShortage(err)
 	c.Log.Debug("tcp: cannot connect", "to", l.far, "error", err)
 	if errors.As(err, new(refusal)) && c.Refused != nil {
 		c.Refused(&RefusedError{Addr: l.far, Reason: err})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/braid-collectives/braid/internal/poll"
 	"github.com/braid-collectives/braid/internal/setting"
+	"github.com/braid-collectives/braid/internal/udp"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -22,7 +23,8 @@ type Config struct {
 	// Name is what ranks call the switch in their logs. The default is the host's name.
 	Name string
 	// Peers are the host:port of neighbouring switches; naming a link at one end is enough. Linked switches
-	// form a fabric, in which each rank needs to know only its own. Peers need not be running yet.
+	// form a fabric, in which each rank needs to know only its own. Peers need not be running yet,
+	// and the name of one that has no link is looked up every second.
 	Peers []string
 	// Policy is "adaptive" (the default), which sends each packet by the least loaded way, or "static",
 	// which keeps it on its default path for as long as that is up.
@@ -90,7 +92,7 @@ func (cfg *Config) complete() (off setting.Disabled, err error) {
 		return off, errors.New("--fanout sends all ranks the same bytes, and --encrypt gives each its own: leave one out")
 	case cfg.Fanout && cfg.QoSFile != "":
 		return off, errors.New("--fanout sends on all links at once, and --qos paces each by itself: leave one out")
-	case cfg.Shards == 0 && (cfg.QoSFile != "" || poll.Portable):
+	case cfg.Shards == 0 && (cfg.QoSFile != "" || poll.Portable || !udp.CanSharePorts()):
 		cfg.Shards = 1
 	}
 	cfg.Shards, cfg.Memory = cmp.Or(cfg.Shards, min(runtime.GOMAXPROCS(0), wire.MaxShards)), cmp.Or(cfg.Memory, defaultMemory)

@@ -26,6 +26,7 @@ type Server struct {
 	datapath
 	addr    netip.AddrPort
 	open    bool // to other machines
+	peers   peerList
 	tenants *tenants
 	policy  *policy
 	watcher watcher
@@ -54,8 +55,9 @@ func Listen(cfg Config) (*Server, error) {
 		return nil, err
 	}
 	s.addr = sockets.UDP.Addr()
-	peers, err := resolvePeers(cfg.Peers, s.addr.Addr(), s.open)
-	if err != nil {
+	s.peers = peerList{local: s.addr.Addr(), open: s.open}
+	var peers []netip.AddrPort
+	if err := s.peers.set(cfg.Peers, func(addrs []netip.AddrPort) { peers = addrs }); err != nil {
 		sockets.Close()
 		return nil, err
 	}
@@ -72,6 +74,7 @@ func Listen(cfg Config) (*Server, error) {
 	if err := s.start(cfg, off, sockets); err != nil {
 		return nil, err
 	}
+	s.watcher.watch(cfg.Logger, "going on without a peer for now", s.followPeers)
 	if cfg.TenantDir != "" {
 		s.watcher.watch(cfg.Logger, "keeping the keys that were in use", s.ReloadTenants)
 	}
