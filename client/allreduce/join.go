@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/descriptor"
 	"github.com/braid-collectives/braid/internal/join"
 	"github.com/braid-collectives/braid/internal/kernel"
 	"github.com/braid-collectives/braid/internal/loop"
@@ -50,23 +51,26 @@ func Join(ctx context.Context, cfg Config) (*Group, error) { return JoinWith(ctx
 // JoinWith is Join for ranks that find each other through meet, and not at a switch, at a rendezvous or by
 // the job's name. Switches still carry their data. With a nil meet it is Join.
 func JoinWith(ctx context.Context, cfg Config, meet MeetFunc) (*Group, error) {
+	if err := checkDescriptors(); err != nil {
+		return nil, err
+	}
 	s, plan, err := cfg.prepare(ctx, meet)
 	if _, late := errors.AsType[*TimeoutError](err); late {
 		return nil, err
 	} else if err != nil {
-		return nil, fmt.Errorf("allreduce: %w", err)
+		return nil, fmt.Errorf("allreduce: %w", descriptor.Explain(err))
 	}
 	return s.join(ctx, plan)
 }
 
 func (s *settings) join(ctx context.Context, plan *plan) (*Group, error) {
 	if err := s.chooseKey(plan); err != nil {
-		return nil, fmt.Errorf("allreduce: %w", err)
+		return nil, fmt.Errorf("allreduce: %w", descriptor.Explain(err))
 	}
 	joined := make(chan outcome, 3) // room for the Machine's, the meeting's and the tcp carrier's
 	p, err := s.startProcess(plan, joined)
 	if err != nil {
-		return nil, fmt.Errorf("allreduce: %w", err)
+		return nil, fmt.Errorf("allreduce: %w", descriptor.Explain(err))
 	}
 	var inner *rank.Group
 	if err = p.passTicket(ctx, plan.meet); err == nil {
@@ -76,6 +80,7 @@ func (s *settings) join(ctx context.Context, plan *plan) (*Group, error) {
 		err = p.announce(inner, plan)
 	}
 	if err != nil {
+		err = p.explain(err)
 		_ = p.close()
 		return nil, err
 	}
