@@ -10,6 +10,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/braid-collectives/braid/wire"
@@ -68,10 +69,11 @@ func (p *Post) Close() {
 // Find returns the card posted under a job's name, or nil if none can be read just now.
 func Find(job string) (*wire.Card, error) {
 	c, err := dial(job)
-	if errors.Is(err, errOtherUser) {
-		return nil, err
-	} else if err != nil {
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.EAGAIN):
 		return nil, nil
+	case err != nil:
+		return nil, err
 	}
 	defer func() { _ = c.Close() }()
 	if !SameUser(c) {

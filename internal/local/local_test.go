@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -58,4 +59,13 @@ func TestFrozenOrBabblingOwnerIsNotFound(t *testing.T) {
 	}()
 	absent(t, job)
 	require.NoError(t, owner.Close())
+}
+
+func TestFindTellsOfALackOfDescriptors(t *testing.T) {
+	var usual syscall.Rlimit
+	require.NoError(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &usual))
+	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: usual.Max}))
+	_, err := Find(t.Name())
+	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &usual))
+	require.ErrorIs(t, err, syscall.EMFILE)
 }
