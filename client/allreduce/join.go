@@ -35,6 +35,8 @@ type process struct {
 	sharing sharing
 	sockets tcp.Pair
 	saved   chan struct{} // closed once the flight recorder is written; guarded by the loop
+
+	releaseHostID func()
 }
 
 type outcome struct {
@@ -54,6 +56,8 @@ func JoinWith(ctx context.Context, cfg Config, meet MeetFunc) (*Group, error) {
 	if err := checkDescriptors(); err != nil {
 		return nil, err
 	}
+	release := udp.HoldHostID() // a job's name may have it too
+	defer release()
 	s, plan, err := cfg.prepare(ctx, meet)
 	if _, late := errors.AsType[*TimeoutError](err); late {
 		return nil, err
@@ -95,7 +99,6 @@ func (cfg Config) prepare(ctx context.Context, meet MeetFunc) (*settings, *plan,
 	if err != nil {
 		return nil, nil, err
 	}
-	s.Logger = s.Logger.With("job", s.Job)
 	s.logLoans()
 	plan, err := s.plan(ctx, meet)
 	return s, plan, err
@@ -127,6 +130,7 @@ func (s *settings) startProcess(plan *plan, joined chan<- outcome) (*process, er
 		p.sharing.close()
 		return nil, err
 	}
+	p.releaseHostID = udp.HoldHostID()
 	p.meeting = startMeeting(p, plan, func(err error) { joined <- outcome{nil, err} })
 	return p, nil
 }
@@ -135,7 +139,7 @@ func (s *settings) machine(plan *plan, interfaces udp.Interfaces, conn *udp.Conn
 	random := setting.Random()
 	cfg := rank.Config{
 		Config: join.Config{
-			Job: s.Job, Rank: wire.Rank(s.Rank), Size: s.WorldSize, Replacement: s.Replacement,
+			Job: s.Job, Names: s.namesAt(plan), Rank: wire.Rank(s.Rank), Size: s.WorldSize, Replacement: s.Replacement,
 			Directories: plan.directories(), Places: s.places(plan), Key: s.key, Encrypt: s.Encrypt, Random: random,
 			Card: wire.Card{
 				Nonce: wire.Nonce(random.Uint64()), Host: udp.HostID(), Leaf: topology.LeafID(s.place.Leaf), Name: wire.Printable(s.place.Node, wire.MaxName),
@@ -191,5 +195,6 @@ func (p *process) close() error {
 	err := <-left
 	p.loop.Stop()
 	p.sharing.close()
+	p.releaseHostID()
 	return publicError(err)
 }

@@ -22,7 +22,7 @@ func (p *process) progress() (missing []wire.Rank, words, doubt string) {
 			words = "no answer directly from " + wire.FormatRanks(missing) + ": " + agent.Unanswered(table.Cards, self, missing[0])
 		}
 	})
-	return missing, words, doubt
+	return missing, words + p.meeting.plan.advice(), doubt
 }
 
 func (p *process) late(began time.Time) error {

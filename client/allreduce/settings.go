@@ -17,6 +17,7 @@ type settings struct {
 	Config
 	addressing
 	launch     launch.Launch // only its Run, unless the launcher's ranks are this job's
+	nameless   bool          // Job is a stand-in until nameJob
 	loans      []loan
 	resolver   func(context.Context, string) (udp.Endpoint, error)
 	key        wire.Key

@@ -1,6 +1,7 @@
 package join
 
 import (
+	"cmp"
 	"errors"
 	"math/rand/v2"
 	"net/netip"
@@ -28,7 +29,8 @@ type Config struct {
 	Replacement bool // it waits to be admitted to a running job; Rank and Size are 0 and 1
 	Card        wire.Card
 	Directories []netip.AddrPort
-	Places      [][]netip.AddrPort // sets of Directories that are the addresses of one name
+	Places      [][]netip.AddrPort        // sets of Directories that are the addresses of one name
+	Names       map[netip.AddrPort]string // the job's name at each directory where it is not Job
 	Key         wire.Key
 	Encrypt     bool
 	Random      *rand.Rand
@@ -147,8 +149,10 @@ func (a *Agent) Expire(now packet.Time) {
 	}
 }
 
+func (a *Agent) nameAt(s *source) string { return cmp.Or(a.Names[s.directory], a.Job) }
+
 func (a *Agent) lookUp(now packet.Time, s *source) {
-	lookup := &wire.Lookup{Job: a.Job}
+	lookup := &wire.Lookup{Job: a.nameAt(s)}
 	switch {
 	case a.owner:
 		lookup.Claim = &a.Card

@@ -145,7 +145,7 @@ func (a *Agent) Invite(newcomer *wire.Card) {
 func (a *Agent) Resign() {
 	for _, s := range a.sources {
 		if a.owner && s.directory.IsValid() {
-			a.Client.Ask(s.directory, &wire.Lookup{Job: a.Job, Release: true})
+			a.Client.Ask(s.directory, &wire.Lookup{Job: a.nameAt(&s), Release: true})
 		}
 	}
 	a.owner, a.resigned, a.outsiders = false, true, nil

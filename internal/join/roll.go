@@ -78,7 +78,7 @@ func (r *roll) settle(now packet.Time, rank wire.Rank) (refusal string) {
 }
 
 func twins(rank wire.Rank, a, b *wire.Card) string {
-	return fmt.Sprintf("two processes have rank %d, on %s and on %s: give each process its own rank, and each job its own name",
+	return fmt.Sprintf("two processes have rank %d, on %s and on %s: give each process its own rank, and each job its own name in BRAID_JOB",
 		rank, a.Name, b.Name)
 }
 
