@@ -18,7 +18,7 @@ const (
 	SlowInside   Kind = "slow-in-communication" // a link, a sender or a receiver is far behind its like
 	FallenBack   Kind = "fallen-back"           // ranks do without a switch that they were given
 	OutOfSlots   Kind = "out-of-slots"          // a switch passes on what it has no memory to merge
-	NarrowPath   Kind = "narrow-path"           // a path carries less than its ends' MTU, so all datagrams are smaller
+	NarrowPath   Kind = "narrow-path"           // a path carries less than its ends' MTU, so datagrams are smaller
 	SmallBuffers Kind = "small-buffers"         // a socket holds too little for a full window
 )
 

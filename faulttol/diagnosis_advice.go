@@ -43,7 +43,7 @@ func (d *Doctor) advice(reports []*wire.Report) (verdicts []Verdict) {
 	verdicts = slices.Concat(d.adviceOn(d.fallen, FallenBack), d.adviceOn(d.advised, OutOfSlots))
 	if narrow != nil {
 		verdicts = append(verdicts, d.blameLink(NarrowPath, linkOf(narrow.From, narrow.Narrow.To),
-			"it drops datagrams of %d bytes, which both ends allow, so the whole job keeps to at most %d", narrow.Narrow.Wanted, narrow.Narrow.Carried))
+			"it drops datagrams of %d bytes, which both ends allow, so they are cut to at most %d", narrow.Narrow.Wanted, narrow.Narrow.Carried))
 	}
 	return append(verdicts, d.adviceOn(d.advised, SmallBuffers)...)
 }

@@ -77,6 +77,18 @@ func list[T any](c *coder, items *[]T, limit int, code func(*T, *coder)) {
 	}
 }
 
+// page codes a list that ends a handshake packet: of at most limit items, and no more than fit in MinDatagram.
+func page[T any](c *coder, items *[]T, limit int, code func(*T, *coder)) {
+	if c.reading {
+		list(c, items, limit, code)
+		return
+	}
+	fitting, before := (*items)[:min(len(*items), limit)], c.b
+	for list(c, &fitting, limit, code); len(c.b)+c.extra > MinDatagram; list(c, &fitting, limit, code) {
+		c.b, fitting = before, fitting[:len(fitting)-1]
+	}
+}
+
 // optional codes a flag, then the item if there is one.
 func optional[T any](c *coder, item **T, code func(*T, *coder)) {
 	present := *item != nil

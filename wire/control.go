@@ -1,6 +1,7 @@
 package wire
 
-// AppendControl appends a control packet: a *Probe, *Repair, *Vote, *Poll, *Roster, *Pulse, *Flood, *Report or *Findings.
+// AppendControl appends a control packet: a *Probe, *Repair, *Vote, *Poll, *Roster, *Pulse, *Flood, *Report,
+// *Findings or *MTUProbe.
 func AppendControl(dst []byte, from Sender, m Message) []byte {
 	c := coder{b: appendSender(dst, m.kind(), 0, from), extra: -len(dst)}
 	m.code(&c)
@@ -70,6 +71,8 @@ func newMessage(kind Kind) Message {
 		return new(Report)
 	case kindFindings:
 		return new(Findings)
+	case KindMTUProbe:
+		return new(MTUProbe)
 	}
 	return nil
 }

@@ -75,7 +75,7 @@ func (f *Flood) code(c *coder) {
 
 // Add appends a record, unless the packet would then be too long. Any one record fits.
 func (f *Flood) Add(r *Record, used *int) bool {
-	const room = MinDatagram - SealLen - senderLen - 5
+	const room = maxControl - senderLen - 5
 	var c coder
 	if r.code(&c); len(f.Records) == maxRecords || *used+len(c.b) > room {
 		return false

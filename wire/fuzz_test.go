@@ -76,6 +76,16 @@ func FuzzRoll(f *testing.F) {
 	})
 }
 
+func FuzzPiece(f *testing.F) {
+	fuzz(f, func(_ *testing.T, b []byte) []byte {
+		var p Piece
+		if p.Parse(b) != nil {
+			return nil
+		}
+		return p.Append(nil)
+	})
+}
+
 func FuzzControl(f *testing.F) {
 	fuzz(f, func(_ *testing.T, b []byte) []byte {
 		m, err := ParseControl(b)

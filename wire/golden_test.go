@@ -43,7 +43,7 @@ type controlPacket struct {
 
 type example struct {
 	name   string
-	packet any // a dataPacket, Ack, Roll, controlPacket or Handshake
+	packet any // a dataPacket, Ack, Roll, Piece, controlPacket or Handshake
 }
 
 func setOf(ranks ...Rank) (s RankSet) {
@@ -77,6 +77,8 @@ func dataExamples() []example {
 		{"partial-recv", data(8, up, Label{3, Signature{Collective: Recv, Type: Int64, Count: 5}, 0, 1, 2, KindPartial, false, false, 0, 0, Only(6), false})},
 		{"ack", ack},
 		{"result-shared", data(8, Link{Sender: fromShard, Seq: 129, Shared: true}, Label{7, sum, 1, 4, 5, KindResult, false, false, 0, 0, Everyone(5), false}, 1, 0, 0, 0, 2, 0, 0, 0)},
+		{"piece", Piece{Sender: fromRank, ID: 0x01020304, Length: 11, Index: 2, Count: 3, Part: []byte{9, 10, 11}}},
+		{"mtu-probe", controlPacket{fromRank, &MTUProbe{Rail: 1, Search: 7, Length: 32}}},
 		{"roll", Roll{Sender: fromShard, Run: 128, Packets: 2, Count: 2, Seats: [MaxRollRanks]Seat{{1, 0x01020304, 0, true}, {4, 9, 33, false}}}},
 	}
 }
@@ -163,6 +165,8 @@ func encode(dst []byte, packet any) []byte {
 		return p.Append(dst)
 	case Roll:
 		return p.Append(dst)
+	case Piece:
+		return p.Append(dst)
 	case controlPacket:
 		return AppendControl(dst, p.from, p.Message)
 	}
@@ -184,6 +188,10 @@ func decode(b []byte, size int) (any, error) {
 		var a Ack
 		err = a.Parse(b)
 		return a, err
+	case kind == KindPiece:
+		var p Piece
+		err = p.Parse(b)
+		return p, err
 	case kind == KindRoll:
 		var r Roll
 		err = r.Parse(b)
@@ -262,14 +270,14 @@ func TestPartialAsDocumented(t *testing.T) {
 		"060000000000", "0000", "00000000", "13", "02", // count, root, tag, collective and type, op
 		"0500", "0400", "00", "01", "04000000") // leader, width, wide, the set's length, the set
 	payload := unhex(t, "01000000", "02000000")
-	require.Equal(t, slices.Concat(unhex(t, "bd02"), bitwiseCRC(payload, header), header, payload), bytesOf("partial"))
+	require.Equal(t, slices.Concat(unhex(t, "bd03"), bitwiseCRC(payload, header), header, payload), bytesOf("partial"))
 }
 
 func TestLookupAsDocumented(t *testing.T) {
 	signed := unhex(t, "01", "00", "a8a7a6a5a4a3a2a1", strings.Repeat("00", 16), "04", hex.EncodeToString([]byte("demo")), "00", "00")
 	signed = append(signed, hmacOf("braid key id", nil)[:4]...)
 	checked := slices.Concat(signed, hmacOf("braid handshake", signed)[:16])
-	require.Equal(t, slices.Concat(unhex(t, "bd02"), bitwiseCRC(checked), checked), bytesOf("lookup"))
+	require.Equal(t, slices.Concat(unhex(t, "bd03"), bitwiseCRC(checked), checked), bytesOf("lookup"))
 }
 
 func TestRunsAsDocumented(t *testing.T) {
@@ -281,5 +289,5 @@ func TestRollAsDocumented(t *testing.T) {
 	token := hmacOf("braid token", unhex(t, "efcdab8967452301"))[:8]
 	checked := unhex(t, "2c", "31", hex.EncodeToString(token), "0000", "02", "02", "80000000", // kind, flags, token, rank, packets, seats, run
 		"0100", "00", "01", "04030201", "0400", "21", "00", "09000000") // rank, QP, flags, first number
-	require.Equal(t, slices.Concat(unhex(t, "bd02"), bitwiseCRC(checked), checked), bytesOf("roll"))
+	require.Equal(t, slices.Concat(unhex(t, "bd03"), bitwiseCRC(checked), checked), bytesOf("roll"))
 }

@@ -8,17 +8,20 @@ import (
 )
 
 // Version is the version of the wire format. Unlike versions refuse each other.
-const Version = 2
+const Version = 3
 
 // Datagram sizes, as UDP payload.
 const (
-	// MinDatagram fits IPv6's smallest MTU. Every path must carry it, and only data and probes exceed it.
-	MinDatagram = 1232
+	// MinDatagram fits the 576 bytes that every IPv4 host must take. Every path must carry it, and the handshake keeps to it.
+	MinDatagram = 548
 	// MaxDatagram fills an MTU of 9000 over IPv4.
 	MaxDatagram = 8972
-	// SealLen is what encryption adds. Control packets leave room for it in MinDatagram.
+	// SealLen is what encryption adds.
 	SealLen = 24
 )
+
+// maxControl is the longest control packet. It is three pieces, so that the loss of one stays unlikely.
+const maxControl = 1208
 
 const (
 	magic      = 0xbd
@@ -61,10 +64,12 @@ type Kind uint8
 
 // The kinds that are told apart before parsing. Every other kind is a Message.
 const (
-	KindPartial Kind = 32
-	KindResult  Kind = 33
-	KindAck     Kind = 34
-	KindRoll    Kind = 44
+	KindPartial  Kind = 32
+	KindResult   Kind = 33
+	KindAck      Kind = 34
+	KindRoll     Kind = 44
+	KindPiece    Kind = 45
+	KindMTUProbe Kind = 46 // which is a Message too
 )
 
 const (

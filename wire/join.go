@@ -12,10 +12,13 @@ const (
 	MaxRails = 8
 )
 
-// PageCards is how many cards a Page holds; the last may have fewer.
+// PageCards is the most cards in a Page. It is written with as many of them as fit in MinDatagram.
 const PageCards = 4
 
-const maxCards = 16 // in a Decision
+const (
+	maxCards   = 16  // in a Decision
+	maxMissing = 120 // ranges in a Waiting, which fits in MinDatagram
+)
 
 // Card says where a process can be reached.
 type Card struct {
@@ -132,7 +135,7 @@ func (*Waiting) kind() Kind { return kindWaiting }
 
 func (w *Waiting) code(c *coder) {
 	c.flags(&w.Running)
-	c.ranks(&w.Missing, MaxRanges)
+	c.ranks(&w.Missing, maxMissing)
 }
 
 // Page answers a Join with part of the member table.
@@ -149,6 +152,6 @@ func (p *Page) code(c *coder) {
 	number(c, &p.Epoch)
 	c.size(&p.Size)
 	number(c, &p.First)
-	list(c, &p.Cards, PageCards, (*Card).code)
+	page(c, &p.Cards, PageCards, (*Card).code)
 	c.require(len(p.Cards) > 0 && int(p.First)+len(p.Cards) <= p.Size)
 }

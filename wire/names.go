@@ -9,7 +9,7 @@ import (
 
 // Known reports whether this version has such a kind.
 func (k Kind) Known() bool {
-	return k == kindVersion || k == KindPartial || k == KindResult || k == KindAck || k == KindRoll || newMessage(k) != nil
+	return k == kindVersion || k == KindPartial || k == KindResult || k == KindAck || k == KindRoll || k == KindPiece || newMessage(k) != nil
 }
 
 // Name is the kind's name in docs/protocol.md.
@@ -25,6 +25,8 @@ func (k Kind) Name() string {
 		return "Ack"
 	case KindRoll:
 		return "Roll"
+	case KindPiece:
+		return "Piece"
 	}
 	if m := newMessage(k); m != nil {
 		return strings.TrimPrefix(fmt.Sprintf("%T", m), "*wire.")

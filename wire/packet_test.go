@@ -140,7 +140,11 @@ func TestLargestMessagesFit(t *testing.T) {
 		controlPacket{Message: &Probe{Fault: fault}}, controlPacket{Message: &Vote{Phase: Promise, Decision: decision}},
 	} {
 		b := encode(nil, packet)
-		require.LessOrEqual(t, len(b), MinDatagram, "kind %d", b[6])
+		limit := MinDatagram
+		if !Kind(b[6]).Handshake() {
+			limit = maxControl
+		}
+		require.LessOrEqual(t, len(b), limit, "kind %d", b[6])
 		_, err := decode(b, 0)
 		require.NoError(t, err, "kind %d", b[6])
 	}

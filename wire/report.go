@@ -168,7 +168,7 @@ func (f *Finding) code(c *coder) {
 
 // Trim drops the last verdicts until the rest fit one datagram, as any one does.
 func (f *Findings) Trim() {
-	for len(f.Verdicts) > maxFindings || len(AppendControl(nil, Sender{}, f)) > MinDatagram-SealLen {
+	for len(f.Verdicts) > maxFindings || len(AppendControl(nil, Sender{}, f)) > maxControl {
 		f.Verdicts = f.Verdicts[:len(f.Verdicts)-1]
 	}
 }

@@ -11,7 +11,7 @@ import (
 func TestTheLongestReportFitsADatagram(t *testing.T) {
 	long := strings.Repeat("x", 300)
 	r := &Report{Name: long, Absent: long, Narrow: new(Narrow), Hops: make([]HopReport, 100)}
-	require.LessOrEqual(t, len(AppendControl(nil, fromRank, r)), MinDatagram-SealLen)
+	require.LessOrEqual(t, len(AppendControl(nil, fromRank, r)), maxControl)
 }
 
 func TestTrimmedFindingsFitAndKeepTheGravest(t *testing.T) {
@@ -23,5 +23,5 @@ func TestTrimmedFindingsFitAndKeepTheGravest(t *testing.T) {
 	m := &Findings{Verdicts: slices.Repeat([]Finding{f}, 20)}
 	m.Trim()
 	require.Len(t, m.Verdicts, 1)
-	require.LessOrEqual(t, len(AppendControl(nil, fromRank, m)), MinDatagram-SealLen)
+	require.LessOrEqual(t, len(AppendControl(nil, fromRank, m)), maxControl)
 }

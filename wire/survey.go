@@ -2,7 +2,7 @@ package wire
 
 import "net/netip"
 
-// PageContacts is the most contacts in one Surveyed.
+// PageContacts is the most contacts in one Surveyed. It is written with as many of them as fit in MinDatagram.
 const PageContacts = 11
 
 // Survey asks a switch for some of its contacts.
@@ -38,7 +38,7 @@ func (s *Surveyed) code(c *coder) {
 	c.text(&s.Name, MaxName)
 	number(c, &s.First)
 	number(c, &s.Total)
-	list(c, &s.Contacts, PageContacts, func(contact *Contact, c *coder) {
+	page(c, &s.Contacts, PageContacts, func(contact *Contact, c *coder) {
 		c.text(&contact.Name, MaxName)
 		optional(c, &contact.Switch, func(n *Neighbour, c *coder) { number(c, &n.ID); c.address(&n.Addr) })
 	})

@@ -36,7 +36,7 @@ type Decision struct {
 // Fits reports whether a Vote can carry d whole.
 func (d *Decision) Fits() bool {
 	return len(ranges(d.Gone)) <= MaxRanges && len(d.Newcomers) <= maxCards &&
-		len(AppendControl(nil, Sender{}, &Vote{Decision: d})) <= MinDatagram-SealLen
+		len(AppendControl(nil, Sender{}, &Vote{Decision: d})) <= maxControl
 }
 
 func (*Vote) kind() Kind { return kindVote }

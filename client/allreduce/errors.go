@@ -106,7 +106,7 @@ func fromFailure(f *rank.Failure) error {
 				who, f.Calls[0].Signature, describe(f, []wire.Rank{f.Origin}))}
 		}
 		if len(f.Ranks) == 0 {
-			return &TimeoutError{nil, op, nil, say("all ranks have entered it, and it has made no progress for BRAID_TIMEOUT; a path may be dropping large packets")}
+			return &TimeoutError{nil, op, nil, say("all ranks have entered it, and it has made no progress for BRAID_TIMEOUT; a path may be dropping its data")}
 		}
 		return &TimeoutError{ints(f.Ranks), op, nil, say("timed out waiting for %s: alive, but not in this operation after BRAID_TIMEOUT", who)}
 	case wire.Mismatched:

@@ -136,7 +136,7 @@ type Stats struct {
 	Dropped                 uint64 // datagrams that were junk, damaged or not for this job
 	SwitchFailures          uint64 // times that a switch in use stopped working
 	Switches                int    // in use now
-	Datagram                int    // the size that all paths carry, in bytes
+	Datagram                int    // the size that reaches every rank and switch, in bytes
 
 	// The rest is of this group alone, and empty if Config.Stats is "off". Sends and Recvs are in Hops only.
 	Inside, Outside time.Duration // with and without a collective in flight, until the latest completed

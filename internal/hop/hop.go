@@ -38,6 +38,7 @@ type Hop struct {
 
 	port     *Port
 	further  []packet.Path // the other rails
+	firstMTU int           // see SetMTU; 0 if it was not called
 	backlogs []*backlog
 	waiting  int   // in them
 	turn     int   // which is next
@@ -155,6 +156,7 @@ func (h *Hop) sendProbe(now packet.Time) bool {
 	if f != nil {
 		h.port.Resent++
 		h.write(h.pathOf(o.probed.route), o.probed.route, seq, f, true)
+		h.probeMTU(now, o.probed.route)
 	}
 	return f != nil
 }
@@ -196,6 +198,7 @@ func (h *Hop) sendGranted(now packet.Time, g grant, queue *packet.Queue[*packet.
 		h.write(path, via, seq, f, g.ackNow && i == g.n-1)
 	}
 	h.endRun(now, g, seq, f)
+	h.probeMTU(now, via)
 }
 
 func (h *Hop) routeFor(now packet.Time, g grant) route {
@@ -212,16 +215,25 @@ func (h *Hop) endRun(now packet.Time, g grant, seq wire.Seq, f *packet.Fragment)
 	if test, due := o.dueTest(now); due {
 		h.port.Resent++
 		h.write(h.pathOf(test), test, seq, f, false)
+		o.rails[test.rail()].lost(now, now, f) // or the rail would not be down
+		h.probeMTU(now, test)
 	}
 }
 
 func (h *Hop) write(path packet.Path, via route, seq wire.Seq, f *packet.Fragment, ackNow bool) {
 	link := wire.Link{Sender: h.Self, Seq: seq, QP: uint8(via), Level: f.Level, HopLimit: f.HopLimit, AckNow: ackNow}
-	datagram := h.Seal.Seal(h.encode(&link, f))
-	h.level, path.Class = f.Level, h.port.Marks[f.Level]
-	h.port.written += len(datagram)
-	h.Bytes.Sent += uint64(len(datagram))
-	h.port.out.Data(path, datagram)
+	p, datagram := h.port, h.encode(&link, f)
+	h.level, path.Class = f.Level, p.Marks[f.Level]
+	bytes := len(datagram) + h.Seal.Overhead()
+	if limit := h.out.rails[via.rail()].mtu.Limit(); bytes <= limit {
+		p.out.Data(path, h.Seal.Seal(datagram))
+	} else {
+		p.whole = append(p.whole[:0], datagram...)
+		bytes = p.sendPieces(h.Seal, path, p.whole, limit)
+		p.Cut++
+	}
+	p.written += bytes
+	h.Bytes.Sent += uint64(bytes)
 }
 
 // encode writes a data packet at the outbox's tail: the payload first, since that gives its checksum.

@@ -16,8 +16,9 @@ type transmission struct {
 	at    packet.Time
 	order uint64 // among all of the hop's
 	route route
-	again bool // the packet went more than once, so its acknowledgement times nothing
-	moved bool // and by more than one route, so that tells nothing of this one
+	bytes uint16 // of payload
+	again bool   // the packet went more than once, so its acknowledgement times nothing
+	moved bool   // and by more than one route, so that tells nothing of this one
 }
 
 // A sentPacket keeps its number when it is sent again, on whichever QP, so the receiver can drop duplicates.
@@ -61,13 +62,13 @@ func (o *outbound) abandon() {
 	*o = newOutbound(o.port, o.oldest)
 }
 
-func (o *outbound) depart(now packet.Time, via route) transmission {
+func (o *outbound) depart(now packet.Time, via route, f *packet.Fragment) transmission {
 	o.order++
 	o.inFlight++
 	o.rails[via.rail()].inFlight++
 	o.rails[via.rail()].qps[via.qp()].meter.sent++
 	o.activeAt = now
-	return transmission{at: now, order: o.order, route: via}
+	return transmission{at: now, order: o.order, route: via, bytes: uint16(len(f.Payload))}
 }
 
 func (o *outbound) settle(p *sentPacket) {
@@ -79,7 +80,7 @@ func (o *outbound) add(now packet.Time, via route, f *packet.Fragment) wire.Seq 
 	if o.sent.Len() == 0 {
 		o.meter.busySince = now
 	}
-	o.sent.Push(sentPacket{transmission: o.depart(now, via), fragment: f, first: now})
+	o.sent.Push(sentPacket{transmission: o.depart(now, via, f), fragment: f, first: now})
 	return o.oldest + wire.Seq(o.sent.Len()-1)
 }
 
@@ -170,6 +171,7 @@ func (o *outbound) measure(now packet.Time, r *rail, ack *wire.Ack) bool {
 	rtt := max(0, now-newest.at-held)
 	if !newest.again {
 		r.roundTrip.Observe(rtt)
+		r.mtu.Delivered(int(newest.bytes))
 		if r.window.Base() > 0 {
 			o.back.Observe(now, ack.Stamp, rtt-r.window.Base())
 		}

@@ -29,12 +29,14 @@ type Counters struct {
 	Marked                   uint64 // acknowledgements that told of congestion marks
 	Shared                   uint64 // of those sent, the ones whose bytes other hops sent too
 	Replaced                 uint64 // QPs that were given a fresh source port
+	Cut                      uint64 // of those sent or resent, the ones that went in pieces
 }
 
 // Add counts in another Port's.
 func (c *Counters) Add(d *Counters) {
 	c.Sent, c.Resent, c.Duplicates = c.Sent+d.Sent, c.Resent+d.Resent, c.Duplicates+d.Duplicates
 	c.Marked, c.Shared, c.Replaced = c.Marked+d.Marked, c.Shared+d.Shared, c.Replaced+d.Replaced
+	c.Cut += d.Cut
 }
 
 // Port is the hops that share one receive buffer and one outbox.
@@ -53,6 +55,7 @@ type Port struct {
 
 	out    *packet.Outbox
 	opened []byte // the packet in hand, decrypted
+	whole  []byte // the packet that is being sent in pieces
 	buffer int
 	busy   []*Hop // every hop with something to send, or a timer
 	turn   int    // which of them is served first
@@ -63,6 +66,7 @@ type Port struct {
 	written  int       // bytes of data
 	nothing  backlog
 	sharing
+	reassembly reassembly
 
 	period              int64 // counts sharePeriods, from 1
 	senders, oldSenders int   // hops that sent to us in this period, and in the one before

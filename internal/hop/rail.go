@@ -1,11 +1,13 @@
 package hop
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"time"
 
 	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/internal/pmtu"
 	"github.com/braid-collectives/braid/lb"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -30,6 +32,7 @@ type rail struct {
 	pacer     lb.Pacer
 	roundTrip lb.RoundTrip
 	load      lb.Load
+	mtu       pmtu.Path
 
 	// A rail that is down carries only copies of packets, ever more rarely, until one is heard.
 	down, tested bool
@@ -52,8 +55,8 @@ func newRail(p *Port, shard uint8) rail {
 	return r
 }
 
-// AddRail lets the hop use a further address of the neighbour, which must have proved that it receives
-// datagrams of the full size. An address that the hop has already is ignored, as are those beyond wire.MaxRails.
+// AddRail lets the hop use a further address of the neighbour, which must have proved that it receives.
+// An address that the hop has already is ignored, as are those beyond wire.MaxRails.
 func (h *Hop) AddRail(path packet.Path) {
 	if path != h.Path && !slices.Contains(h.further, path) && h.Rails() < wire.MaxRails {
 		h.further = append(h.further, path)
@@ -108,6 +111,10 @@ func (h *Hop) pathOf(r route) packet.Path { return h.pathFrom(h.out.flowOf(r)) }
 func (h *Hop) equip() {
 	for len(h.out.rails) < h.Rails() {
 		r := newRail(h.port, h.Self.Shard)
+		r.mtu = pmtu.NewPath(wire.MinDatagram)
+		if len(h.out.rails) == 0 {
+			r.mtu = pmtu.NewPath(cmp.Or(h.firstMTU, wire.MaxDatagram))
+		}
 		if h.Senior {
 			r.window.Target, r.window.Alone = 2*r.window.Target, true
 		}
@@ -121,6 +128,13 @@ func (o *outbound) after(r route) route {
 		return routeOf(r.rail()+1, r.qp())
 	}
 	return routeOf(0, (r.qp()+1)%o.port.qps)
+}
+
+// lost notes the loss of a packet that was sent at the given time, if its length could be the cause.
+func (r *rail) lost(now, sent packet.Time, f *packet.Fragment) {
+	if len(f.Payload) > probeSize {
+		r.mtu.Lost(now, sent, len(f.Payload))
+	}
 }
 
 func (r *rail) delay(now packet.Time) time.Duration {

@@ -80,6 +80,7 @@ func (o *outbound) lose(now packet.Time, p *sentPacket, by int) {
 	o.settle(p)
 	r := &o.rails[p.route.rail()]
 	r.qps[p.route.qp()].meter.lost++
+	r.lost(now, p.at, p.fragment)
 	if r.window.Congested(now, p.at) {
 		if o.egress != nil {
 			o.egress.window.Congested(now, p.at)
@@ -95,6 +96,20 @@ func (o *outbound) lose(now packet.Time, p *sentPacket, by int) {
 	}
 }
 
+// resendRail gives up what is in flight on a rail whose MTU has fallen. That was no congestion, and no silence.
+func (o *outbound) resendRail(rail int) {
+	for i := range o.sent.Len() {
+		if p := o.sent.At(i); p.fragment != nil && !p.lost && p.route.rail() == rail {
+			p.lost = true
+			o.lost++
+			o.settle(p)
+		}
+	}
+	o.firstLost = o.oldest
+	o.timeouts, o.silence = 0, 0
+	o.probe = false
+}
+
 // takeLost returns the oldest lost packet, if there is one, and counts it as sent.
 func (o *outbound) takeLost(now packet.Time, via route) (wire.Seq, *packet.Fragment) {
 	if o.lost == 0 {
@@ -107,7 +122,7 @@ func (o *outbound) takeLost(now packet.Time, via route) (wire.Seq, *packet.Fragm
 	o.lost, o.firstLost = o.lost-1, o.oldest+wire.Seq(i)
 	p := o.sent.At(i)
 	moved := p.moved || p.route != via
-	p.transmission, p.lost = o.depart(now, via), false
+	p.transmission, p.lost = o.depart(now, via, p.fragment), false
 	p.again, p.moved = true, moved
 	o.meter.total.Resent++
 	return o.firstLost, p.fragment
@@ -132,6 +147,7 @@ func (o *outbound) takeProbe(now packet.Time) (seq wire.Seq, f *packet.Fragment)
 		o.probed = last.transmission
 	}
 	o.blame(now, &o.probed, lossStrikes)
+	o.rails[o.probed.route.rail()].lost(now, o.probed.at, last.fragment)
 	o.takeDown(now, &o.rails[o.probed.route.rail()])
 	o.probed.at, o.probed.route = now, o.after(o.probed.route)
 	o.rails[o.probed.route.rail()].tested = true

@@ -47,7 +47,10 @@ func (h *Hop) offer(now packet.Time) (s sharer, ok bool) {
 	}
 	h.equip()
 	s = sharer{h, &queues[results], h.out.allow(now, ready, packet.RunLength(h.Datagram))}
-	return s, s.n > 0
+	if s.n == 0 || h.out.rails[s.rail].mtu.Limit() < h.Datagram {
+		return sharer{}, false
+	}
+	return s, true
 }
 
 // share serves the oldest results first, so that hops which lack some, as their leader does, fall into step again.
@@ -180,6 +183,7 @@ func (p *Port) sendShared(now packet.Time, group []sharer, n int) {
 		}
 		s.n, s.waiting, s.Bytes.Sent = n, s.waiting-n, s.Bytes.Sent+uint64(bytes)
 		s.endRun(now, s.grant, seat.First+wire.Seq(n-1), last)
+		s.probeMTU(now, route(seat.QP))
 	}
 	p.Sent, p.Shared = p.Sent+uint64(n*len(group)), p.Shared+uint64(n*len(group))
 }

@@ -103,9 +103,12 @@ func (g *Group) reportPeers(now packet.Time, r *wire.Report) {
 		if h, ok := p.hop.Report(now, to); ok {
 			h.Near, h.Far = card.Host == g.node.Card.Host, card.Leaf != g.node.Card.Leaf
 			h.Answers = now-p.answeredAt < 3*faulttol.Round(g.size)
+			if h.Packets == 0 && h.Answers { // only probes have made the round trip
+				h.Delay = p.answerTook
+			}
 			r.Hops = append(r.Hops, h)
 		}
-		noteNarrow(r, to, &p.sizer)
+		noteNarrow(r, to, &p.sizer.first, p.hop)
 	}
 }
 
@@ -121,13 +124,7 @@ func (g *Group) reportUplinks(now packet.Time, r *wire.Report) {
 		if h, ok := u.hop.Report(now, to); ok {
 			r.Hops = append(r.Hops, h)
 		}
-		noteNarrow(r, to, &u.sizer)
-	}
-}
-
-func noteNarrow(r *wire.Report, to wire.Party, s *sizer) {
-	if s.done() && s.best < s.top && (r.Narrow == nil || s.best < int(r.Narrow.Carried)) {
-		r.Narrow = &wire.Narrow{To: to, Carried: uint16(s.best), Wanted: uint16(s.top)}
+		noteNarrow(r, to, &u.sizer, u.hop)
 	}
 }
 

@@ -55,6 +55,7 @@ func newGroup(now packet.Time, n *Node, table *join.Table) *Group {
 	g.peers = make([]peer, g.size)
 	for r := range g.peers {
 		g.peers[r].rails = join.Rails(&n.Card, &table.Cards[r])
+		g.peers[r].sizer = newSizer(g.peers[r].rails)
 		g.peers[r].hop = n.port.Open(hop.Config{Self: g.self, Size: g.size, Datagram: wire.MinDatagram, ToRank: true, Rank: wire.Rank(r)})
 		if a, b := uint64(self), uint64(r); n.Encrypt {
 			g.peers[r].hop.Seal = seal.New(n.Key, seal.Ranks, a < b, uint64(table.Epoch), min(a, b), max(a, b))
@@ -83,7 +84,7 @@ func (g *Group) Epoch() wire.Epoch { return g.table.Epoch }
 
 // send sends a control packet to the far end of a hop.
 func (g *Group) send(h *hop.Hop, to packet.Path, m wire.Message) {
-	g.node.out.Control(to, h.Seal.Seal(wire.AppendControl(g.node.out.Tail(), h.Self, m)))
+	g.node.port.Control(h.Seal, to, wire.AppendControl(g.node.out.Tail(), h.Self, m))
 }
 
 func (g *Group) receive(now packet.Time, from packet.Path, kind wire.Kind, sender wire.Sender, datagram []byte) error {
@@ -99,8 +100,11 @@ func (g *Group) receive(now packet.Time, from packet.Path, kind wire.Kind, sende
 		return nil
 	}
 	datagram, err := h.Open(datagram)
+	if err == nil && hop.Absorbs(kind) {
+		kind, datagram, err = h.Absorb(now, kind, datagram)
+	}
 	switch {
-	case err != nil:
+	case err != nil || datagram == nil:
 		return err
 	case kind == wire.KindPartial || kind == wire.KindResult:
 		return g.receiveData(now, h, from.Marked, datagram)

@@ -150,7 +150,7 @@ func (n *Node) Receive(now packet.Time, from packet.Path, datagram []byte) {
 		}
 	default:
 		n.stats.Drops[packet.Stranger]++
-		n.tellStraggler(kind, sender, datagram)
+		n.tellStraggler(now, kind, sender, datagram)
 	}
 }
 
@@ -186,7 +186,7 @@ func (n *Node) joined(g *Group, err error) {
 }
 
 // tellStraggler answers a rank that still probes or votes in a past epoch with how that epoch ended.
-func (n *Node) tellStraggler(kind wire.Kind, sender wire.Sender, datagram []byte) {
+func (n *Node) tellStraggler(now packet.Time, kind wire.Kind, sender wire.Sender, datagram []byte) {
 	i := slices.IndexFunc(n.retired, func(r retired) bool { return r.self.Token == sender.Token })
 	if i < 0 || sender.Switch || kind <= wire.KindAck || kind == wire.KindRoll || int(sender.Rank) >= len(n.retired[i].rails) {
 		return
@@ -194,7 +194,10 @@ func (n *Node) tellStraggler(kind wire.Kind, sender wire.Sender, datagram []byte
 	r := &n.retired[i]
 	session := r.sessions[sender.Rank]
 	datagram, err := session.Open(make([]byte, len(datagram)), datagram)
-	if err != nil {
+	if err == nil && kind == wire.KindPiece {
+		datagram, err = n.port.Reassemble(now, datagram)
+	}
+	if err != nil || datagram == nil {
 		return
 	}
 	m, err := wire.ParseControl(datagram)
@@ -204,7 +207,7 @@ func (n *Node) tellStraggler(kind wire.Kind, sender wire.Sender, datagram []byte
 	r.source = (r.source + 1) % n.group.sources()
 	for _, addr := range r.rails[sender.Rank] {
 		vote := wire.AppendControl(n.out.Tail(), r.self, &wire.Vote{Phase: wire.Decided, Decision: r.decision})
-		n.out.Control(packet.Path{Remote: addr, Source: r.source}, session.Seal(vote))
+		n.port.Control(session, packet.Path{Remote: addr, Source: r.source}, vote)
 	}
 }
 

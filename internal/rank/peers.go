@@ -28,6 +28,7 @@ type peer struct {
 	status               wire.Status // the furthest that it has reported
 	polled               bool        // it has answered since the survey began
 	probedAt, answeredAt packet.Time
+	answerTook           time.Duration // of the latest reply
 	silence              join.Silence
 	ways
 }
@@ -146,22 +147,35 @@ func (g *Group) probe(now packet.Time, r wire.Rank) {
 		g.probeKnown(p, m)
 		return
 	}
-	source := p.source
+	source, silent := p.source, p.unanswered
 	if p.rounds++; p.rounds > bestRailRounds && p.unanswered {
 		source = g.nextSource(p)
 	}
 	p.unanswered = true
 	for i, rail := range p.rails {
-		s := p.sizer
-		if chosen := p.hop.Path.Remote; !chosen.IsValid() && (i == 0 || p.rounds > bestRailRounds) {
-			s.top = int(rail.Datagram)
-		} else if chosen != rail.Addr {
-			continue
-		}
-		for _, m.Length = range s.lengths() {
+		for _, m.Length = range p.sizingProbes(i, rail, silent) {
 			g.sendProbe(p, m, i, source)
 		}
 	}
+}
+
+// sizingProbes lists the lengths to try on a rail in this round. Silent says that the last round had no answer.
+func (p *peer) sizingProbes(i int, rail wire.Rail, silent bool) (lengths []int) {
+	switch first := p.hop.Path.Remote; {
+	case first == rail.Addr:
+		return p.sizer.first.Lengths()
+	case !first.IsValid() && (i == 0 || p.rounds > bestRailRounds):
+		return []int{int(rail.Datagram), 0}
+	case !first.IsValid():
+		return nil
+	}
+	if p.sizer.wants(int(rail.Datagram)) {
+		lengths = append(lengths, int(rail.Datagram))
+	}
+	if silent && p.proved&(1<<i) != 0 {
+		lengths = append(lengths, 0)
+	}
+	return lengths
 }
 
 func (g *Group) probed(now packet.Time, from packet.Path, r wire.Rank, m *wire.Probe) error {
@@ -196,6 +210,7 @@ func (g *Group) probed(now packet.Time, from packet.Path, r wire.Rank, m *wire.P
 func (g *Group) reached(now packet.Time, p *peer, m *wire.Probe) {
 	w := way(m.Rail)
 	p.answeredAt = now
+	p.answerTook = time.Duration(stampOf(now)-m.Stamp) * time.Microsecond
 	if p.polled, p.silence = true, (join.Silence{}); p.unanswered { // the first reply came the quickest way
 		p.unanswered, p.source = false, w.source()
 		g.timeAnswer(now, m.Stamp)
@@ -203,15 +218,17 @@ func (g *Group) reached(now packet.Time, p *peer, m *wire.Probe) {
 	rail := p.rails[w.rail()]
 	switch {
 	case !p.hop.Path.Remote.IsValid():
-		p.hop.Path.Remote, p.sizer.top, p.proved = rail.Addr, int(rail.Datagram), 1<<w.rail()
-	case g.untried(p, w.rail()) && int(m.Reached) >= g.railSize(p):
+		p.hop.Path.Remote, p.sizer.first.Top, p.proved = rail.Addr, int(rail.Datagram), 1<<w.rail()
+	case p.untried(w.rail()):
 		p.hop.AddRail(packet.Path{Remote: rail.Addr})
 		p.proved |= 1 << w.rail()
 	}
-	if p.sizer.done() || p.proved&(1<<w.rail()) == 0 {
+	if p.sizer.done() {
 		return
 	}
-	if p.sizer.answered(int(m.Reached)); p.sizer.done() {
+	p.sizer.answered(int(m.Reached), rail.Addr == p.hop.Path.Remote)
+	if p.sizer.done() {
+		p.hop.SetMTU(p.sizer.first.Best)
 		g.sized++
 		g.expireSetup(now)
 	}

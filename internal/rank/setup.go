@@ -20,7 +20,7 @@ func UserOperation(number wire.Operation) uint64 {
 }
 
 // setup makes an epoch ready. Once a rank has probed every path, operation 0 finds the largest datagram that
-// all paths carry. Once it has attached to its switches, operation 1 is a barrier, after which every rank is
+// reaches every rank and switch on some rail. Once it has attached to its switches, operation 1 is a barrier, after which every rank is
 // known to have that size. Both go directly, in the smallest datagrams.
 type setup struct {
 	released  wire.Operation // operations from here on may not be opened yet
@@ -92,9 +92,9 @@ func (g *Group) offerTerms() {
 	}
 	for _, u := range g.uplinks {
 		if u.sized() {
-			datagram, merging = min(datagram, u.sizer.best), 1
+			datagram, merging = min(datagram, g.widestTo(u.id)), 1
 		} else {
-			datagram = min(datagram, u.sizer.top)
+			datagram = min(datagram, u.sizer.Top)
 			u.warn("it does not answer")
 		}
 	}
@@ -107,6 +107,16 @@ func (g *Group) offerTerms() {
 	if g.engagement == attached {
 		g.terms[12] = 1
 	}
+}
+
+// widestTo is the longest datagram that has reached a switch at any of its addresses.
+func (g *Group) widestTo(id wire.Nonce) (datagram int) {
+	for _, u := range g.uplinks {
+		if u.id == id {
+			datagram = max(datagram, u.sizer.Best)
+		}
+	}
+	return datagram
 }
 
 func (g *Group) agree(err error) {

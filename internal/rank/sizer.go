@@ -1,37 +1,45 @@
 package rank
 
-import "github.com/braid-collectives/braid/wire"
+import (
+	"github.com/braid-collectives/braid/internal/hop"
+	"github.com/braid-collectives/braid/internal/pmtu"
+	"github.com/braid-collectives/braid/wire"
+)
 
-// ladder has the datagrams that common MTUs carry over IPv4 and IPv6: 9000, 4096, 1500, and those under tunnels.
-var ladder = [...]int{8952, 8922, 8892, 4048, 1472, 1452, 1422, 1392, 1372, 1352, 1252}
-
-// sizerMisses is how often a short probe must get through without the longest, before that is given up.
-const sizerMisses = 4
-
-// A sizer finds the longest datagram that a path carries. Each round of probes ends with a short one: its
-// answer shows that the long ones were dropped, and not just waiting for a busy receiver.
+// A sizer finds the longest datagram that reaches a peer on any rail. It searches the rail that answered first, which
+// is often a management network. The others are only tried at the length that their interfaces allow, if that is more.
 type sizer struct {
-	top    int // what the interfaces at the ends allow
-	best   int // 0 until something has got through
-	misses int
+	first     pmtu.Search
+	top, best int // over all rails: what the interfaces allow, and what has got through
 }
 
-// lengths lists the probes of a round; 0 is as short as can be.
-func (s *sizer) lengths() []int {
-	lengths := []int{s.top}
-	for _, n := range ladder {
-		if s.misses > 0 && s.best < n && n < s.top {
-			lengths = append(lengths, n)
-		}
+func newSizer(rails []wire.Rail) (s sizer) {
+	for _, rail := range rails {
+		s.top = max(s.top, int(rail.Datagram))
 	}
-	return append(lengths, 0)
+	return s
 }
 
-func (s *sizer) answered(length int) {
-	if length < wire.MinDatagram {
-		s.misses++
+// wants reports whether a probe of that length on a further rail could add anything.
+func (s *sizer) wants(length int) bool { return length > s.best }
+
+// answered takes in the length of a probe that got through. A short one ends a round on whichever rail it went.
+func (s *sizer) answered(length int, onFirst bool) {
+	if onFirst || length < wire.MinDatagram {
+		s.first.Answered(length)
 	}
-	s.best = max(s.best, min(length, s.top), wire.MinDatagram)
+	s.best = max(s.best, s.first.Best, min(length, s.top))
 }
 
-func (s *sizer) done() bool { return s.best > 0 && (s.best >= s.top || s.misses >= sizerMisses) }
+func (s *sizer) done() bool { return s.first.Done() && s.best >= s.top || s.first.Exhausted() }
+
+// noteNarrow keeps in a report the narrowest path that carries less than its ends allow, or than it did.
+func noteNarrow(r *wire.Report, to wire.Party, atSetup *pmtu.Search, h *hop.Hop) {
+	carried, wanted, narrow := h.Narrowed()
+	if !narrow {
+		carried, wanted, narrow = atSetup.Best, atSetup.Top, atSetup.Done() && atSetup.Best < atSetup.Top
+	}
+	if narrow && (r.Narrow == nil || carried < int(r.Narrow.Carried)) {
+		r.Narrow = &wire.Narrow{To: to, Carried: uint16(carried), Wanted: uint16(wanted)}
+	}
+}

@@ -21,13 +21,13 @@ func (u *uplink) twin() *uplink {
 	return nil
 }
 
-// joinTwin handles an answer in a full datagram. Repeating the twin's Attach from here gives the switch the
+// joinTwin handles an answer to a knock. Repeating the twin's Attach from here gives the switch the
 // rail, and the answer to that gives it to this rank.
 func (u *uplink) joinTwin(now packet.Time, twin *uplink, m *wire.Attached) {
 	switch {
 	case twin.hop == nil:
 	case m.Attempt == 0:
-		u.ask(twin.attempt, u.g.datagram)
+		u.ask(twin.attempt, 0)
 	case m.Attempt == twin.attempt && m.Session == twin.hop.First:
 		twin.hop.AddRail(packet.Path{Remote: u.Addr})
 		u.railOf, u.failed = twin, false

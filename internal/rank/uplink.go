@@ -7,6 +7,7 @@ import (
 	"github.com/braid-collectives/braid/faulttol"
 	"github.com/braid-collectives/braid/internal/hop"
 	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/internal/pmtu"
 	"github.com/braid-collectives/braid/internal/seal"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -37,7 +38,7 @@ type knownSwitch struct {
 type uplink struct {
 	*knownSwitch
 	g     *Group
-	sizer sizer
+	sizer pmtu.Search
 
 	askAt      packet.Time // of the next knock, or of the next poll once one is unanswered
 	pause      time.Duration
@@ -56,7 +57,7 @@ type uplink struct {
 }
 
 func newUplink(now packet.Time, g *Group, known *knownSwitch) *uplink {
-	u := &uplink{knownSwitch: known, g: g, sizer: sizer{top: min(int(known.Datagram), wire.MaxDatagram)}}
+	u := &uplink{knownSwitch: known, g: g, sizer: pmtu.Search{Top: min(int(known.Datagram), wire.MaxDatagram)}}
 	u.askSoon(now)
 	return u
 }
@@ -72,7 +73,7 @@ func (g *Group) uplinkAt(addr netip.AddrPort) *uplink {
 
 func (u *uplink) serves(r wire.Rank) bool { return u.served == u.g.size || u.roster.Has(r) }
 
-func (u *uplink) sized() bool { return u.sizer.done() }
+func (u *uplink) sized() bool { return u.sizer.Done() }
 
 func (u *uplink) complete() bool { return u.served == u.g.size || u.railOf != nil }
 
@@ -116,9 +117,9 @@ func (u *uplink) knock(now packet.Time) {
 	case u.attaching:
 		u.ask(u.attempt, 0)
 	case u.g.datagram > 0:
-		u.ask(0, u.g.datagram)
-	case !u.sizer.done():
-		for _, length := range u.sizer.lengths() {
+		u.ask(0, 0)
+	case !u.sizer.Done():
+		for _, length := range u.sizer.Lengths() {
 			u.ask(0, length)
 		}
 	default:
@@ -154,9 +155,9 @@ func (u *uplink) answered(now packet.Time, message wire.Message) {
 	case u.attaching && m.Attempt == u.attempt:
 		u.attach(now, m)
 	case u.g.datagram == 0:
-		u.sizer.answered(m.Length)
+		u.sizer.Answered(m.Length)
 		u.g.expireSetup(now)
-	case u.attaching || m.Length < u.g.datagram || !u.damper.Answered(now):
+	case u.attaching || !u.damper.Answered(now):
 	case u.twin() != nil:
 		u.joinTwin(now, u.twin(), m)
 	default:
@@ -173,6 +174,7 @@ func (u *uplink) attach(now packet.Time, m *wire.Attached) {
 	u.hop = g.node.port.Open(hop.Config{
 		Self: self, Size: g.size, First: m.Session, Path: packet.Path{Remote: u.Addr}, Datagram: g.datagram,
 	})
+	u.hop.SetMTU(u.sizer.Best)
 	if n := g.node; n.Encrypt {
 		u.hop.Seal = seal.New(n.Key, seal.Uplink, true, uint64(m.Epoch), uint64(g.self.Rank), uint64(m.Attempt), uint64(m.Switch), uint64(m.Session))
 	}

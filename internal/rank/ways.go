@@ -58,7 +58,13 @@ func (g *Group) sendProbe(p *peer, m *wire.Probe, rail int, source uint8) {
 	m.Rail = uint8(wayOf(rail, source))
 	probe := *m
 	probe.Length = max(0, m.Length-p.hop.Seal.Overhead())
-	g.send(p.hop, packet.Path{Remote: p.rails[rail].Addr, Source: source}, &probe)
+	to := packet.Path{Remote: p.rails[rail].Addr, Source: source}
+	if probe.Length == 0 {
+		g.send(p.hop, to, &probe)
+		return
+	}
+	probe.Fault = nil // it tests a length, and so must have that length and go whole
+	g.node.out.Control(to, p.hop.Seal.Seal(wire.AppendControl(g.node.out.Tail(), g.self, &probe)))
 }
 
 func (g *Group) sources() uint8 { return uint8(min(g.node.port.Sources(), probeSources)) }
@@ -82,33 +88,19 @@ func (g *Group) probeKnown(p *peer, m *wire.Probe) {
 	p.unanswered = true
 }
 
-// railSize is the datagram that a further rail must carry. Until the epoch's is agreed, that is all that the
-// first rail may; it is 0 while there is no first rail.
-func (g *Group) railSize(p *peer) int {
-	switch {
-	case g.datagram > 0:
-		return g.datagram
-	case p.sizer.done():
-		return p.sizer.best
-	}
-	return p.sizer.top
-}
-
-// untried reports whether the peer's i-th rail could carry the epoch's datagrams, and is not in use.
-func (g *Group) untried(p *peer, i int) bool {
-	return g.railSize(p) > 0 && p.proved&(1<<i) == 0 && int(p.rails[i].Datagram) >= g.railSize(p)
-}
+// untried reports whether the peer has a first rail, and its i-th is not in use.
+func (p *peer) untried(i int) bool { return p.proved != 0 && p.proved&(1<<i) == 0 }
 
 func (g *Group) eagerForRails(p *peer) bool {
 	for i := 0; g.datagram > 0 && p.railRounds < eagerRailRounds && i < len(p.rails); i++ {
-		if g.untried(p, i) {
+		if p.untried(i) {
 			return true
 		}
 	}
 	return false
 }
 
-// tryRails sends a full datagram to each rail of a peer that is not in use, if it is time to.
+// tryRails probes each rail of a peer that is not in use, if it is time to.
 func (g *Group) tryRails(now packet.Time, r wire.Rank) {
 	p := &g.peers[r]
 	// A silent peer may be beyond a rail that died before any other was proved, and cannot wait for the pause.
@@ -117,9 +109,9 @@ func (g *Group) tryRails(now packet.Time, r wire.Rank) {
 	}
 	p.railsAt = packet.Never
 	for i := range p.rails {
-		if g.untried(p, i) {
+		if p.untried(i) {
 			m := g.newProbe(now, r)
-			m.Fault, m.Length = nil, g.railSize(p)
+			m.Fault = nil
 			g.sendProbe(p, m, i, uint8(p.railRounds%int(g.sources())))
 			p.railsAt = now + min(firstSweep<<min(p.railRounds, 20), maxRailPause)
 		}

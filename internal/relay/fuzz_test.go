@@ -186,11 +186,19 @@ func (z *fuzzer) data(from, of *rank) {
 	from.seq += oneOf[wire.Seq](s, 0, 0, 0, 0, 0, 0, 0, 0, 3, math.MaxUint32)
 	values, single, path := rand.NewChaCha8([32]byte{byte(s.below(256))}), s.oneIn(4), from.path
 	path.Marked = s.oneIn(8)
+	cut := s.oneIn(8)
 	for range oneOf(s, 1, 1, 1, 1, 2, 70) {
 		payload := make([]byte, payloadLength(&l, single))
 		_, _ = values.Read(payload)
 		link.Seq = from.seq
-		from.Receive(from.now, path, wire.AppendData(nil, of.request.Size, &link, &l, payload, wire.PayloadCRC(payload)))
+		datagram := wire.AppendData(nil, of.request.Size, &link, &l, payload, wire.PayloadCRC(payload))
+		if cut {
+			for piece, more := wire.Cut(datagram, wire.MinDatagram), true; more; more = piece.Next(datagram) {
+				from.Receive(from.now, path, piece.Append(nil))
+			}
+		} else {
+			from.Receive(from.now, path, datagram)
+		}
 		from.seq++
 		l.Block = (l.Block + 1) % l.Signature.Blocks(int(l.Width))
 	}
@@ -241,7 +249,8 @@ func (z *fuzzer) control(from, of *rank) wire.Message {
 		verdict := wire.Finding{Kind: "late", Ranks: []wire.Rank{s.rank(size)}}
 		return &wire.Findings{Job: of.Token, Judge: s.rank(size), Round: wire.Seq(s.below(256)), Verdicts: []wire.Finding{verdict}}
 	}
-	return oneOf[wire.Message](s, &wire.Flood{Seq: wire.Seq(s.below(4))}, &wire.Roster{}, &wire.Repair{}, &wire.Probe{})
+	mtu := &wire.MTUProbe{Reply: s.oneIn(2), Rail: uint8(s.below(2)), Search: uint8(s.below(3)), Reached: oneOf[uint16](s, 0, 600, math.MaxUint16)}
+	return oneOf[wire.Message](s, &wire.Flood{Seq: wire.Seq(s.below(4))}, &wire.Roster{}, &wire.Repair{}, &wire.Probe{}, mtu)
 }
 
 func (z *fuzzer) attach(r *rank) {
@@ -299,6 +308,8 @@ func (z *fuzzer) check(datagram []byte) {
 		err = new(wire.Data).Parse(datagram)
 	case kind == wire.KindAck:
 		err = new(wire.Ack).Parse(datagram)
+	case kind == wire.KindPiece:
+		err = new(wire.Piece).Parse(datagram)
 	case kind == wire.KindRoll:
 		err = new(wire.Roll).Parse(datagram)
 	default:

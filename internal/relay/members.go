@@ -67,7 +67,7 @@ func (s *Switch) attach(r join.Request, a *wire.Attach) wire.Message {
 	m := j.members[a.Rank]
 	if m == nil || m.attempt < a.Attempt {
 		m = s.seat(j, r.From, a)
-	} else if m.attempt == a.Attempt && a.Length >= j.datagram {
+	} else if m.attempt == a.Attempt {
 		m.hop.AddRail(r.From)
 	}
 	answer.Attempt, answer.Session = m.attempt, m.hop.First

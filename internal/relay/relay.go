@@ -115,16 +115,19 @@ func (s *Switch) Receive(now packet.Time, from packet.Path, datagram []byte) {
 		s.handshake(from, kind, datagram)
 		return
 	}
-	if s.Encrypt {
+	if s.Encrypt || hop.Absorbs(kind) {
 		h := s.hopOf(from, sender)
 		if h == nil {
 			s.stats.Drops[packet.Stranger]++
 			return
 		}
 		datagram, err = h.Open(datagram)
+		if err == nil && hop.Absorbs(kind) {
+			kind, datagram, err = h.Absorb(now, kind, datagram)
+		}
 	}
 	switch {
-	case err != nil:
+	case err != nil || datagram == nil:
 	case kind == wire.KindPartial || kind == wire.KindResult:
 		err = s.receiveData(from, datagram)
 	case kind == wire.KindAck:
@@ -203,7 +206,7 @@ func (s *Switch) receiveControl(from packet.Path, sender wire.Sender, datagram [
 // tell sends a control packet over a hop, on every rail.
 func (s *Switch) tell(h *hop.Hop, m wire.Message) {
 	for path := range h.Paths() {
-		s.out.Control(path, h.Seal.Seal(wire.AppendControl(s.out.Tail(), h.Self, m)))
+		s.port.Control(h.Seal, path, wire.AppendControl(s.out.Tail(), h.Self, m))
 	}
 }
 

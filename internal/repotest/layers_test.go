@@ -21,7 +21,7 @@ var layers = [][]string{
 	{"wire"},
 	{"internal/kernel", "internal/seal"},
 	{"aggregator"},
-	{"lb"},
+	{"lb", "internal/pmtu"},
 	{"faulttol"},
 	{"internal/packet", "internal/quantity"},
 	{"internal/filekind", "internal/hostname", "internal/spelling", "internal/topology/hostlist"},

@@ -275,7 +275,7 @@ func (c *Conn) unreadable(errno unix.Errno) {
 
 func isData(datagram []byte) bool {
 	kind, _, _ := wire.Peek(datagram)
-	return kind == wire.KindPartial || kind == wire.KindResult
+	return kind == wire.KindPartial || kind == wire.KindResult || kind == wire.KindPiece
 }
 
 // CloneBy offers the Cloner all copies that are sent from now on, where the kernel segments.

@@ -38,6 +38,7 @@ type Braid struct {
 	Data      wire.Data
 	Ack       wire.Ack
 	Roll      wire.Roll
+	Piece     wire.Piece
 	Handshake wire.Handshake
 	Message   wire.Message // of the handshake too
 
@@ -113,11 +114,13 @@ func (b *Braid) read(batch []byte, length int) bool {
 		b.Damage = b.Ack.Parse(b.packet)
 	case b.Kind == wire.KindRoll:
 		b.Damage = b.Roll.Parse(b.packet)
+	case b.Kind == wire.KindPiece:
+		b.Damage = b.Piece.Parse(b.packet)
 	default:
 		b.Message, b.Damage = wire.ParseControl(b.packet)
 	}
 	if b.Damage != nil {
-		b.Data, b.Ack, b.Roll, b.Handshake, b.Message = wire.Data{}, wire.Ack{}, wire.Roll{}, wire.Handshake{}, nil
+		*b = Braid{Kind: b.Kind, Sender: b.Sender, Sealed: b.Sealed, Damage: b.Damage, packet: b.packet, rest: b.rest}
 	}
 	return b.Damage == nil
 }

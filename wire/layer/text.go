@@ -32,6 +32,8 @@ func (b *Braid) String() string {
 		return head + ": " + describeAck(&b.Ack)
 	case b.Kind == wire.KindRoll:
 		return head + ": " + describeRoll(&b.Roll)
+	case b.Kind == wire.KindPiece:
+		return fmt.Sprintf("%s: %d of %d, of packet %08x, which has %d bytes", head, b.Piece.Index+1, b.Piece.Count, b.Piece.ID, b.Piece.Length)
 	}
 	return strings.TrimSuffix(head+": "+describeMessage(b.Message), ": ")
 }

@@ -125,7 +125,7 @@ func (c *cluster) bootRank(job, r int, host node) *member {
 	m, leaf := &member{dst: c.results[(job*c.Ranks+r)*c.Bytes:][:c.Bytes]}, c.net.leafOf[host].address()
 	card := wire.Card{
 		Nonce: wire.Nonce(c.random.Uint64()), Host: uint64(host), Name: fmt.Sprint("host", host),
-		Rails: []wire.Rail{{Addr: host.address(), Datagram: wire.MinDatagram}},
+		Rails: []wire.Rail{{Addr: host.address(), Datagram: longestDatagram}},
 	}
 	c.joining++
 	m.node = rank.New(rank.Config{
@@ -133,7 +133,7 @@ func (c *cluster) bootRank(job, r int, host node) *member {
 			Job: fmt.Sprint("job", job), Rank: wire.Rank(r), Size: c.Ranks, Card: card,
 			Directories: []netip.AddrPort{leaf}, Key: wire.Key(key), Random: c.newRandom(),
 		},
-		Switches: []wire.Rail{{Addr: leaf, Datagram: wire.MinDatagram}},
+		Switches: []wire.Rail{{Addr: leaf, Datagram: longestDatagram}},
 		Geometry: rank.Geometry{Datagram: wire.DataHeaderLen(c.Ranks) + payload},
 		Kernels:  kernel.Best(), Buffer: socketBuffer, Timeout: timeout, DeadAfter: deadAfter, QueueTarget: c.QueueTarget,
 		MinStripes: c.MinStripes, Log: slog.New(slog.DiscardHandler),

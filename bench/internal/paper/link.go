@@ -12,6 +12,8 @@ const (
 	// header, checksum, preamble and gap.
 	framing = 8 + 20 + 38
 	payload = 1024 // bytes of values in a full packet
+	// longestDatagram is what links carry: the values, under the header of the largest job.
+	longestDatagram = 1232
 
 	picosPerByte = 80 // 100 Gbit/s
 	latency      = 300 * time.Nanosecond

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/internal/packet"
-	"github.com/braid-collectives/braid/wire"
 )
 
 // batchFor is how long a switch takes in datagrams before it transmits. The real driver works in batches
@@ -101,7 +100,7 @@ func (d *driver) stepBy(at packet.Time) {
 
 func (d *driver) send(to packet.Path, datagram []byte) {
 	if len(d.free) == 0 {
-		d.free, d.datagrams = append(d.free, uint32(len(d.datagrams))), append(d.datagrams, make([]byte, 0, wire.MinDatagram))
+		d.free, d.datagrams = append(d.free, uint32(len(d.datagrams))), append(d.datagrams, make([]byte, 0, longestDatagram))
 	}
 	i := d.free[len(d.free)-1]
 	d.free, d.datagrams[i] = d.free[:len(d.free)-1], append(d.datagrams[i][:0], datagram...)

@@ -31,7 +31,7 @@ func newCall(s Scenario, g *rank.Group, index int, blunder bool) *call {
 	r := rand.New(rand.NewPCG(s.Seed, 100+uint64(index)))
 	c := &call{epoch: g.Epoch(), index: index, rank: g.Rank(), size: g.Size(), inPlace: r.IntN(2) == 0}
 	sig := wire.Signature{Collective: wire.AllReduce, Type: wire.Int8 + wire.Type(r.IntN(12)), Op: pick(r, wire.Sum, wire.Sum, wire.Sum, wire.Avg, wire.Min, wire.Max, wire.Prod)}
-	payload := s.Geometry.Datagram - wire.DataHeaderLen(c.size)
+	payload := s.typicalDatagram() - wire.DataHeaderLen(c.size)
 	sig.Count = uint64(r.IntN(1 + pick(r, 0, 1, 4, 12, 40)*payload/sig.Type.Size()))
 	if !sig.Op.ValidFor(sig.Type) {
 		sig.Op = wire.Sum

@@ -40,6 +40,10 @@ func (r *run) inject(f Fault) {
 		r.harmPaths(f, hit)
 		return
 	}
+	if slices.Contains(mtuKinds, f.Kind) {
+		r.lowerMTU(f, hit)
+		return
+	}
 	if slices.Contains(switchKinds, f.Kind) {
 		r.harmSwitch(f, r.switches[f.Switch], hit)
 		return

@@ -88,6 +88,9 @@ func (f *forger) carry(way flow, datagram []byte) {
 	if forgery == nil {
 		return
 	}
+	if !kind.Handshake() && len(forgery) < wire.MaxDatagram && f.IntN(16) == 0 {
+		forgery = f.forgePiece(forgery)
+	}
 	kind, _, _ = wire.Peek(forgery)
 	f.forged[describeForgery(kind, sender.Switch)]++
 	f.net.after(f.net.upTo(pick[time.Duration](f.Rand, 2, 2, 20)*f.Weather.Latency), func() { f.net.deliver(way, f.IntN(8) == 0, forgery) })
@@ -120,6 +123,12 @@ func (f *forger) forgeData(sender wire.Sender, datagram []byte) []byte {
 	d.Sender, d.Seq = sender, d.Seq+wire.Seq(forgedAhead+f.IntN(256))
 	f.perturber.data(&d)
 	return wire.AppendData(nil, f.size, &d.Link, &d.Label, d.Payload, wire.PayloadCRC(d.Payload))
+}
+
+// forgePiece returns a packet as its own only piece, or else as one of some whose others never come.
+func (f *forger) forgePiece(whole []byte) []byte {
+	piece := wire.Cut(whole, pick(f.Rand, 2*wire.MaxDatagram, 2*wire.MaxDatagram, 40))
+	return piece.Append(nil)
 }
 
 func (f *forger) forgeHandshake(datagram []byte) []byte {
@@ -167,6 +176,7 @@ func (f *forger) invent(sender wire.Sender) wire.Message {
 		&wire.Report{From: from, Entered: operation, Still: time.Minute, Hops: []wire.HopReport{{To: wire.Party{Rank: some}, Packets: 100}}},
 		&wire.Findings{Round: wire.Seq(f.Uint32()), Verdicts: []wire.Finding{{Kind: "hung-outside", Ranks: []wire.Rank{some}}}},
 		&wire.Roster{Ranks: f.set()}, &wire.Poll{}, &wire.Pulse{}, &wire.Flood{},
+		&wire.MTUProbe{Reply: f.IntN(2) == 0, Search: uint8(f.IntN(3)), Reached: wire.MinDatagram},
 	)
 }
 
@@ -182,7 +192,7 @@ func TestRanksSurviveForgedPackets(t *testing.T) {
 			total[name] += n
 		}
 	}
-	for kind := wire.KindPartial; kind <= wire.KindRoll; kind++ {
+	for kind := wire.KindPartial; kind <= wire.KindMTUProbe; kind++ {
 		require.Positive(t, total[describeForgery(kind, false)], "kind %d from a rank", kind)
 		require.Positive(t, total[describeForgery(kind, true)], "kind %d from a switch", kind)
 	}

@@ -28,6 +28,7 @@ type network struct {
 	cuts     map[[2]*host]int // from, to: how many partitions lie between
 	slow     map[[2]*host]int // likewise, how many times slowBy is added
 	holes    []*hole
+	mtus     mtus
 	recorded []recording
 	// replayAll is for encrypted jobs, which withstand the replay of anything but the handshake.
 	replayAll bool
@@ -83,7 +84,7 @@ func (n *network) record(r recording) {
 
 func isData(datagram []byte) bool {
 	kind, _, _ := wire.Peek(datagram)
-	return kind == wire.KindPartial || kind == wire.KindResult
+	return kind == wire.KindPartial || kind == wire.KindResult || kind == wire.KindPiece && len(datagram) > wire.MinDatagram
 }
 
 func (n *network) swallowed(f flow, datagram []byte) bool {
@@ -94,6 +95,10 @@ func (n *network) swallowed(f flow, datagram []byte) bool {
 
 func (n *network) transit(f flow, datagram []byte) {
 	ends := [2]*host{f.from, f.to}
+	if len(datagram) > n.mtus.ofPath(f) {
+		n.counts["packet too long for its path"]++
+		return
+	}
 	if n.cuts[ends] > 0 || n.swallowed(f, datagram) || n.happens(n.Loss, "packet lost") {
 		return
 	}

@@ -29,7 +29,7 @@ func (p *process) card(index int) wire.Card {
 	place := p.Places[index%len(p.Places)]
 	if card.Leaf = place.Leaf; place.Machine != 0 {
 		card.Host = place.Machine
-		card.Rails = append(card.Rails, wire.Rail{Addr: p.host.rail(loopback), Datagram: wire.MinDatagram})
+		card.Rails = append(card.Rails, p.railOf(p.host, loopback))
 	}
 	return card
 }

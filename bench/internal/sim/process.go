@@ -84,9 +84,9 @@ func (p *process) boot(number int) {
 }
 
 func (r *run) railsOf(h *host) []wire.Rail {
-	rails := []wire.Rail{{Addr: h.addr, Datagram: wire.MinDatagram}}
+	rails := []wire.Rail{r.railOf(h, 0)}
 	if r.SecondRail {
-		rails = append(rails, wire.Rail{Addr: h.rail(1), Datagram: wire.MinDatagram})
+		rails = append(rails, r.railOf(h, 1))
 	}
 	return rails
 }
@@ -239,6 +239,7 @@ func (p *process) crash() {
 		p.net.counts["block merged by a delegate"] += int(s.Merged)
 		p.net.counts["block sent on by a timer"] += int(s.Expired)
 		p.net.counts["packet shared by a rank"] += int(s.Shared)
+		p.net.counts["packet cut up by a rank"] += int(s.Cut)
 		p.net.counts["QP replaced"] += int(s.Replaced)
 		p.net.kill(p.host)
 	}

@@ -64,6 +64,7 @@ func newRun(s Scenario, log *slog.Logger) *run {
 	r := &run{Scenario: s, key: wire.Key("the key of a simulated job"), waiting: slices.Clone(s.Faults), checker: newChecker()}
 	r.net = &network{world: newWorld(), Weather: s.Weather, random: rand.New(rand.NewPCG(s.Seed, 1)), counts: Counts{}, cuts: map[[2]*host]int{}, slow: map[[2]*host]int{}}
 	r.net.replayAll = s.Encrypt
+	r.net.mtus.interfaces = s.MTUs
 	r.net.carry, r.log = r.net.send, slog.New(slog.DiscardHandler)
 	if log != nil {
 		r.log = slog.New(clocked{log.Handler(), r.net.world})
@@ -158,6 +159,7 @@ func (r *run) killSwitch(h *switchHost) {
 	r.net.counts["link given up by a switch"] += int(s.LinkFailures)
 	r.net.counts["packet shared by a switch"] += int(s.Hops.Shared)
 	r.net.counts["block merged by a further shard"] += int(s.Slots.Merged - h.relay[0].Stats().Slots.Merged)
+	r.net.counts["packet cut up by a switch"] += int(s.Hops.Cut)
 	r.net.counts["result made by a switch"] += int(s.Finished)
 	h.relay.Close()
 	h.relay = nil

@@ -24,6 +24,7 @@ type Scenario struct {
 	Encrypt         bool
 	QPs             int   // on each rail of a rank's hops
 	SecondRail      bool  // ranks reach each other and their switches at two addresses
+	MTUs            []int // the longest datagrams of interfaces, dealt out in turn; if empty, the least
 	Memory          int64 // for each switch's slots
 	Buffer          int   // of every socket
 	Geometry        rank.Geometry
@@ -42,7 +43,7 @@ type Scenario struct {
 // Kind is a kind of fault.
 type Kind string
 
-// The kinds of fault. After a switch's, a link's or a path's, the job must go on without an error.
+// The kinds of fault. After a switch's, a link's, a path's or an MTU's, the job must go on without an error.
 const (
 	SwitchCrash  Kind = "switch crashed"
 	SwitchReboot Kind = "switch restarted empty"
@@ -56,6 +57,9 @@ const (
 	LinkSlow     Kind = "link between switches slowed"
 	RailCut      Kind = "one of two rails cut"
 	FlowsCut     Kind = "link cut that some flows hash onto"
+
+	MTUFall       Kind = "MTU of ranks' links lowered"
+	SwitchMTUFall Kind = "MTU of a switch's link lowered"
 
 	RankCrash  Kind = "rank crashed"
 	RankReboot Kind = "rank restarted"
@@ -75,6 +79,7 @@ var (
 	switchKinds = []Kind{SwitchCrash, SwitchReboot, SwitchDrain, SwitchFreeze, SwitchDeaf, SwitchMute, SwitchCut}
 	linkKinds   = []Kind{LinkCut, LinkMute, LinkSlow, LinkSlow}
 	pathKinds   = []Kind{RailCut, FlowsCut}
+	mtuKinds    = []Kind{MTUFall, SwitchMTUFall}
 	rankKinds   = []Kind{
 		RankCrash, RankReboot, RankFreeze, RankDeaf, RankMute, RankCut, PairCut, RankBusy, RankAbort, RankClose, Mismatch, JobReboot,
 	}
@@ -84,9 +89,10 @@ var (
 type Fault struct {
 	Kind Kind
 	// Ranks are those that it hits, as first numbered; for a partition of a switch, those that it is cut from.
-	Ranks  []int
-	Switch int // or, for a link's fault, its index in the Fabric
-	Rail   int // of a RailCut
+	Ranks    []int
+	Switch   int // or, for a link's fault, its index in the Fabric
+	Rail     int // of a RailCut, or of an MTU that falls
+	Datagram int // the longest that passes once an MTU has fallen
 	// It begins Delay after the job's ranks have completed After operations among them or, if InShrink,
 	// after the first of them has called Shrink.
 	After    int
@@ -142,6 +148,7 @@ func Generate(seed uint64) Scenario {
 		s.Geometry.Datagram += wire.SealLen
 	}
 	s.addShortcuts(r)
+	s.addMTUs(r)
 	return s
 }
 
@@ -176,7 +183,7 @@ func (s *Scenario) fault(r *rand.Rand, kind Kind) Fault {
 	}
 	hit := 1
 	switch kind {
-	case SwitchDeaf, SwitchMute, SwitchCut, RailCut, FlowsCut:
+	case SwitchDeaf, SwitchMute, SwitchCut, RailCut, FlowsCut, MTUFall:
 		hit = 1 + r.IntN(s.Ranks)
 	case RankCrash, RankDeaf, RankMute, RankCut:
 		hit = pick(r, 1, 1+r.IntN(s.Ranks-1))

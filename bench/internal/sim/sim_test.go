@@ -26,9 +26,10 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		"error: lost", "error: left", "error: late", "error: mismatch", "error: aborted", "error: no majority", "error: excluded",
 		"regrouped", "second fault during Shrink", "replacement admitted", "result checked",
 		"packet marked", "QP replaced", "data on a second rail",
+		"packet too long for its path", "packet cut up by a rank", "packet cut up by a switch",
 		"result made by a switch", "packet shared by a switch", "packet shared by a rank", "block merged by a further shard",
 	}
-	for _, kind := range slices.Concat(switchKinds, linkKinds, pathKinds, rankKinds) {
+	for _, kind := range slices.Concat(switchKinds, linkKinds, pathKinds, mtuKinds, rankKinds) {
 		happened = append(happened, string(kind))
 	}
 	for kind := wire.AllReduce; kind <= wire.Recv; kind++ {

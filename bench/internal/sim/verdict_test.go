@@ -80,7 +80,7 @@ func (w *ward) throttle(r, rate, buffer int) {
 }
 
 func TestSlowReceiverIsNotSaidToDropLargePackets(t *testing.T) {
-	for _, c := range []struct{ rate, buffer int }{{3000, 8000}, {30_000, 100_000}, {100_000, 3000}} {
+	for _, c := range []struct{ rate, buffer int }{{3000, 8000}, {3000, 30_000}, {10_000, 100_000}, {30_000, 100_000}, {100_000, 3000}} {
 		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
 			w := newWard(t, func(int, *rank.Node) {})
 			w.wait(time.Second)

@@ -100,7 +100,7 @@ func (c *carrier) flowOf(p packet.Path) flow {
 
 func isData(datagram []byte) bool {
 	kind, _, _ := wire.Peek(datagram)
-	return kind == wire.KindPartial || kind == wire.KindResult
+	return kind == wire.KindPartial || kind == wire.KindResult || kind == wire.KindPiece
 }
 
 func (c *carrier) Flush(packet.Time) {
