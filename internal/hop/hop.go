@@ -123,7 +123,7 @@ func (h *Hop) acknowledge(now packet.Time) {
 		h.out.egress.pay(now, len(datagram), 1)
 	}
 	// A probe for what has arrived already suggests that acknowledgements do not get through.
-	if next := h.out.afterFlow(h.out.trusted); unheard && next != h.out.trusted {
+	if next := h.out.afterFlow(now, h.out.trusted); unheard && next != h.out.trusted {
 		h.out.trusted = next
 		h.port.out.Control(h.pathFrom(next), h.Seal.Seal(ack.Append(h.port.out.Tail())))
 	}

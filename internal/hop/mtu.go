@@ -54,7 +54,8 @@ func (h *Hop) learnMTU(now packet.Time, reply *wire.MTUProbe) {
 	i := int(reply.Rail)
 	r := &h.out.rails[i]
 	if r.mtu.Answered(now, reply.Search, int(reply.Reached)) {
-		h.out.resendRail(i)
+		h.out.giveUpRail(i)
+		h.out.heardFrom(now)
 	}
 	if int(reply.Reached) < wire.MinDatagram { // the end of a round
 		h.probeMTU(now, routeOf(i, r.current))

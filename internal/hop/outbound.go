@@ -17,6 +17,7 @@ type transmission struct {
 	order uint64 // among all of the hop's
 	route route
 	bytes uint16 // of payload
+	train uint16 // packets in flight on its rail, with this one
 	again bool   // the packet went more than once, so its acknowledgement times nothing
 	moved bool   // and by more than one route, so that tells nothing of this one
 }
@@ -68,7 +69,7 @@ func (o *outbound) depart(now packet.Time, via route, f *packet.Fragment) transm
 	o.rails[via.rail()].inFlight++
 	o.rails[via.rail()].qps[via.qp()].meter.sent++
 	o.activeAt = now
-	return transmission{at: now, order: o.order, route: via, bytes: uint16(len(f.Payload))}
+	return transmission{at: now, order: o.order, route: via, bytes: uint16(len(f.Payload)), train: uint16(o.rails[via.rail()].inFlight)}
 }
 
 func (o *outbound) settle(p *sentPacket) {
@@ -104,7 +105,7 @@ func (o *outbound) acknowledged(now packet.Time, ack *wire.Ack) bool {
 	}
 	switch {
 	case progress:
-		o.activeAt, o.timeouts, o.silence, o.probe = now, 0, 0, false
+		o.heardFrom(now)
 		for ; o.sent.Len() > 0 && o.sent.At(0).fragment == nil; o.oldest++ {
 			o.sent.Pop()
 		}
@@ -177,10 +178,14 @@ func (o *outbound) measure(now packet.Time, r *rail, ack *wire.Ack) bool {
 		}
 		o.meter.observe(max(0, rtt-o.back.Queued()))
 		r.window.Delivered(now, newest.at, rtt-o.back.Queued())
+		if newest.bytes > probeSize {
+			r.spacing.observe(now, newest.at, rtt-o.back.Queued()-r.window.Base(), int(newest.train))
+		}
 		if o.egress != nil {
 			o.egress.window.Delivered(now, newest.at, rtt-o.back.Queued())
 		}
-		if r.testPause = 0; newest.order > o.ackedOrder && newest.at >= r.qps[newest.route.qp()].since {
+		r.testPause = 0
+		if newest.order > o.ackedOrder && newest.at >= r.qps[newest.route.qp()].since && !o.outpaced(now, r) {
 			o.trusted = o.flowOf(newest.route)
 		}
 	}

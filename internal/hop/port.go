@@ -120,6 +120,7 @@ func (p *Port) credit(datagram int) uint16 {
 func (p *Port) Transmit(now packet.Time) (more bool) {
 	for _, h := range p.busy {
 		h.acknowledge(now)
+		h.rescue(now)
 	}
 	if p.policy != nil && p.arbitrate(now) || p.policy == nil && p.share(now) {
 		return true

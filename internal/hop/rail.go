@@ -32,6 +32,7 @@ type rail struct {
 	pacer     lb.Pacer
 	roundTrip lb.RoundTrip
 	load      lb.Load
+	spacing   spacing
 	mtu       pmtu.Path
 
 	// A rail that is down carries only copies of packets, ever more rarely, until one is heard.
@@ -92,11 +93,17 @@ func (o *outbound) flowOf(r route) flow {
 }
 
 // afterFlow goes through all ports and not just the QPs', since a hop that only acknowledges never replaces those.
-func (o *outbound) afterFlow(f flow) flow {
-	if int(f.rail)+1 < len(o.rails) {
-		return flow{f.rail + 1, f.source}
+// It leaves out slow rails, on which acknowledgements would hold up the others.
+func (o *outbound) afterFlow(now packet.Time, f flow) flow {
+	for {
+		f.rail++
+		if int(f.rail) == len(o.rails) {
+			f = flow{0, uint8((int(f.source) + 1) % o.port.sources)}
+		}
+		if !o.outpaced(now, &o.rails[f.rail]) {
+			return f
+		}
 	}
-	return flow{0, uint8((int(f.source) + 1) % o.port.sources)}
 }
 
 func (h *Hop) pathFrom(f flow) packet.Path {
@@ -147,21 +154,25 @@ type grant struct {
 	ackNow  bool
 }
 
-// allow grants a run of the ready packets on the quickest rail that has room for one.
+// allow grants a run of the ready packets on the quickest rail that has room for one. A rail gets only what it
+// would deliver before the best rail alone had delivered them all, so a slow one is never what an operation waits for.
 func (o *outbound) allow(now packet.Time, ready, run int) (g grant) {
 	if len(o.rails) == 1 {
 		return o.allowOn(now, 0, ready, run)
 	}
+	alone := o.soonest(now, ready)
+	var shares [wire.MaxRails]int
 	best := packet.Never
 	for i := range o.rails {
-		if r := &o.rails[i]; !r.down {
-			best = min(best, r.delay(now))
+		r := &o.rails[i]
+		if share := min(run, o.share(now, r, ready, alone)); !r.down && share >= min(ready, run, minTrain) {
+			shares[i], best = share, min(best, r.delay(now))
 		}
 	}
 	limit := best + railSpread*o.port.target
 	for i := range o.rails {
-		if r := &o.rails[i]; !r.down && r.delay(now) < limit {
-			if offer := o.allowOn(now, i, ready, run); offer.n > 0 {
+		if r := &o.rails[i]; shares[i] > 0 && r.delay(now) < limit {
+			if offer := o.allowOn(now, i, ready, shares[i]); offer.n > 0 {
 				g, limit = offer, r.delay(now)
 			}
 		}

@@ -148,3 +148,34 @@ func (p *pair) arrive(h *Hop, b []byte) {
 		p.t.Fatal(err)
 	}
 }
+
+// took is the simulated time of so many exchanges, after one in which the rails are first tried.
+func took(t *testing.T, exchanges, datagrams, burst int, mbits ...int) (total time.Duration) {
+	var cables []*cable
+	for _, rate := range mbits {
+		cables = append(cables, &cable{mbits: rate, burst: burst})
+	}
+	p := newPair(t, 1472, false, cables...)
+	p.exchange(datagrams)
+	for range exchanges {
+		total += p.exchange(datagrams)
+	}
+	return total
+}
+
+func TestASlowRailDoesNotHoldUpAFastOne(t *testing.T) {
+	if testing.Short() {
+		t.Skip("one goroutine simulates it all")
+	}
+	for _, c := range []struct{ datagrams, burst int }{{44, 0}, {700, 0}, {44, 128 << 10}} {
+		exchanges := 14_000 / c.datagrams
+		alone := took(t, exchanges, c.datagrams, c.burst, 200)
+		for _, rails := range [][]int{{2, 200}, {200, 2}, {200, 25}} {
+			require.Less(t, took(t, exchanges, c.datagrams, c.burst, rails...), alone*103/100, "%+v on %v", c, rails)
+		}
+	}
+}
+
+func TestEqualRailsAddUp(t *testing.T) {
+	require.Less(t, took(t, 2, 3000, 0, 200, 200), took(t, 2, 3000, 0, 200)*60/100)
+}

@@ -91,13 +91,15 @@ func (o *outbound) lose(now packet.Time, p *sentPacket, by int) {
 		o.blame(now, &p.transmission, lossStrikes)
 		return
 	}
-	if o.blame(now, &p.transmission, strikeLimit); by == byAnotherRail {
+	o.blame(now, &p.transmission, strikeLimit)
+	if by == byAnotherRail {
+		r.spacing.stranded(now, p.at, int(p.train))
 		o.takeDown(now, r)
 	}
 }
 
-// resendRail gives up what is in flight on a rail whose MTU has fallen. That was no congestion, and no silence.
-func (o *outbound) resendRail(rail int) {
+// giveUpRail counts all that is in flight on a rail as lost, but not as a sign of congestion.
+func (o *outbound) giveUpRail(rail int) {
 	for i := range o.sent.Len() {
 		if p := o.sent.At(i); p.fragment != nil && !p.lost && p.route.rail() == rail {
 			p.lost = true
@@ -106,6 +108,11 @@ func (o *outbound) resendRail(rail int) {
 		}
 	}
 	o.firstLost = o.oldest
+}
+
+// heardFrom ends a silence.
+func (o *outbound) heardFrom(now packet.Time) {
+	o.activeAt = now
 	o.timeouts, o.silence = 0, 0
 	o.probe = false
 }
