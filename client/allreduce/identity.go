@@ -47,6 +47,7 @@ func (s *settings) identify() error {
 	if s.WorldSize == id.Size || s.Replacement {
 		s.Job = cmp.Or(s.Job, id.Run) // a run may have any number of jobs of other sizes
 	}
+	s.nameless = s.Job == ""
 	s.Job = cmp.Or(s.Job, unnamed)
 	if s.Job != wire.Printable(s.Job, wire.MaxJob) {
 		return fmt.Errorf("BRAID_JOB: %.220q is not up to %d bytes of printable text", s.Job, wire.MaxJob)
@@ -57,11 +58,12 @@ func (s *settings) identify() error {
 // nameJob gives a name to a job that has none. Only ranks with evidence of being of one launch may come to share it.
 func (s *settings) nameJob(p *plan, hasRendezvous bool) (err error) {
 	switch {
-	case s.Job != unnamed:
+	case !s.nameless:
 	case p.meet != nil || s.WorldSize == 1 && !s.Replacement:
 		s.Job = cmp.Or(s.launch.Run, unnamed)
 	case hasRendezvous:
-		s.Job, p.rendezvousOnly = unnamed, true
+		p.rendezvousOnly = true
+		p.decoy = unnamed + "-" + rand.Text()
 	case s.launch.Spread:
 		return fmt.Errorf("%s has started ranks on several machines, and nothing tells them from those of another run: "+
 			"set BRAID_JOB to a name that only they have", s.launch.Launcher)
@@ -90,7 +92,7 @@ func (s *settings) namesAt(p *plan) map[netip.AddrPort]string {
 	atSwitch := s.Job
 	switch {
 	case p.rendezvousOnly:
-		atSwitch = unnamed + "-" + rand.Text() // where any launch may come, it is found by none
+		atSwitch = p.decoy
 	case s.aliased() && p.launched && p.rendezvous.Loopback() && !s.launch.Spread:
 		atSwitch = launch.OnHost(s.launch.Alias, udp.HostID()) // a clone of this machine answers to the same host name
 	}

@@ -47,9 +47,7 @@ func startMeeting(p *process, plan *plan, fail func(error)) *meeting {
 		m.kin = plan.kin
 	}
 	m.running.Go(func() { m.keep(ctx) })
-	for _, n := range plan.late {
-		m.running.Go(func() { p.followSwitch(ctx, n) })
-	}
+	m.running.Go(func() { p.followNames(ctx, plan) })
 	return m
 }
 
@@ -127,7 +125,11 @@ func (m *meeting) tendLocal(role join.Role) (unfinished bool, err error) {
 	}
 	name := m.localName()
 	if role.Owner && m.post == nil {
-		m.post, _ = local.Open(name, &m.node.Card) // whoever has it instead is found below
+		m.post, err = local.Open(name, &m.node.Card)
+		taken := errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, syscall.EWOULDBLOCK) // whoever has it is found below
+		if err != nil && !taken && role.Seeking {
+			return false, fmt.Errorf("cannot open the socket at which this machine's ranks meet: %w", err)
+		}
 	} else if !role.Owner && m.post != nil {
 		m.post.Close()
 		m.post = nil

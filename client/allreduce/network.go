@@ -20,6 +20,7 @@ const maxSwitches = 64
 type plan struct {
 	bind       netip.Addr
 	switches   []netip.AddrPort
+	names      []name // of the switches and the rendezvous, which are looked up again
 	late       []name // switches whose names have yet to resolve
 	rendezvous *udp.Endpoint
 	launched   bool     // the rendezvous is the launcher's choice, and its keeper's to serve
@@ -27,6 +28,7 @@ type plan struct {
 
 	local          bool        // ranks on this machine meet at the local socket
 	rendezvousOnly bool        // the job has no name, so the rendezvous is all that tells it from others
+	decoy          string      // what such a job looks up at switches, where any launch may come: a name that nobody has
 	kin            *launch.Kin // whom the job takes in, if it has neither
 }
 
@@ -68,6 +70,7 @@ func (s *settings) resolve(ctx context.Context, p *plan, names []name) error {
 	if err := s.awaitNames(ctx, names, p.meet != nil); err != nil {
 		return err
 	}
+	p.names = names
 	for _, n := range names {
 		switch {
 		case !n.rendezvous && n.resolved():
