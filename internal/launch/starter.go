@@ -80,6 +80,8 @@ func (all tasks) wraps(parent, child task, own seat) bool {
 		return false
 	case s == own, parent.isOneOf(wrappers):
 		return true
+	case child.deaf && !parent.deaf:
+		return false // a script that starts a rank in the background may have started others, which have died
 	}
 	return waitsOnlyFor(parent, child)
 }

@@ -14,6 +14,7 @@ type task struct {
 	threads                     int
 	terminal                    bool // its session has one
 	forked                      bool // it still runs the program that it was forked from, as a subshell does
+	deaf                        bool // it ignores SIGINT, as a command does that a script has put in the background
 	dead                        bool
 }
 

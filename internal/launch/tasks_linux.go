@@ -5,6 +5,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // noteDir is in memory, and is there even in a container whose root is read-only.
@@ -48,16 +49,18 @@ func parseStat(text string) (task, bool) {
 		return task{}, false
 	}
 	fields := append([]string{"", pid, rest[:end]}, strings.Fields(rest[end+1:])...) // numbered as in proc(5)
-	if len(fields) <= 22 {
+	if len(fields) <= 33 {
 		return task{}, false
 	}
 	number := func(i int) int {
 		n, _ := strconv.Atoi(fields[i])
 		return n
 	}
+	ignored, _ := strconv.ParseUint(fields[33], 10, 64)
 	return task{
 		pid: number(1), name: fields[2], dead: fields[3] == "Z" || fields[3] == "X", parent: number(4), group: number(5), session: number(6),
 		terminal: number(7) != 0, forked: number(9)&forkedWithoutExec != 0, threads: number(20), start: uint64(number(22)),
+		deaf: ignored&(1<<(syscall.SIGINT-1)) != 0,
 	}, true
 }
 

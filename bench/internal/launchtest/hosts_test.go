@@ -81,14 +81,16 @@ func TestJobsOnClonedHostsHaveTwoNames(t *testing.T) {
 	for name, variables := range map[string]string{"localhost": "MASTER_ADDR=localhost LOCAL_WORLD_SIZE=2", "the host's name": "MASTER_ADDR=clone"} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, testnet.Star(2, testnet.Unshaped))
+			dir := t.TempDir()
 			var ranks []*run
 			for _, host := range c.Hosts {
 				c.setHosts(t, host, "127.0.1.1 clone\n")
 			}
 			for i := range 4 {
 				numbers := fmt.Sprintf("RANK=%d ME=%[1]d LATE=%d WORLD_SIZE=2 MASTER_PORT=29500 BRAID_TIMEOUT=20s", i%2, i/2)
-				ranks = append(ranks, c.start(t, c.Hosts[i/2], line(viaSwitch, variables, numbers, asClone(sameNamespace), c.rank(5+i/2))...))
+				ranks = append(ranks, c.start(t, c.Hosts[i/2], line(viaSwitch, variables, numbers, asClone(sameNamespace), c.rank(5+i/2, "hold", dir))...))
 			}
+			together(t, dir, 4, ranks...)
 			for i, r := range ranks {
 				r.finishes(fmt.Sprintf("%d/2@h0", i%2))
 			}

@@ -58,6 +58,9 @@ func (c *cluster) testMPI(t *testing.T, launcher, onHosts []string) {
 		a.finishes(spread)
 		b.finishes(spread)
 	})
+	t.Run("an inherited size of one", func(t *testing.T) {
+		c.start(t, c.Hosts[0], line("RANK=0 WORLD_SIZE=1", launcher, "-n 3", c.rank(8))...).fails("that it is one of several")
+	})
 	t.Run("rendezvous", func(t *testing.T) { across(t, "BRAID_RENDEZVOUS=h0:7401", c.rank(5)).finishes(spread) })
 	t.Run("nowhere to meet", func(t *testing.T) { across(t, "", c.rank(6)).fails("set BRAID_SWITCH, or BRAID_RENDEZVOUS") })
 	t.Run("inside Slurm", func(t *testing.T) {

@@ -59,6 +59,8 @@ var starts = map[string]string{
 	"timeout, env":         `timeout 60 env RANK=$r WORLD_SIZE=2 ME=$r taskset -c 0-1023 $P rank $TAG`,
 	"timeout and a Config": `ME=$r timeout 60 $P numbered $r $TAG`,
 	"sh -c":                `sh -c 'RANK=$0 WORLD_SIZE=2 ME=$0 $P rank $1; exit' $r $TAG`,
+	"bash -c":              `bash -c 'RANK=$0 WORLD_SIZE=2 ME=$0 $P rank $1; exit' $r $TAG`,
+	"subshell":             `(RANK=$r WORLD_SIZE=2 ME=$r $P rank $TAG; exit)`,
 	"late subshell":        `([ $r != "$LATE" ] || sleep 1; RANK=$r WORLD_SIZE=2 exec $P rank $TAG)`,
 	"subshell and pipe":    `(RANK=$r WORLD_SIZE=2 ME=$r $P rank $TAG 2>&1 | cat; exit)`,
 	"exported, and a pipe": `export RANK=$r WORLD_SIZE=2 ME=$r; $P rank $TAG | cat`,
@@ -141,8 +143,8 @@ func TestARendezvousKeepsJobsApartAtASharedSwitch(t *testing.T) {
 
 func TestRanksOfTwoParentsAreToldToNameTheirJob(t *testing.T) {
 	t.Parallel()
-	const text = "sleep 9 & RANK=$r WORLD_SIZE=2 BRAID_TIMEOUT=1s $P rank 5; kill $!"
-	for _, r := range []*run{script(t, "sh", text, "r=0"), script(t, "sh", text, "r=1")} {
+	const text = "RANK=$r WORLD_SIZE=2 BRAID_TIMEOUT=1s $P rank 5 & wait"
+	for _, r := range []*run{script(t, "bash", text, "r=0"), script(t, "sh", text, "r=1")} {
 		done, refused := r.outcome()
 		require.Equal(t, []int{0, 1}, []int{done, refused})
 	}

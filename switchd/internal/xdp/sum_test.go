@@ -43,7 +43,7 @@ func runRanks(argument string) error {
 func runRank(rank int, switchAddr string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	g, err := allreduce.Join(ctx, allreduce.Config{Rank: rank, WorldSize: ranks, Switch: switchAddr, Transport: "switch", Insecure: true})
+	g, err := allreduce.Join(ctx, allreduce.Config{Rank: rank, WorldSize: ranks, Job: "sum", Switch: switchAddr, Transport: "switch", Insecure: true})
 	if err != nil {
 		return err
 	}
