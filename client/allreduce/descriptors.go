@@ -1,9 +1,11 @@
 package allreduce
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/braid-collectives/braid/internal/descriptor"
+	"github.com/braid-collectives/braid/internal/packet"
 )
 
 // groupDescriptors covers what a group holds with the default settings, and what it opens for a moment as it joins.
@@ -19,5 +21,12 @@ func checkDescriptors() error {
 
 // explain adds to the error of a Join any want of descriptors that may have caused it.
 func (p *process) explain(err error) error {
-	return descriptor.Explain(err)
+	var shortage error
+	if c := p.sockets.TCP; c != nil {
+		p.loop.Do(func(packet.Time) { shortage = c.Shortage() })
+	}
+	if _, said := errors.AsType[*descriptor.ShortageError](err); said || shortage == nil {
+		return descriptor.Explain(err)
+	}
+	return fmt.Errorf("%w; %w", err, shortage)
 }

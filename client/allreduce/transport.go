@@ -44,7 +44,7 @@ func (p *process) openSockets(plan *plan, joined chan<- outcome) (err error) {
 		}
 	}
 	if p.onlyTCP() {
-		o.Always = func(addr netip.AddrPort) bool { return !p.node.IsSwitch(addr) && !p.launchers(plan, addr) }
+		o.Always = func(addr netip.AddrPort) bool { return !p.node.IsSwitch(addr) }
 	}
 	if p.sockets, err = tcp.ListenPair(listen, o); p.sockets.NoTCP != nil && p.onlyTCP() {
 		p.sockets.Close()
@@ -53,9 +53,12 @@ func (p *process) openSockets(plan *plan, joined chan<- outcome) (err error) {
 	return err
 }
 
-// launchers reports whether an address is a rendezvous whose port, for TCP, is the launcher's own.
-func (s *settings) launchers(plan *plan, addr netip.AddrPort) bool {
-	return plan.launched && plan.rendezvous != nil && addr.Port() == s.launch.Port && slices.Contains(plan.rendezvous.Addrs, addr)
+// rendezvousOverTCP returns where a rendezvous takes TCP: at the same address, unless that port is the launcher's own.
+func (s *settings) rendezvousOverTCP(plan *plan, addr netip.AddrPort) netip.AddrPort {
+	if plan.launched && addr.Port() == s.launch.Port {
+		return netip.AddrPortFrom(addr.Addr(), s.ports.Beside(addr.Port()))
+	}
+	return addr
 }
 
 // stream lets the Machine use TCP, if this process has it, and returns its carrier.
@@ -64,10 +67,12 @@ func (p *process) stream(plan *plan, machine *rank.Config) []loop.Carrier {
 	if c == nil {
 		return nil
 	}
-	machine.Silent = func(now packet.Time, addr netip.AddrPort, since packet.Time) {
-		if !p.launchers(plan, addr) {
-			c.Silent(now, addr, since)
+	machine.Silent = c.Silent
+	c.Via = func(addr netip.AddrPort) netip.AddrPort {
+		if slices.Contains(p.node.Agent().Directories, addr) {
+			return p.rendezvousOverTCP(plan, addr)
 		}
+		return addr
 	}
 	for i := 0; p.onlyTCP() && i < len(machine.Card.Rails); i++ {
 		machine.Card.Rails[i].Datagram = wire.MaxDatagram // a stream has no MTU
@@ -83,8 +88,8 @@ func (s *settings) serveRendezvous(plan *plan) (*loop.Loop, error) {
 		return nil, err
 	}
 	var carriers []loop.Carrier
-	if s.transports.Allows(setting.TCP) && !s.launchers(plan, plan.rendezvous.Addrs[0]) {
-		switch c, err := tcp.Listen(conn.Addr(), tcp.Options{Key: s.key, Log: s.Logger, Directory: true}); {
+	if s.transports.Allows(setting.TCP) {
+		switch c, err := tcp.Listen(s.rendezvousOverTCP(plan, conn.Addr()), tcp.Options{Key: s.key, Log: s.Logger, Directory: true}); {
 		case err == nil:
 			carriers = append(carriers, c)
 		case s.onlyTCP():

@@ -75,6 +75,15 @@ func (p Ports) ForMeeting(run string, offered uint16) uint16 {
 	return uint16(choices.first + int(crc32.ChecksumIEEE([]byte(run))%uint32(choices.count)))
 }
 
+// Beside returns the port at which a run meets by TCP, when it meets by UDP at one that its launcher has for TCP.
+// With a range that is the same, since the launcher's port is then not used.
+func (p Ports) Beside(launchers uint16) uint16 {
+	if p.count > 0 {
+		return launchers
+	}
+	return uint16(meetingPorts.first + int(launchers)%meetingPorts.count)
+}
+
 // ForRanks yields the ports that a rank may try, from a random one round, or only 0 if it may have any.
 func (p Ports) ForRanks() iter.Seq[uint16] {
 	return func(yield func(uint16) bool) {

@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -363,4 +364,28 @@ func TestNoAllocation(t *testing.T) {
 			}
 		}
 	}))
+}
+
+// blackhole returns an address at which connections are neither made nor refused, since its queue is full.
+func blackhole(t *testing.T) netip.AddrPort {
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(anyPort))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	raw, err := listener.SyscallConn()
+	require.NoError(t, err)
+	require.NoError(t, raw.Control(func(fd uintptr) { require.NoError(t, syscall.Listen(int(fd), 0)) }))
+	filler, err := net.Dial("tcp", listener.Addr().String())
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = filler.Close() })
+	return addrOf(listener.Addr())
+}
+
+func TestAddressesThatLeadNowhereKeepNoOtherFromItsTrial(t *testing.T) {
+	a, b := newEnd(t, anyPort, Options{}), newEnd(t, anyPort, Options{})
+	a.pass(dialAfter)
+	for range trialsAtOnce {
+		a.silent(blackhole(t), 0, 1)
+	}
+	a.silent(b.addr, 0, 3)
+	a.locked(func(packet.Time) { require.Contains(t, a.links, b.addr) })
 }

@@ -170,3 +170,13 @@ func TestTCPNeedsNothingOfUDP(t *testing.T) {
 		})
 	}
 }
+
+func TestSwitchdDoesWithoutSharingItsPort(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 3)
+	s := j.sandboxedSwitch(socketOption(unix.SYS_SETSOCKOPT, unix.SOL_SOCKET, unix.SO_REUSEPORT))
+	all := j.join()
+	all.useSwitches(1)
+	all.finish()
+	s.stop()
+}

@@ -1,6 +1,7 @@
 package systemtest
 
 import (
+	"net"
 	"strings"
 	"testing"
 
@@ -108,4 +109,28 @@ func TestExcludedTransportsAreNotFallenBackOn(t *testing.T) {
 			require.Contains(t, r.reply().Err, `"shm" leaves no way to the 1 rank on other hosts`)
 		}
 	})
+}
+
+// The launcher's own store has MASTER_PORT for TCP.
+func TestTorchrunsRanksMeetWithoutUDP(t *testing.T) {
+	t.Parallel()
+	for _, transport := range []string{"^shm", "tcp"} {
+		t.Run(transport, func(t *testing.T) {
+			s := newSite(t, star(3))
+			s.patient()
+			s.dropAllUDP()
+			require.NoError(t, s.Hosts[0].Enter(func() error {
+				store, err := net.Listen("tcp", ":29500")
+				if err == nil {
+					t.Cleanup(func() { _ = store.Close() })
+				}
+				return err
+			}))
+			s.set("BRAID_TRANSPORT", transport).set("BRAID_WORLD_SIZE", "").set("BRAID_TIMEOUT", patience/2)
+			s.set("WORLD_SIZE", s.size).set("MASTER_ADDR", s.Hosts[0].Addr).set("MASTER_PORT", 29500)
+			all := ranks{s.start(0, "RANK=0"), s.start(1, "RANK=1"), s.start(2, "RANK=2")}
+			all.succeed()
+			all.finish()
+		})
+	}
 }
