@@ -56,9 +56,9 @@ type follower struct {
 
 // followNames returns once ctx has ended, or at once if the plan has only addresses.
 func (p *process) followNames(ctx context.Context, plan *plan) {
-	f := &follower{process: p, plan: plan, names: slices.Clone(plan.late)}
+	f := &follower{process: p, plan: plan, names: slices.Clone(plan.names)}
 	var all sync.WaitGroup
-	for i, n := range plan.late {
+	for i, n := range plan.names {
 		_, notAnAddress := netip.ParseAddrPort(strings.TrimSpace(n.text))
 		if notAnAddress != nil && (!n.rendezvous || plan.meet == nil) {
 			all.Go(func() { f.follow(ctx, i, n) })
@@ -117,6 +117,7 @@ func (f *follower) adopt(i int, n name) {
 	defer f.mu.Unlock()
 	f.names[i] = n
 	next := f.replan()
+	jobNames := f.namesAt(next)
 	var rails []wire.Rail
 	if f.transports.Allows(setting.Switch) && !n.rendezvous {
 		rails = f.towards(next.switches)
@@ -125,7 +126,19 @@ func (f *follower) adopt(i int, n name) {
 		if !n.rendezvous {
 			f.node.SetSwitches(now, rails)
 		}
+		if next.meet == nil {
+			redirect(now, f.node.Agent(), next.directories(), f.places(next), jobNames)
+		}
 	})
+}
+
+// redirect gives an Agent its directories, and the job's name at each. At one that it had, that stays.
+func redirect(now packet.Time, a *join.Agent, directories []netip.AddrPort, places [][]netip.AddrPort, jobNames map[netip.AddrPort]string) {
+	for _, addr := range a.Directories {
+		jobNames[addr] = a.Names[addr]
+	}
+	a.SetDirectories(now, directories, places)
+	a.Names = jobNames
 }
 
 // replan returns the plan with the addresses that its names have now.

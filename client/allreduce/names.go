@@ -7,8 +7,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/packet"
-	"github.com/braid-collectives/braid/internal/setting"
+	"github.com/braid-collectives/braid/internal/descriptor"
 	"github.com/braid-collectives/braid/internal/udp"
 )
 
@@ -35,7 +34,7 @@ func (s *settings) lookUp(ctx context.Context, n *name) error {
 	e, err := s.resolver(ctx, n.text)
 	if _, absent := errors.AsType[*net.DNSError](err); absent {
 		if n.err == nil || ctx.Err() == nil {
-			n.err = about(n.source, err)
+			n.err = about(n.source, descriptor.Explain(err))
 		}
 		return nil
 	}
@@ -101,25 +100,5 @@ func sleep(ctx context.Context, d time.Duration) bool {
 		return true
 	case <-ctx.Done():
 		return false
-	}
-}
-
-// followSwitch goes on trying the name of a switch that Join did without, and takes it into use.
-func (p *process) followSwitch(ctx context.Context, n name) {
-	for pause := firstLookUp; !n.resolved(); pause = min(2*pause, 15*lastLookUp) {
-		if !sleep(ctx, pause) {
-			return
-		}
-		if err := p.lookUp(ctx, &n); err != nil {
-			p.Logger.Warn("going on without a switch", "why", err)
-			return
-		}
-	}
-	interfaces, _ := udp.ListInterfaces() // without them, the usual MTU is assumed
-	addrs := n.endpoint.Dialable().Addrs
-	p.Logger.Info("a switch's name has resolved", "name", n.text, "addresses", addrs)
-	for i := 0; i < min(len(addrs), maxSwitches) && p.transports.Allows(setting.Switch); i++ {
-		rail := interfaces.Towards(addrs[i])
-		p.loop.Do(func(now packet.Time) { p.node.AddSwitch(now, rail) })
 	}
 }

@@ -21,7 +21,7 @@ import (
 // An order is a line on a puppet's standard input. Each gets a reply, except "halt".
 type order struct {
 	Do    string
-	Count int // of elements, gathers or barriers; or the system call to forbid
+	Count int // of elements, gathers, barriers or spare descriptors; or the system call to forbid
 	// A sum sends Signal to the process Victim once it has sent After packets.
 	Victim int
 	Signal syscall.Signal
@@ -98,6 +98,10 @@ func (p *puppet) obey(ctx context.Context, o order) (err error) {
 	case "join":
 		p.takeStock()
 		err = p.adopt(allreduce.JoinWith(ctx, allreduce.Config{}, meetByFile()))
+	case "join with spare":
+		err = joinWithSpare(ctx, o.Count)
+	case "split with spare":
+		err = splitWithSpare(ctx, o.Count)
 	case "shrink":
 		err = p.adopt(g.Shrink(ctx))
 	case "grow":
