@@ -70,10 +70,11 @@ func NewDoctor(self wire.Rank, size int, hungAfter time.Duration) *Doctor {
 	}
 }
 
-// Hear takes in a report, and keeps it. One that names a rank outside the job is ignored.
+// Hear takes in a report, and keeps it. One that names a rank outside the job, or a hop to itself, is ignored.
 func (d *Doctor) Hear(r *wire.Report) {
 	outside := func(p wire.Party) bool { return int(p.Rank) >= len(d.ranks) }
-	if outside(r.From) || r.Narrow != nil && outside(r.Narrow.To) || slices.ContainsFunc(r.Hops, func(h wire.HopReport) bool { return outside(h.To) }) {
+	noPeer := func(p wire.Party) bool { return outside(p) || p == r.From }
+	if outside(r.From) || r.Narrow != nil && noPeer(r.Narrow.To) || slices.ContainsFunc(r.Hops, func(h wire.HopReport) bool { return noPeer(h.To) }) {
 		return
 	}
 	if id := r.From.Switch; id != 0 && d.switches[id] == nil && len(d.switches) < maxSwitches {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/faulttol"
 	"github.com/braid-collectives/braid/internal/rank"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -204,4 +205,32 @@ func FuzzRanksOfALiveEpoch(f *testing.F) {
 		_, err := forge(seed)
 		require.NoError(t, err)
 	})
+}
+
+// Verdicts on slowness need a fault that lasts for many rounds, which stray packets never make.
+func TestJudgesSurviveForgedReports(t *testing.T) {
+	const size, rounds = 5, 30
+	for seed := range uint64(200) {
+		p, doctor := perturber{Rand: rand.New(rand.NewPCG(seed, 4)), size: size}, faulttol.NewDoctor(0, size, time.Second)
+		reports := make([]wire.Report, size)
+		for r := range reports {
+			reports[r] = wire.Report{From: wire.Party{Rank: wire.Rank(r)}, Span: time.Second}
+			for i := 1; i < size; i++ {
+				to := wire.Rank((r + i) % size)
+				reports[r].Hops = append(reports[r].Hops, wire.HopReport{To: wire.Party{Rank: to}, Packets: 100, Busy: time.Millisecond})
+			}
+		}
+		for range rounds {
+			p.perturb(&reports[p.IntN(size)])
+			for i := range reports {
+				r := &reports[i]
+				r.Entered, r.Completed, r.Inside = r.Entered+1, r.Completed+1, r.Inside+time.Second
+				if m, err := wire.ParseControl(wire.AppendControl(nil, wire.Sender{}, r)); err == nil {
+					doctor.Hear(m.(*wire.Report))
+				}
+			}
+			_, err := wire.ParseControl(wire.AppendControl(nil, wire.Sender{}, faulttol.NewFindings(1, 0, 1, doctor.Judge())))
+			require.NoError(t, err, "seed %d", seed)
+		}
+	}
 }

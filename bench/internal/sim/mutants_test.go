@@ -89,6 +89,22 @@ func TestUseOfABufferAfterReturnIsNoticed(t *testing.T) {
 	}
 }
 
+func TestForgerFindsAMissingCheck(t *testing.T) {
+	const test = "TestRanksSurviveForgedPackets"
+	for name, e := range map[string]edit{
+		"a delegate's width": {"internal/rank/delegate.go", "!g.fitsLayout(d)", "false"},
+		"a result's label":   {"internal/rank/collector.go", "int(d.Width) != op.width", "false"},
+		"the epoch's terms":  {"internal/rank/vet.go", "d.Operation != 0 ||", "true ||"},
+		"a message's number": {"internal/rank/mail.go", "i >= wire.Operation(m.announced) || ", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			out, _ := exec.Command("go", "test", "-vet=off", overlay(t, e), ".", "-run", test, "-forged", "600").CombinedOutput()
+			require.Contains(t, string(out), "--- FAIL: "+test)
+			t.Logf("noticed by %s", regexp.MustCompile(`seed \d+`).Find(out))
+		})
+	}
+}
+
 func TestSmallSumsNeedPromises(t *testing.T) {
 	const test = "TestSmallSumsKeepTheirBitsWhenTheSwitchFails"
 	for _, e := range []edit{
