@@ -257,5 +257,10 @@ func (r *run) describeRunning() string {
 }
 
 func (r *run) processOf(card wire.Card) *process {
-	return r.processes[slices.IndexFunc(r.processes, func(p *process) bool { return p.nonce == card.Nonce })]
+	i := slices.IndexFunc(r.processes, func(p *process) bool { return p.nonce == card.Nonce })
+	if i < 0 {
+		r.violate("an epoch has a member that is no process: %+v", card)
+		return new(process)
+	}
+	return r.processes[i]
 }
