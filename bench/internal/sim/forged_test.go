@@ -89,12 +89,27 @@ func (f *forger) carry(way flow, datagram []byte) {
 	if forgery == nil {
 		return
 	}
-	if !kind.Handshake() && len(forgery) < wire.MaxDatagram && f.IntN(16) == 0 {
-		forgery = f.forgePiece(forgery)
-	}
-	kind, _, _ = wire.Peek(forgery)
+	f.deliver(way, forgery)
+}
+
+// deliver sends a forgery whole, or now and then in pieces, which may be changed or cut up in their turn.
+func (f *forger) deliver(way flow, forgery []byte) {
+	kind, sender, _ := wire.Peek(forgery)
 	f.forged[describeForgery(kind, sender.Switch)]++
-	f.net.after(f.net.upTo(pick[time.Duration](f.Rand, 2, 2, 20)*f.Weather.Latency), func() { f.net.deliver(way, f.IntN(8) == 0, forgery) })
+	if f.IntN(16) > 0 {
+		delay := f.net.upTo(pick[time.Duration](f.Rand, 2, 2, 20) * f.Weather.Latency)
+		f.net.after(delay, func() { f.net.deliver(way, f.IntN(8) == 0, forgery) })
+		return
+	}
+	piece := wire.Cut(forgery, 40+len(forgery)/(1+f.IntN(4)))
+	for more := true; more; more = piece.Next(forgery) {
+		changed := piece
+		if f.IntN(4) == 0 {
+			changed.Count, changed.Index, changed.Part = 1+f.IntN(5), f.IntN(5), nil
+			changed.Length += f.IntN(3)
+		}
+		f.deliver(way, changed.Append(nil))
+	}
 }
 
 func describeForgery(kind wire.Kind, bySwitch bool) string {
@@ -126,12 +141,6 @@ func (f *forger) forgeData(sender wire.Sender, datagram []byte) []byte {
 	return wire.AppendData(nil, f.size, &d.Link, &d.Label, d.Payload, wire.PayloadCRC(d.Payload))
 }
 
-// forgePiece returns a packet as its own only piece, or else as one of some whose others never come.
-func (f *forger) forgePiece(whole []byte) []byte {
-	piece := wire.Cut(whole, pick(f.Rand, 2*wire.MaxDatagram, 2*wire.MaxDatagram, 40))
-	return piece.Append(nil)
-}
-
 func (f *forger) forgeHandshake(datagram []byte) []byte {
 	h, err := wire.ParseHandshake(datagram)
 	if err != nil {
@@ -147,7 +156,7 @@ func (f *forger) forgeControl(sender wire.Sender, datagram []byte) []byte {
 	var roll wire.Roll
 	m, err := wire.ParseControl(datagram)
 	switch {
-	case f.IntN(2) == 0 || isData(datagram):
+	case f.IntN(2) == 0:
 		m = f.invent(sender)
 	case err == nil:
 	case ack.Parse(datagram) == nil:
@@ -158,6 +167,8 @@ func (f *forger) forgeControl(sender wire.Sender, datagram []byte) []byte {
 		f.perturb(&roll)
 		roll.Sender, roll.Count = sender, roll.Count%(wire.MaxRollRanks+1)
 		return roll.Append(nil)
+	default:
+		m = f.invent(sender)
 	}
 	f.perturb(m)
 	return wire.AppendControl(nil, sender, m)
