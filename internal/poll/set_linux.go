@@ -3,7 +3,6 @@
 package poll
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -48,19 +47,20 @@ type Set struct {
 
 // New returns an empty Set.
 func New() (*Set, error) {
-	timer, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
-	if err != nil {
-		return nil, fmt.Errorf("create a timer: %w", err)
-	}
 	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("create an epoll set: %w", err), unix.Close(timer))
+		return nil, fmt.Errorf("create an epoll set: %w", err)
 	}
-	s := &Set{epoll: epoll, timer: timer, armed: packet.Never, watched: map[int]Events{}}
+	s := &Set{epoll: epoll, armed: packet.Never, watched: map[int]Events{}}
 	_ = unix.SetNonblock(epoll, true) // if not, Go's poller does not take it, and Run finds that out
 	s.file = os.NewFile(uintptr(epoll), "epoll")
 	s.raw, _ = s.file.SyscallConn() // it fails only for a nil file
-	s.control(unix.EPOLL_CTL_ADD, timer, Readable)
+	s.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
+	if err != nil {
+		s.timer = -1
+		s.degrade(os.NewSyscallError("timerfd_create", err))
+	}
+	s.control(unix.EPOLL_CTL_ADD, s.timer, Readable)
 	return s, nil
 }
 

@@ -115,6 +115,7 @@ func TestRanksAndSwitchdStartWhereTheirWaitingIsRefused(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ rank, switchd refusal }{
 		"epoll_ctl":       {refusal{Call: unix.SYS_EPOLL_CTL}, refusal{unix.SYS_EPOLL_CTL, map[uint32]uint32{1: unix.EPOLL_CTL_MOD}}},
+		"timerfd_create":  {refusal{Call: unix.SYS_TIMERFD_CREATE}, refusal{Call: unix.SYS_TIMERFD_CREATE}},
 		"timerfd_settime": {refusal{Call: unix.SYS_TIMERFD_SETTIME}, refusal{Call: unix.SYS_TIMERFD_SETTIME}},
 	} {
 		t.Run(name, func(t *testing.T) {
