@@ -117,6 +117,7 @@ func (s *settings) startProcess(plan *plan, joined chan<- outcome) (*process, er
 	if err := p.openSockets(plan, joined); err != nil {
 		return nil, err
 	}
+	p.releaseHostID = udp.HoldHostID()
 	conn := p.sockets.UDP
 	machine := s.machine(plan, interfaces, conn)
 	machine.Joined = func(g *rank.Group, err error) { joined <- outcome{g, err} }
@@ -128,9 +129,9 @@ func (s *settings) startProcess(plan *plan, joined chan<- outcome) (*process, er
 	p.node = rank.New(machine, out)
 	if p.loop, err = loop.Start(conn, out, p.node, carriers...); err != nil {
 		p.sharing.close()
+		p.releaseHostID()
 		return nil, err
 	}
-	p.releaseHostID = udp.HoldHostID()
 	p.meeting = startMeeting(p, plan, func(err error) { joined <- outcome{nil, err} })
 	return p, nil
 }
