@@ -22,10 +22,11 @@ import (
 // docs/settings.md lists them.
 type Config struct {
 	// Rank counts from 0 (BRAID_RANK), and is taken as given if WorldSize is not zero (BRAID_WORLD_SIZE).
-	// Without those variables both come from torchrun, mpirun or srun; without a launcher, the job has one rank.
+	// Without those variables both come from the launcher; with no sign of one, the job has one rank.
 	Rank, WorldSize int
 	// Job tells this job from others that meet at the same place (BRAID_JOB). The default is the launcher's
-	// name for the run, or else "default".
+	// name for the run. With neither, the ranks must have a rendezvous, or be goroutines of one process or children
+	// of one parent: see docs/launchers.md.
 	Job string
 	// Replacement makes Join wait until the running job admits this process with Grow (BRAID_REPLACEMENT=1).
 	// Rank and WorldSize are then ignored.

@@ -89,7 +89,7 @@ braid_status braid_join(const braid_config *config, braid_group *group);
 braid_status braid_join_start(const braid_config *config, braid_group *group);
 /* Returns the outcome of the join, or BRAID_PENDING. */
 braid_status braid_join_wait(braid_group group, int64_t timeout_ms);
-/* Writes rank 0's ticket, which is there soon after braid_join_start. Without a key it is a secret. */
+/* Writes rank 0's ticket, which is there soon after braid_join_start. In an insecure job it is a secret. */
 braid_status braid_ticket(braid_group group, char ticket[BRAID_TICKET_SIZE]);
 
 braid_status braid_rank(braid_group group, int32_t *rank);
