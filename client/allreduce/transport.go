@@ -67,7 +67,7 @@ func (p *process) stream(plan *plan, machine *rank.Config) []loop.Carrier {
 	if c == nil {
 		return nil
 	}
-	machine.Silent = c.Silent
+	machine.Silent, machine.Crawls = c.Silent, c.Crawls
 	c.Via = func(addr netip.AddrPort) netip.AddrPort {
 		if slices.Contains(p.node.Agent().Directories, addr) {
 			return p.rendezvousOverTCP(plan, addr)

@@ -188,6 +188,7 @@ func (g *Group) watch(now packet.Time) {
 			g.detector.Asked(now, r)
 		}
 	}
+	g.watchCrawls(now)
 	var excused time.Duration // time that this process did not run is nobody's lateness
 	if stopped := now - g.detector.Deadline(); stopped > time.Second {
 		excused = stopped

@@ -50,6 +50,9 @@ type Config struct {
 	Joined func(*Group, error)
 	// Entered, if set, is called as each epoch begins, with its members by rank. It returns nil, or an Engine.
 	Entered func(*Group, []wire.Card) Engine
+	// Crawls, if set, is told again and again of a rank's address that answers, and gets next to no data. A switch
+	// of which that holds is then given up.
+	Crawls func(now packet.Time, addr netip.AddrPort)
 	// Troubled, if set, is called when the job is found to hang, and when a Group breaks, before its operations fail.
 	Troubled func(*Record)
 }

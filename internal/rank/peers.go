@@ -30,6 +30,7 @@ type peer struct {
 	probedAt, answeredAt packet.Time
 	answerTook           time.Duration // of the latest reply
 	silence              join.Silence
+	crawl                crawl
 	ways
 }
 

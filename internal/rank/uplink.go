@@ -52,6 +52,7 @@ type uplink struct {
 	roster  wire.RankSet
 	served  int // its length
 	version wire.Seq
+	crawl   switchCrawl
 
 	sharding
 }
