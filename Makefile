@@ -10,11 +10,11 @@ export BRAID_PEERS
 
 # `make lint` runs go vet. Leaving it out of the tests saves a pass over every dependency, for each kind of build.
 TEST_FLAGS = -vet=off $(ARGS)
-MODULES = . internal/kernel/gen
+MODULES = . internal/cpu/kernel/gen
 STAMP = -ldflags '-X github.com/braid-collectives/braid/internal/version.stamped=$(VERSION)'
 # The settings of `make dist`, so that the two share their compiled packages.
 ARM64 = CGO_ENABLED=0 GOOS=linux GOARCH=arm64 GOARM64=v8.0
-ARM64_TEST = $(ARM64) go test ./internal/kernel -trimpath -exec 'qemu-aarch64 -cpu cortex-a53' $(TEST_FLAGS)
+ARM64_TEST = $(ARM64) go test ./internal/cpu/kernel -trimpath -exec 'qemu-aarch64 -cpu cortex-a53' $(TEST_FLAGS)
 sources = git ls-files -z --cached --others --exclude-standard --
 
 .PHONY: build install dist lib wheel torch demo test race test-portable test-arm64 test-system test-peers sim mutants fuzz soak paper peers tools \
@@ -52,10 +52,10 @@ race: ## Run the short tests under the race detector; needs a C compiler
 
 test-portable: ## Compile the library for macOS, and test its datapath here
 	GOOS=darwin GOARCH=arm64 go build ./client/allreduce/... ./switchd/server
-	go test -tags portable -short $(TEST_FLAGS) ./client/allreduce/... ./internal/local ./internal/tcp ./internal/udp
+	go test -tags portable -short $(TEST_FLAGS) ./client/allreduce/... ./internal/transport/local ./internal/transport/tcp ./internal/transport/udp
 
 test-arm64: ## Vet the arm64 kernels, and test them on an emulated ARMv8.0 CPU; needs qemu-aarch64
-	$(ARM64) go vet -trimpath ./internal/kernel
+	$(ARM64) go vet -trimpath ./internal/cpu/kernel
 	$(ARM64_TEST) -run '^TestBestIsNEON$$' -v | grep -e '--- PASS' || { echo 'the neon kernels are not in use'; exit 1; }
 	$(ARM64_TEST)
 
@@ -99,8 +99,8 @@ lint-go:
 		{ echo "not as gofmt writes them: $$unformatted"; exit 1; }
 	for module in $(MODULES); do (cd $$module && go mod tidy -diff && \
 		go vet -tags mutants,peers,system ./... && golangci-lint run) || exit; done
-	golangci-lint run --build-tags portable ./internal/local ./internal/poll ./internal/tcp ./internal/udp
-	golangci-lint run --build-tags purego,race ./internal/kernel
+	golangci-lint run --build-tags portable ./internal/transport/local ./internal/transport/poll ./internal/transport/tcp ./internal/transport/udp
+	golangci-lint run --build-tags purego,race ./internal/cpu/kernel
 
 lint-python:
 	ruff check .
@@ -114,7 +114,7 @@ generate: ## Rewrite the generated code
 	go generate ./...
 
 api: ## Rewrite the lists of exported names in api/
-	go test ./internal/repotest -run TestExportedNames -update
+	go test ./internal/testing/repotest -run TestExportedNames -update
 
 clean: ## Remove what was built; .peers/ and .tools/ stay
 	rm -rf bin dist .mypy_cache .ruff_cache

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/kernel"
-	"github.com/braid-collectives/braid/internal/prefetch"
+	"github.com/braid-collectives/braid/internal/cpu/kernel"
+	"github.com/braid-collectives/braid/internal/cpu/prefetch"
 	"github.com/braid-collectives/braid/wire"
 )
 

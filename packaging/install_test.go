@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/braid-collectives/braid/internal/need"
+	"github.com/braid-collectives/braid/internal/testing/need"
 )
 
 const (

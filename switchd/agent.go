@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/braid-collectives/braid/internal/setting"
+	"github.com/braid-collectives/braid/internal/site/setting"
 	"github.com/braid-collectives/braid/switchd/internal/agent"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/braid-collectives/braid/internal/need"
+	"github.com/braid-collectives/braid/internal/testing/need"
 )
 
 // startCapture returns once the program has said on its standard error that it is ready.

@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/topology"
-	"github.com/braid-collectives/braid/internal/topology/hostlist"
+	"github.com/braid-collectives/braid/internal/site/topology"
+	"github.com/braid-collectives/braid/internal/text/hostlist"
 	"github.com/braid-collectives/braid/switchd/server"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/braid-collectives/braid/internal/keyfile"
+	"github.com/braid-collectives/braid/internal/site/keyfile"
 )
 
 type keygenCommand struct {

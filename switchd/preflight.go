@@ -13,9 +13,9 @@ import (
 
 	"github.com/braid-collectives/braid/client/allreduce"
 	"github.com/braid-collectives/braid/faulttol"
-	"github.com/braid-collectives/braid/internal/quantity"
-	"github.com/braid-collectives/braid/internal/setting"
-	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/internal/site/setting"
+	"github.com/braid-collectives/braid/internal/text/quantity"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 	"github.com/braid-collectives/braid/switchd/internal/preflight"
 	"github.com/braid-collectives/braid/wire"
 )

@@ -6,8 +6,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/braid-collectives/braid/internal/qos"
-	"github.com/braid-collectives/braid/internal/qosfile"
+	"github.com/braid-collectives/braid/internal/proto/qos"
+	"github.com/braid-collectives/braid/internal/site/qosfile"
 	"github.com/braid-collectives/braid/lb"
 )
 

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/quantity"
-	"github.com/braid-collectives/braid/internal/setting"
+	"github.com/braid-collectives/braid/internal/site/setting"
+	"github.com/braid-collectives/braid/internal/text/quantity"
 	"github.com/braid-collectives/braid/switchd/internal/web"
 	"github.com/braid-collectives/braid/switchd/server"
 )

@@ -13,7 +13,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/relay"
+	"github.com/braid-collectives/braid/internal/proto/relay"
 	"github.com/braid-collectives/braid/switchd/internal/web"
 	"github.com/braid-collectives/braid/wire"
 )

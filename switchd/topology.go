@@ -10,12 +10,12 @@ import (
 	"os"
 	"strings"
 
-	"github.com/braid-collectives/braid/internal/keyfile"
-	"github.com/braid-collectives/braid/internal/topology"
-	"github.com/braid-collectives/braid/internal/topology/format"
-	"github.com/braid-collectives/braid/internal/topology/hostlist"
-	"github.com/braid-collectives/braid/internal/topology/placement"
-	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/internal/site/keyfile"
+	"github.com/braid-collectives/braid/internal/site/topology"
+	"github.com/braid-collectives/braid/internal/site/topology/format"
+	"github.com/braid-collectives/braid/internal/site/topology/placement"
+	"github.com/braid-collectives/braid/internal/text/hostlist"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 	"github.com/braid-collectives/braid/switchd/internal/survey"
 )
 

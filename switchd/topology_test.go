@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const fixtures = "../internal/topology/testdata/"
+const fixtures = "../internal/site/topology/testdata/"
 
 // shows runs the topology command, and returns what it prints and its warnings.
 func shows(t *testing.T, args, stdin string) (stdout, stderr string) {

@@ -1,6 +1,6 @@
 package wire
 
-import "github.com/braid-collectives/braid/internal/crc"
+import "github.com/braid-collectives/braid/internal/cpu/crc"
 
 const dataFixedLen = 60
 

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 
-	"github.com/braid-collectives/braid/internal/crc"
+	"github.com/braid-collectives/braid/internal/cpu/crc"
 )
 
 // Version is the version of the wire format. Unlike versions refuse each other.

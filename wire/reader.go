@@ -1,6 +1,6 @@
 package wire
 
-import "github.com/braid-collectives/braid/internal/crc"
+import "github.com/braid-collectives/braid/internal/cpu/crc"
 
 // A Reader parses data packets one after another. It accepts what Data.Parse does, and is quicker on a run, whose
 // headers differ only in number and block. Its user may change Block, and nothing else.

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/braid-collectives/braid/bench/internal/testnet"
-	"github.com/braid-collectives/braid/internal/need"
+	"github.com/braid-collectives/braid/internal/testing/need"
 )
 
 func TestScenesReportEveryFigure(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/braid-collectives/braid/bench/internal/option"
 	"github.com/braid-collectives/braid/bench/internal/paper"
-	"github.com/braid-collectives/braid/internal/setting"
+	"github.com/braid-collectives/braid/internal/site/setting"
 )
 
 type flags struct {

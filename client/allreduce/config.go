@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/hop"
-	"github.com/braid-collectives/braid/internal/quantity"
-	"github.com/braid-collectives/braid/internal/setting"
+	"github.com/braid-collectives/braid/internal/proto/hop"
+	"github.com/braid-collectives/braid/internal/site/setting"
+	"github.com/braid-collectives/braid/internal/text/quantity"
 	"github.com/braid-collectives/braid/wire"
 )
 

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/braid-collectives/braid/internal/descriptor"
-	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/transport/descriptor"
 )
 
 // groupDescriptors covers what a group holds with the default settings, and what it opens for a moment as it joins.

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/faulttol"
-	"github.com/braid-collectives/braid/internal/packet"
-	"github.com/braid-collectives/braid/internal/rank"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/rank"
 	"github.com/braid-collectives/braid/internal/recorder"
 	"github.com/braid-collectives/braid/wire"
 )

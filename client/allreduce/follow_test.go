@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 )
 
 func TestANameIsLookedUpOftenOnlyJustAfterASwitchIsLost(t *testing.T) {

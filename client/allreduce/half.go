@@ -3,7 +3,7 @@ package allreduce
 import (
 	"strconv"
 
-	"github.com/braid-collectives/braid/internal/kernel"
+	"github.com/braid-collectives/braid/internal/cpu/kernel"
 )
 
 // Float16 is the bit pattern of an IEEE 754 binary16 number. Reductions work on it as float32 and

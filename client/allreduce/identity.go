@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"net/netip"
 
-	"github.com/braid-collectives/braid/internal/launch"
-	"github.com/braid-collectives/braid/internal/setting"
-	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/internal/site/launch"
+	"github.com/braid-collectives/braid/internal/site/setting"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 	"github.com/braid-collectives/braid/wire"
 )
 

@@ -8,11 +8,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/join"
-	"github.com/braid-collectives/braid/internal/launch"
-	"github.com/braid-collectives/braid/internal/local"
-	"github.com/braid-collectives/braid/internal/loop"
-	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/internal/proto/join"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/site/launch"
+	"github.com/braid-collectives/braid/internal/transport/local"
+	"github.com/braid-collectives/braid/internal/transport/loop"
 	"github.com/braid-collectives/braid/wire"
 )
 

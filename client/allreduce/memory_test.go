@@ -18,7 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/braid-collectives/braid/client/allreduce"
-	"github.com/braid-collectives/braid/internal/poll"
+	"github.com/braid-collectives/braid/internal/transport/poll"
 	"github.com/braid-collectives/braid/switchd/server"
 )
 

@@ -7,8 +7,8 @@ import (
 	"net"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/descriptor"
-	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/internal/transport/descriptor"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 )
 
 // A name that does not resolve is tried again: its machine, or its Kubernetes service, may still be starting.

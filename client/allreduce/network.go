@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/braid-collectives/braid/internal/launch"
-	"github.com/braid-collectives/braid/internal/setting"
-	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/internal/site/launch"
+	"github.com/braid-collectives/braid/internal/site/setting"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 )
 
 const maxSwitches = 64

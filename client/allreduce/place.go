@@ -4,7 +4,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/braid-collectives/braid/internal/topology"
+	"github.com/braid-collectives/braid/internal/site/topology"
 )
 
 // locate finds this process's node and leaf, and its switches unless it was given some.

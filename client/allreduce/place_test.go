@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/client/allreduce"
-	"github.com/braid-collectives/braid/internal/topology"
+	"github.com/braid-collectives/braid/internal/site/topology"
 	"github.com/braid-collectives/braid/switchd/server"
 	"github.com/braid-collectives/braid/wire"
 )

@@ -1,6 +1,6 @@
 package allreduce
 
-import "github.com/braid-collectives/braid/internal/packet"
+import "github.com/braid-collectives/braid/internal/proto/packet"
 
 // Service is how the operator's policy treats a job.
 type Service struct {

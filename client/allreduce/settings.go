@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 
-	"github.com/braid-collectives/braid/internal/keyfile"
-	"github.com/braid-collectives/braid/internal/launch"
-	"github.com/braid-collectives/braid/internal/setting"
-	"github.com/braid-collectives/braid/internal/topology"
-	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/internal/site/keyfile"
+	"github.com/braid-collectives/braid/internal/site/launch"
+	"github.com/braid-collectives/braid/internal/site/setting"
+	"github.com/braid-collectives/braid/internal/site/topology"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 	"github.com/braid-collectives/braid/wire"
 )
 

@@ -8,11 +8,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/braid-collectives/braid/internal/loop"
-	"github.com/braid-collectives/braid/internal/packet"
-	"github.com/braid-collectives/braid/internal/rank"
-	"github.com/braid-collectives/braid/internal/setting"
-	"github.com/braid-collectives/braid/internal/shm"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/rank"
+	"github.com/braid-collectives/braid/internal/site/setting"
+	"github.com/braid-collectives/braid/internal/transport/loop"
+	"github.com/braid-collectives/braid/internal/transport/shm"
 	"github.com/braid-collectives/braid/wire"
 )
 

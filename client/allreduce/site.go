@@ -1,7 +1,7 @@
 package allreduce
 
 import (
-	"github.com/braid-collectives/braid/internal/setting"
+	"github.com/braid-collectives/braid/internal/site/setting"
 )
 
 // A loan is a variable of another library's that is set, and what became of it.

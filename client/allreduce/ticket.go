@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/braid-collectives/braid/internal/join"
-	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/internal/proto/join"
+	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
 

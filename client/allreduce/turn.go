@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/internal/proto/packet"
 )
 
 // A turn is closed once a call that could not start at once has started all of its operations. Until then

@@ -2,8 +2,8 @@ package server
 
 import (
 	"github.com/braid-collectives/braid/faulttol"
-	"github.com/braid-collectives/braid/internal/packet"
-	"github.com/braid-collectives/braid/internal/relay"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/relay"
 )
 
 // Diagnoses returns how each job in the fabric stands. The verdicts are the job's own, and the same at every

@@ -3,7 +3,7 @@ package server
 import (
 	"runtime/debug"
 
-	"github.com/braid-collectives/braid/internal/relay"
+	"github.com/braid-collectives/braid/internal/proto/relay"
 )
 
 // collector makes a heap that the Server owns keep little garbage, and returns its relay.Config.Collect.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 	"github.com/braid-collectives/braid/wire"
 )
 

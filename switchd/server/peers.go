@@ -3,8 +3,8 @@ package server
 import (
 	"net/netip"
 
-	"github.com/braid-collectives/braid/internal/packet"
-	"github.com/braid-collectives/braid/internal/relay"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/relay"
 )
 
 // SetPeers replaces Config.Peers while jobs run. Links to peers that stay are not touched, and a link that the

@@ -5,10 +5,10 @@ import (
 	"reflect"
 	"sync"
 
-	"github.com/braid-collectives/braid/internal/packet"
-	"github.com/braid-collectives/braid/internal/qos"
-	"github.com/braid-collectives/braid/internal/qosfile"
-	"github.com/braid-collectives/braid/internal/relay"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/qos"
+	"github.com/braid-collectives/braid/internal/proto/relay"
+	"github.com/braid-collectives/braid/internal/site/qosfile"
 )
 
 // policy follows a policy file.

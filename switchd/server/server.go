@@ -13,12 +13,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/keyfile"
-	"github.com/braid-collectives/braid/internal/packet"
-	"github.com/braid-collectives/braid/internal/qosfile"
-	"github.com/braid-collectives/braid/internal/relay"
-	"github.com/braid-collectives/braid/internal/setting"
-	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/relay"
+	"github.com/braid-collectives/braid/internal/site/keyfile"
+	"github.com/braid-collectives/braid/internal/site/qosfile"
+	"github.com/braid-collectives/braid/internal/site/setting"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 )
 
 // Server is a running switch. Its methods may be called from any goroutine.

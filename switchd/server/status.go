@@ -1,8 +1,8 @@
 package server
 
 import (
-	"github.com/braid-collectives/braid/internal/packet"
-	"github.com/braid-collectives/braid/internal/relay"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/relay"
 )
 
 // Stats counts what a Server has done since it started, and what it holds.

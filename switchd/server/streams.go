@@ -1,10 +1,10 @@
 package server
 
 import (
-	"github.com/braid-collectives/braid/internal/loop"
-	"github.com/braid-collectives/braid/internal/setting"
-	"github.com/braid-collectives/braid/internal/tcp"
-	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/internal/site/setting"
+	"github.com/braid-collectives/braid/internal/transport/loop"
+	"github.com/braid-collectives/braid/internal/transport/tcp"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 )
 
 // bindPair takes the switch's port: for TCP too, if that can be had, to answer Lookups there.

@@ -6,10 +6,10 @@ import (
 	"reflect"
 	"sync"
 
-	"github.com/braid-collectives/braid/internal/join"
-	"github.com/braid-collectives/braid/internal/keyfile"
-	"github.com/braid-collectives/braid/internal/packet"
-	"github.com/braid-collectives/braid/internal/relay"
+	"github.com/braid-collectives/braid/internal/proto/join"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/relay"
+	"github.com/braid-collectives/braid/internal/site/keyfile"
 	"github.com/braid-collectives/braid/wire"
 )
 

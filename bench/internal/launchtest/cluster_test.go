@@ -20,7 +20,7 @@ import (
 
 	"github.com/braid-collectives/braid/bench/internal/child"
 	"github.com/braid-collectives/braid/bench/internal/testnet"
-	"github.com/braid-collectives/braid/internal/need"
+	"github.com/braid-collectives/braid/internal/testing/need"
 )
 
 const (

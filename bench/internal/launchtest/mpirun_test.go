@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/braid-collectives/braid/bench/internal/testnet"
-	"github.com/braid-collectives/braid/internal/need"
+	"github.com/braid-collectives/braid/internal/testing/need"
 )
 
 // remoteShell writes what launchers take for rsh: a program that runs a command line on a host.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/braid-collectives/braid/internal/need"
+	"github.com/braid-collectives/braid/internal/testing/need"
 )
 
 // Nothing outside the namespaces can reach these daemons, so they do without authentication.

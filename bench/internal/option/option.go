@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/braid-collectives/braid/internal/quantity"
+	"github.com/braid-collectives/braid/internal/text/quantity"
 )
 
 // A Size is a number of bytes that is written with a unit.

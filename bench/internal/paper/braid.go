@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/braid-collectives/braid/internal/join"
-	"github.com/braid-collectives/braid/internal/kernel"
-	"github.com/braid-collectives/braid/internal/rank"
-	"github.com/braid-collectives/braid/internal/relay"
+	"github.com/braid-collectives/braid/internal/cpu/kernel"
+	"github.com/braid-collectives/braid/internal/proto/join"
+	"github.com/braid-collectives/braid/internal/proto/rank"
+	"github.com/braid-collectives/braid/internal/proto/relay"
 	"github.com/braid-collectives/braid/wire"
 )
 

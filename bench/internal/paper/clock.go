@@ -1,6 +1,6 @@
 package paper
 
-import "github.com/braid-collectives/braid/internal/packet"
+import "github.com/braid-collectives/braid/internal/proto/packet"
 
 // wheelSlots is how many nanoseconds ahead a link can be woken. It covers a frame's time on the wire,
 // its latency and a late sender's pause.

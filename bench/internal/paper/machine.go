@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/internal/proto/packet"
 )
 
 // batchFor is how long a switch takes in datagrams before it transmits. The real driver works in batches

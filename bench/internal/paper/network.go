@@ -4,7 +4,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/internal/proto/packet"
 )
 
 // Fabric is a two-tier network without oversubscription, the habits of its cross traffic, and the

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/rank"
+	"github.com/braid-collectives/braid/internal/proto/rank"
 	"github.com/braid-collectives/braid/wire"
 )
 

@@ -47,13 +47,13 @@ func TestCheckerNotices(t *testing.T) {
 			{"aggregator/table.go", "e.seen.Shared(&label.Ranks) == n", "false"},
 			{"aggregator/table.go", "e.label.Ranks.Shared(&label.Ranks) > 0 || ", ""},
 		},
-		"no epoch test":                        {{"internal/rank/node.go", epochTest, "true"}},
+		"no epoch test":                        {{"internal/proto/rank/node.go", epochTest, "true"}},
 		"no checksum":                          {{"wire/data.go", "return ErrChecksum", "_ = ErrChecksum"}},
 		"any half is a majority":               {{"faulttol/agreement.go", " && in(0)", ""}},
-		"the source is written":                {{"internal/rank/collector.go", "f.callIn(covered)", "f.callIn(covered); if op.sig.Collective == wire.AllReduce { clear(op.part(op.Src, d.Block, op.per)) }"}},
-		"a Roll accepts what has not come":     {{"internal/hop/roll.go", "come.mask & (1<<roll.Packets - 1)", "uint64(1<<roll.Packets - 1)"}},
-		"results dropped before all have them": {{"internal/rank/collector.go", ".end+window <= f.end", ".end+window/2 <= f.end"}},
-		"results kept for ever":                {{"internal/rank/collector.go", ".end+window <= f.end", ".end+window<<20 <= f.end"}},
+		"the source is written":                {{"internal/proto/rank/collector.go", "f.callIn(covered)", "f.callIn(covered); if op.sig.Collective == wire.AllReduce { clear(op.part(op.Src, d.Block, op.per)) }"}},
+		"a Roll accepts what has not come":     {{"internal/proto/hop/roll.go", "come.mask & (1<<roll.Packets - 1)", "uint64(1<<roll.Packets - 1)"}},
+		"results dropped before all have them": {{"internal/proto/rank/collector.go", ".end+window <= f.end", ".end+window/2 <= f.end"}},
+		"results kept for ever":                {{"internal/proto/rank/collector.go", ".end+window <= f.end", ".end+window<<20 <= f.end"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			out, err := exec.Command("go", "run", overlay(t, edits...), "../../braid-sim", "--seeds", "20000").CombinedOutput()
@@ -67,14 +67,14 @@ func TestCheckerNotices(t *testing.T) {
 
 func TestUseOfABufferAfterReturnIsNoticed(t *testing.T) {
 	for name, e := range map[string]edit{
-		"a loan outlives its call": {"internal/rank/loans.go", "f.callIn(f.missing)", ""},
-		"only if it is encrypted":  {"internal/rank/loans.go", "f.callIn(f.missing)", "if !g.node.Encrypt { f.callIn(f.missing) }"},
-		"only to be resent":        {"internal/rank/loans.go", "f.callIn(f.missing)", "f.callInUnsent(f.missing)"},
+		"a loan outlives its call": {"internal/proto/rank/loans.go", "f.callIn(f.missing)", ""},
+		"only if it is encrypted":  {"internal/proto/rank/loans.go", "f.callIn(f.missing)", "if !g.node.Encrypt { f.callIn(f.missing) }"},
+		"only to be resent":        {"internal/proto/rank/loans.go", "f.callIn(f.missing)", "f.callInUnsent(f.missing)"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			unsent := []edit{
-				{"internal/packet/loan.go", "// CallIn ends", "func (l *Loan) Sent() bool { return l.to != nil && l.to.summed }\n// CallIn ends"},
-				{"internal/rank/loans.go", "// endLoans is", `func (f *flight) callInUnsent(datagrams uint64) {
+				{"internal/proto/packet/loan.go", "// CallIn ends", "func (l *Loan) Sent() bool { return l.to != nil && l.to.summed }\n// CallIn ends"},
+				{"internal/proto/rank/loans.go", "// endLoans is", `func (f *flight) callInUnsent(datagrams uint64) {
 					for datagrams != 0 {
 						if loan := &f.loans[pop(&datagrams)]; !loan.Sent() { loan.CallIn() }
 					}
@@ -92,10 +92,10 @@ func TestUseOfABufferAfterReturnIsNoticed(t *testing.T) {
 func TestForgerFindsAMissingCheck(t *testing.T) {
 	const test = "TestRanksSurviveForgedPackets"
 	for name, e := range map[string]edit{
-		"a delegate's width": {"internal/rank/delegate.go", "!g.fitsLayout(d)", "false"},
-		"a result's label":   {"internal/rank/collector.go", "int(d.Width) != op.width", "false"},
-		"the epoch's terms":  {"internal/rank/vet.go", "d.Operation != 0 ||", "true ||"},
-		"a message's number": {"internal/rank/mail.go", "i >= wire.Operation(m.announced) || ", ""},
+		"a delegate's width": {"internal/proto/rank/delegate.go", "!g.fitsLayout(d)", "false"},
+		"a result's label":   {"internal/proto/rank/collector.go", "int(d.Width) != op.width", "false"},
+		"the epoch's terms":  {"internal/proto/rank/vet.go", "d.Operation != 0 ||", "true ||"},
+		"a message's number": {"internal/proto/rank/mail.go", "i >= wire.Operation(m.announced) || ", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			out, _ := exec.Command("go", "test", "-vet=off", overlay(t, e), ".", "-run", test, "-forged", "600").CombinedOutput()
@@ -108,8 +108,8 @@ func TestForgerFindsAMissingCheck(t *testing.T) {
 func TestSmallSumsNeedPromises(t *testing.T) {
 	const test = "TestSmallSumsKeepTheirBitsWhenTheSwitchFails"
 	for _, e := range []edit{
-		{"internal/rank/short.go", "d.Switch && f.direct&(1<<datagram) != 0", "false"},
-		{"internal/rank/repair.go", "g.serveCopies(from, m, f); ", ""},
+		{"internal/proto/rank/short.go", "d.Switch && f.direct&(1<<datagram) != 0", "false"},
+		{"internal/proto/rank/repair.go", "g.serveCopies(from, m, f); ", ""},
 	} {
 		out, _ := exec.Command("go", "test", overlay(t, e), "-run", test, ".").CombinedOutput()
 		require.Contains(t, string(out), "--- FAIL: "+test, e.old)
@@ -119,21 +119,21 @@ func TestSmallSumsNeedPromises(t *testing.T) {
 func TestRegressionsFailWithoutTheirFix(t *testing.T) {
 	for test, edits := range map[string][]edit{
 		"TestReplacementsStayWhenAMemberDiesDuringGrow": {
-			{"internal/rank/setup.go", "!g.node.Replacement || g.node.Joined == nil", "true"},
+			{"internal/proto/rank/setup.go", "!g.node.Replacement || g.node.Joined == nil", "true"},
 		},
-		"TestReplacementsGetTheTableWhenTheOwnerGoesAfterAdmittingThem": {{"internal/rank/health.go", "g.inviteNewcomers()", ""}},
+		"TestReplacementsGetTheTableWhenTheOwnerGoesAfterAdmittingThem": {{"internal/proto/rank/health.go", "g.inviteNewcomers()", ""}},
 		"TestRankWokenAfterTheTimeoutBlamesNobodyForBeingLate": {
-			{"internal/rank/health.go", "stopped > time.Second", "stopped < 0"},
-			{"internal/rank/health.go", "|| over && len(unheard) == 0", "|| over"},
+			{"internal/proto/rank/health.go", "stopped > time.Second", "stopped < 0"},
+			{"internal/proto/rank/health.go", "|| over && len(unheard) == 0", "|| over"},
 			{"faulttol/detector.go", "p.silence += d.tick", "p.silence += d.deadAfter / 4"},
 		},
-		"TestRailCutWhileAnEpochIsSetUp": {{"internal/rank/ways.go", "!g.detector.Suspect(r) && (", "("}},
+		"TestRailCutWhileAnEpochIsSetUp": {{"internal/proto/rank/ways.go", "!g.detector.Suspect(r) && (", "("}},
 		"TestCutBetweenRanksThatDoNotWatchEachOtherIsFound": {
-			{"internal/rank/repair.go", "g.detector.Asked(now, to)", ""}, {"internal/rank/health.go", "g.peers[r].hop.Stalled()", "false"},
+			{"internal/proto/rank/repair.go", "g.detector.Asked(now, to)", ""}, {"internal/proto/rank/health.go", "g.peers[r].hop.Stalled()", "false"},
 		},
-		"TestCutOffRankThatComesBackGetsNoOtherExcluded": {{"internal/rank/health.go", "g.detector.Shaky(f.Origin) &&", "false &&"}},
-		"TestLeaderWaitsForTheValuesThatItGaveTheSwitch": {{"internal/rank/leader.go", " && g.mayFinish(l, i)", ""}},
-		"TestProbesSlowDownWithTheirAnswers":             {{"internal/rank/peers.go", "now < p.probedAt+g.patience()", "false"}},
+		"TestCutOffRankThatComesBackGetsNoOtherExcluded": {{"internal/proto/rank/health.go", "g.detector.Shaky(f.Origin) &&", "false &&"}},
+		"TestLeaderWaitsForTheValuesThatItGaveTheSwitch": {{"internal/proto/rank/leader.go", " && g.mayFinish(l, i)", ""}},
+		"TestProbesSlowDownWithTheirAnswers":             {{"internal/proto/rank/peers.go", "now < p.probedAt+g.patience()", "false"}},
 	} {
 		t.Run(test, func(t *testing.T) {
 			out, _ := exec.Command("go", "test", overlay(t, edits...), "-run", test, ".").CombinedOutput()

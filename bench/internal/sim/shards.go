@@ -1,8 +1,8 @@
 package sim
 
 import (
-	"github.com/braid-collectives/braid/internal/packet"
-	"github.com/braid-collectives/braid/internal/relay"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/relay"
 	"github.com/braid-collectives/braid/wire"
 )
 

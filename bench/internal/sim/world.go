@@ -5,7 +5,7 @@ import (
 	"container/heap"
 	"net/netip"
 
-	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/internal/proto/packet"
 )
 
 // A host has an address on every rail, and the process that has them now.

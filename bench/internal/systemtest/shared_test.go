@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/braid-collectives/braid/client/allreduce"
-	"github.com/braid-collectives/braid/internal/need"
+	"github.com/braid-collectives/braid/internal/testing/need"
 )
 
 func (j *job) sharing() *job { return j.set("BRAID_TRANSPORT", "") }

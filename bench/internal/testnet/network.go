@@ -20,7 +20,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/braid-collectives/braid/internal/addrconf"
+	"github.com/braid-collectives/braid/internal/testing/addrconf"
 )
 
 // errUnavailable marks the errors that mean that this machine or user cannot build networks.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/braid-collectives/braid/internal/need"
+	"github.com/braid-collectives/braid/internal/testing/need"
 )
 
 // T is the part of testing.TB that ForTest uses, so that programs do not link package testing.

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/qos"
-	"github.com/braid-collectives/braid/internal/qosfile"
+	"github.com/braid-collectives/braid/internal/proto/qos"
+	"github.com/braid-collectives/braid/internal/site/qosfile"
 	"github.com/braid-collectives/braid/switchd/internal/marker"
 	"github.com/braid-collectives/braid/wire"
 )

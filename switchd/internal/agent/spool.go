@@ -11,7 +11,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/braid-collectives/braid/internal/textfile"
+	"github.com/braid-collectives/braid/internal/site/textfile"
 	"github.com/braid-collectives/braid/wire"
 )
 

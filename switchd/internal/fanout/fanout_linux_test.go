@@ -18,9 +18,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/braid-collectives/braid/internal/need"
-	"github.com/braid-collectives/braid/internal/packet"
-	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/testing/need"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 )
 
 func TestEveryRankGetsTheBytesInOrder(t *testing.T) {

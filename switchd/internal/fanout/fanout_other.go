@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"net/netip"
 
-	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 )
 
 // Fanout exists only on Linux.

@@ -20,10 +20,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/braid-collectives/braid/internal/addrconf"
-	"github.com/braid-collectives/braid/internal/need"
-	"github.com/braid-collectives/braid/internal/packet"
-	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/testing/addrconf"
+	"github.com/braid-collectives/braid/internal/testing/need"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 )
 
 // A family has the switch's two addresses, and the ranks': two on the link, and one behind a gateway.

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/braid-collectives/braid/internal/keyfile"
-	"github.com/braid-collectives/braid/internal/topology/format"
+	"github.com/braid-collectives/braid/internal/site/keyfile"
+	"github.com/braid-collectives/braid/internal/site/topology/format"
 	"github.com/braid-collectives/braid/switchd/server"
 	"github.com/braid-collectives/braid/wire"
 )

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/braid-collectives/braid/internal/topology"
-	"github.com/braid-collectives/braid/internal/topology/hostlist"
+	"github.com/braid-collectives/braid/internal/site/topology"
+	"github.com/braid-collectives/braid/internal/text/hostlist"
 	"github.com/braid-collectives/braid/wire"
 )
 

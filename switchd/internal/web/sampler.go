@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/relay"
+	"github.com/braid-collectives/braid/internal/proto/relay"
 )
 
 const (

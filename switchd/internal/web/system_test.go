@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/braid-collectives/braid/internal/need"
-	"github.com/braid-collectives/braid/internal/relay"
+	"github.com/braid-collectives/braid/internal/proto/relay"
+	"github.com/braid-collectives/braid/internal/testing/need"
 )
 
 func TestPromtoolAcceptsTheMetrics(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/packet"
-	"github.com/braid-collectives/braid/internal/poll"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/transport/poll"
 	"github.com/braid-collectives/braid/wire"
 )
 

@@ -19,11 +19,11 @@ import (
 	"golang.org/x/net/ipv6"
 	"golang.org/x/sys/unix"
 
-	"github.com/braid-collectives/braid/internal/loop"
-	"github.com/braid-collectives/braid/internal/need"
-	"github.com/braid-collectives/braid/internal/packet"
-	"github.com/braid-collectives/braid/internal/poll"
-	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/testing/need"
+	"github.com/braid-collectives/braid/internal/transport/loop"
+	"github.com/braid-collectives/braid/internal/transport/poll"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 	"github.com/braid-collectives/braid/wire"
 )
 

@@ -19,8 +19,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/braid-collectives/braid/internal/addrconf"
-	"github.com/braid-collectives/braid/internal/need"
+	"github.com/braid-collectives/braid/internal/testing/addrconf"
+	"github.com/braid-collectives/braid/internal/testing/need"
 )
 
 const (

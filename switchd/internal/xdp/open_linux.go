@@ -11,7 +11,7 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/braid-collectives/braid/internal/loop"
+	"github.com/braid-collectives/braid/internal/transport/loop"
 )
 
 var (

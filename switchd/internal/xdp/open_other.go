@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"net/netip"
 
-	"github.com/braid-collectives/braid/internal/loop"
+	"github.com/braid-collectives/braid/internal/transport/loop"
 )
 
 // Open fails: only Linux has AF_XDP.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/packet"
+	"github.com/braid-collectives/braid/internal/proto/packet"
 )
 
 const (

@@ -13,11 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/client/allreduce"
-	"github.com/braid-collectives/braid/internal/loop"
-	"github.com/braid-collectives/braid/internal/packet"
-	"github.com/braid-collectives/braid/internal/relay"
-	"github.com/braid-collectives/braid/internal/setting"
-	"github.com/braid-collectives/braid/internal/udp"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/relay"
+	"github.com/braid-collectives/braid/internal/site/setting"
+	"github.com/braid-collectives/braid/internal/transport/loop"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 )
 
 const (

@@ -1,0 +1,49 @@
+package hop
+
+import (
+	"time"
+
+	"github.com/braid-collectives/braid/internal/proto/packet"
+)
+
+// Delay is the queueing, beyond the base round trip, that a fragment sent now would meet, with a penalty for
+// recent losses and marks. It rises as soon as an acknowledgement is late, and fades while the hop is idle.
+func (h *Hop) Delay(now packet.Time) time.Duration {
+	o := &h.out
+	h.equip()
+	best, windows := &o.rails[0], 0
+	for i := range o.rails {
+		if r := &o.rails[i]; !r.down {
+			if windows += r.window.Size(); best.down || r.delay(now) < best.delay(now) {
+				best = r
+			}
+		}
+	}
+	base, queue := best.window.Base(), best.load.Queue(now)
+	if o.sent.Len() > 0 {
+		queue = max(queue, now-o.sent.At(0).first-base-h.port.ackDelay-o.back.Queued())
+	}
+	// What does not fit the window leaves at one window for each round trip.
+	limit := min(o.credit, windows)
+	behind := max(0, h.Waiting()+o.lost+o.inFlight-limit)
+	return queue + (base+queue)*time.Duration(behind)/time.Duration(limit) + best.load.Penalty(now)
+}
+
+// Base is the shortest recent round trip on the first rail; 0 if none was measured.
+func (h *Hop) Base() time.Duration {
+	h.equip()
+	return h.out.rails[0].window.Base()
+}
+
+// Recall takes back the fragments that have not been sent, and passes each to take, which must hold one that
+// it keeps and may send it on another hop. With unacknowledged it first passes those in flight, each at most
+// once; this hop goes on delivering them too.
+func (h *Hop) Recall(unacknowledged bool, take func(*packet.Fragment)) {
+	for i := 0; unacknowledged && i < h.out.sent.Len(); i++ {
+		if p := h.out.sent.At(i); p.fragment != nil && !p.recalled {
+			p.recalled = true
+			take(p.fragment)
+		}
+	}
+	h.takeWaiting(take)
+}

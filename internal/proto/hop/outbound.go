@@ -1,0 +1,214 @@
+package hop
+
+import (
+	"math/bits"
+
+	"github.com/braid-collectives/braid/internal/cpu/prefetch"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/lb"
+	"github.com/braid-collectives/braid/wire"
+)
+
+const firstCredit = 8 // assumed until the first acknowledgement
+
+// A transmission is the latest sending of a packet. Probes and copies do not count.
+type transmission struct {
+	at    packet.Time
+	order uint64 // among all of the hop's
+	route route
+	bytes uint16 // of payload
+	train uint16 // packets in flight on its rail, with this one
+	again bool   // the packet went more than once, so its acknowledgement times nothing
+	moved bool   // and by more than one route, so that tells nothing of this one
+}
+
+// A sentPacket keeps its number when it is sent again, on whichever QP, so the receiver can drop duplicates.
+type sentPacket struct {
+	transmission
+	fragment *packet.Fragment // nil once acknowledged
+	first    packet.Time
+	lost     bool // it is waiting to be sent again
+	recalled bool
+}
+
+// outbound is the sending half of a hop.
+type outbound struct {
+	port           *Port
+	egress         *egress // under a policy
+	rails          []rail  // empty until they are needed
+	sent           packet.Queue[sentPacket]
+	oldest         wire.Seq // the number of sent.At(0)
+	inFlight, lost int
+	credit         int
+	pacedAt        packet.Time // when a run that waits for its pace may go
+
+	order, ackedOrder uint64
+	trusted           flow // it delivered lately and in good time, so acknowledgements take it
+	back              lb.WayBack
+	meter             meter
+	recovery
+}
+
+func newOutbound(p *Port, first wire.Seq) outbound {
+	return outbound{
+		port: p, oldest: first, credit: firstCredit, pacedAt: packet.Never,
+		recovery: recovery{firstLost: first, overdueAt: packet.Never},
+	}
+}
+
+func (o *outbound) abandon() {
+	for o.sent.Len() > 0 {
+		o.sent.Pop().fragment.Release()
+	}
+	*o = newOutbound(o.port, o.oldest)
+}
+
+func (o *outbound) depart(now packet.Time, via route, f *packet.Fragment) transmission {
+	o.order++
+	o.inFlight++
+	o.rails[via.rail()].inFlight++
+	o.rails[via.rail()].qps[via.qp()].meter.sent++
+	o.activeAt = now
+	return transmission{at: now, order: o.order, route: via, bytes: uint16(len(f.Payload)), train: uint16(o.rails[via.rail()].inFlight)}
+}
+
+func (o *outbound) settle(p *sentPacket) {
+	o.inFlight--
+	o.rails[p.route.rail()].inFlight--
+}
+
+func (o *outbound) add(now packet.Time, via route, f *packet.Fragment) wire.Seq {
+	if o.sent.Len() == 0 {
+		o.meter.busySince = now
+	}
+	o.sent.Push(sentPacket{transmission: o.depart(now, via, f), fragment: f, first: now})
+	return o.oldest + wire.Seq(o.sent.Len()-1)
+}
+
+func (o *outbound) acknowledged(now packet.Time, ack *wire.Ack) bool {
+	next := ack.Next.Since(o.oldest)
+	if next < -maxSpan || next > o.sent.Len() || ack.Count > 0 && next+int(ack.Ranges[ack.Count-1].End) > o.sent.Len() {
+		return false
+	}
+	o.credit = max(1, int(ack.Credit))
+	o.heard(ack.Heard)
+	o.deliver(0, next)
+	for _, r := range ack.Ranges[:ack.Count] {
+		o.deliver(next+int(r.Start), next+int(r.End))
+	}
+	if ack.Marked > 0 {
+		o.marked(now, route(ack.QP))
+	}
+	progress := false
+	for i := range o.rails {
+		progress = o.measure(now, &o.rails[i], ack) || progress
+	}
+	switch {
+	case progress:
+		o.heardFrom(now)
+		for ; o.sent.Len() > 0 && o.sent.At(0).fragment == nil; o.oldest++ {
+			o.sent.Pop()
+		}
+		if o.sent.Len() == 0 {
+			o.meter.total.Busy += now - o.meter.busySince
+		}
+		o.findLost(now)
+	case o.timeouts > 0 && ack.Count == wire.MaxAckRanges:
+		// The receiver has more gaps than it can report, and the probe fell beyond them.
+		o.ackedOrder = o.order + 1
+		o.findLost(now)
+	}
+	return true
+}
+
+// deliver releases the packets from index start up to end, and leaves the last sent of each QP with that QP.
+func (o *outbound) deliver(start, end int) {
+	for i := max(0, start); i < end; i++ {
+		if ahead := i + prefetch.Ahead; ahead < o.sent.Len() {
+			prefetch.Value(o.sent.At(ahead).fragment)
+		}
+		p := o.sent.At(i)
+		if p.fragment == nil {
+			continue
+		}
+		if p.lost {
+			o.lost--
+		} else {
+			o.settle(p)
+		}
+		p.fragment.Release()
+		p.fragment, p.lost = nil, false
+		o.meter.total.Delivered++
+		r := &o.rails[p.route.rail()]
+		if q := &r.qps[p.route.qp()]; p.order > q.newest.order {
+			q.newest = p.transmission
+			r.touched |= 1 << p.route.qp()
+		}
+	}
+}
+
+// measure learns from what deliver has left with a rail's QPs, and reports whether there was anything.
+func (o *outbound) measure(now packet.Time, r *rail, ack *wire.Ack) bool {
+	held := min(ack.Delay, o.port.ackDelay)
+	var newest transmission
+	for ; r.touched != 0; r.touched &= r.touched - 1 {
+		q := &r.qps[bits.TrailingZeros32(r.touched)]
+		t := q.newest
+		// What a probe has brought to light may have arrived long ago, and only its acknowledgement been lost.
+		t.again = t.again || o.timeouts > 0 && t.at < o.probed.at
+		if q.newest = (transmission{}); t.at >= q.since && !t.moved {
+			q.ackedOrder = max(q.ackedOrder, t.order)
+			if !t.again {
+				q.delivered(now, now-t.at-held-r.window.Base())
+			}
+		}
+		if t.order > newest.order {
+			newest = t
+		}
+	}
+	if newest.order == 0 {
+		return false
+	}
+	rtt := max(0, now-newest.at-held)
+	if !newest.again {
+		r.roundTrip.Observe(rtt)
+		r.mtu.Delivered(int(newest.bytes))
+		if r.window.Base() > 0 {
+			o.back.Observe(now, ack.Stamp, rtt-r.window.Base())
+		}
+		o.meter.observe(max(0, rtt-o.back.Queued()))
+		r.window.Delivered(now, newest.at, rtt-o.back.Queued())
+		if newest.bytes > probeSize {
+			r.spacing.observe(now, newest.at, rtt-o.back.Queued()-r.window.Base(), int(newest.train))
+		}
+		if o.egress != nil {
+			o.egress.window.Delivered(now, newest.at, rtt-o.back.Queued())
+		}
+		r.testPause = 0
+		if newest.order > o.ackedOrder && newest.at >= r.qps[newest.route.qp()].since && !o.outpaced(now, r) {
+			o.trusted = o.flowOf(newest.route)
+		}
+	}
+	if !newest.moved {
+		r.load.Queued(now, rtt-o.back.Queued()-r.window.Base())
+		if newest.order > r.ackedOrder {
+			r.ackedOrder, r.lead = newest.order, now-newest.at
+		}
+	}
+	o.ackedOrder = max(o.ackedOrder, newest.order)
+	return true
+}
+
+// marked answers a router's congestion mark on a QP as it would a loss, but that nothing is sent again.
+func (o *outbound) marked(now packet.Time, on route) {
+	if on.rail() >= len(o.rails) || on.qp() >= o.port.qps {
+		return
+	}
+	r := &o.rails[on.rail()]
+	q := &r.qps[on.qp()]
+	o.port.Marked++
+	q.load.Penalize(now)
+	if q.newest.order > 0 && r.window.Congested(now, q.newest.at) {
+		r.load.Penalize(now)
+	}
+}

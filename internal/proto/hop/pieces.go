@@ -1,0 +1,61 @@
+package hop
+
+import (
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/seal"
+	"github.com/braid-collectives/braid/wire"
+)
+
+// Control sends a control packet, which may lie at the outbox's tail. Whether one arrives tells nothing of the path,
+// so one that not every path carries always goes in pieces.
+func (p *Port) Control(session *seal.Session, to packet.Path, control []byte) {
+	if len(control)+session.Overhead() <= wire.MinDatagram {
+		p.out.Control(to, session.Seal(control))
+		return
+	}
+	p.whole = append(p.whole[:0], control...)
+	p.sendPieces(session, to, p.whole, wire.MinDatagram)
+}
+
+// sendPieces sends a packet in datagrams of at most limit bytes, and returns their total length.
+func (p *Port) sendPieces(session *seal.Session, to packet.Path, whole []byte, limit int) (bytes int) {
+	piece := wire.Cut(whole, limit-session.Overhead())
+	for more := true; more; more = piece.Next(whole) {
+		datagram := session.Seal(piece.Append(p.out.Tail()))
+		p.out.Data(to, datagram)
+		bytes += len(datagram)
+	}
+	return bytes
+}
+
+// Reassemble takes in a piece that has been opened, and returns its packet if that is now complete, or else nil.
+// The packet has the piece's sender, and is valid until the next call.
+func (p *Port) Reassemble(now packet.Time, datagram []byte) ([]byte, error) {
+	var piece wire.Piece
+	if err := piece.Parse(datagram); err != nil {
+		return nil, err
+	}
+	whole := p.reassembly.add(now, &piece)
+	if whole == nil {
+		return nil, nil
+	}
+	kind, sender, err := wire.Peek(whole)
+	if err != nil || sender != piece.Sender || kind.Handshake() || Absorbs(kind) {
+		return nil, wire.ErrMalformed
+	}
+	return whole, nil
+}
+
+// Absorbs reports whether packets of a kind are for Hop.Absorb.
+func Absorbs(kind wire.Kind) bool { return kind == wire.KindPiece || kind == wire.KindMTUProbe }
+
+// Absorb handles a packet that is the hop's own business. If that was the last piece of another packet, it returns
+// that one and its kind, for the caller to handle as if it had come whole.
+func (h *Hop) Absorb(now packet.Time, kind wire.Kind, datagram []byte) (wire.Kind, []byte, error) {
+	if kind == wire.KindMTUProbe {
+		return 0, nil, h.receiveMTUProbe(now, datagram)
+	}
+	whole, err := h.port.Reassemble(now, datagram)
+	kind, _, _ = wire.Peek(whole)
+	return kind, whole, err
+}

@@ -1,0 +1,108 @@
+package hop
+
+import (
+	"slices"
+	"time"
+
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/lb"
+)
+
+// MaxQPs is the most QPs that a hop can have on each rail.
+const MaxQPs = 32
+
+// A QP whose strikes reach the limit is replaced. Each clean delivery takes one off.
+const (
+	lossStrikes = 4
+	strikeLimit = 2 * lossStrikes
+	// provenAfter clean deliveries, a replacement counts as a success.
+	provenAfter = 8
+	maxRestLog  = 7 // a QP rests for at most 2 to the power of this many queue targets
+)
+
+// A route names one QP of a hop, as a data packet does: its rail, and its index there.
+type route uint8
+
+func routeOf(rail, qp int) route { return route(rail*MaxQPs + qp) }
+
+func (r route) rail() int { return int(r / MaxQPs) }
+func (r route) qp() int   { return int(r % MaxQPs) }
+
+// A qp is one flow, which routers keep in order on one path, chosen by a hash of its source port.
+type qp struct {
+	source     uint8
+	since      packet.Time // packets sent before this went from an earlier port
+	ackedOrder uint64
+	newest     transmission // among those of the acknowledgement in hand
+	load       lb.Load
+	meter      qpMeter
+
+	strikes, clean int
+	struckAt       packet.Time // trouble with packets sent before this has been counted already
+	failures       int         // replacements in a row that did not prove good
+	restUntil      packet.Time
+}
+
+// delay ranks a QP among those of its rail.
+func (q *qp) delay(now packet.Time) time.Duration {
+	if now < q.restUntil {
+		return time.Hour + q.restUntil - now
+	}
+	return q.load.Queue(now) + q.load.Penalty(now)
+}
+
+func (q *qp) delivered(now packet.Time, queued time.Duration) {
+	q.load.Queued(now, queued)
+	q.strikes = max(0, q.strikes-1)
+	if q.clean++; q.clean >= provenAfter {
+		q.failures = 0
+	}
+}
+
+// nextQP chooses the QP for a run. They take turns, but one that is slower than the best by more than a
+// queue target loses its turns until that measurement has faded, unless they are static.
+func (r *rail) nextQP(now packet.Time, static bool) int {
+	if r.quota > 0 || len(r.qps) == 1 {
+		return r.current
+	}
+	best := packet.Never
+	for i := range r.qps {
+		best = min(best, r.qps[i].delay(now))
+	}
+	for r.current = (r.current + 1) % len(r.qps); !static && r.qps[r.current].delay(now) > best+r.load.Target; {
+		r.current = (r.current + 1) % len(r.qps)
+	}
+	r.quota = r.window.Size() / 2
+	return r.current
+}
+
+// blame counts trouble with a packet against its QP, which loses its turn, and in the end its port.
+func (o *outbound) blame(now packet.Time, t *transmission, strikes int) {
+	r := &o.rails[t.route.rail()]
+	q := &r.qps[t.route.qp()]
+	if t.at < q.struckAt {
+		return
+	}
+	if r.current == t.route.qp() {
+		r.quota = 0
+	}
+	q.load.Penalize(now)
+	if q.strikes, q.struckAt = q.strikes+strikes, now; q.strikes >= strikeLimit && o.port.sources > 1 {
+		o.replace(now, r, q)
+	}
+}
+
+// replace gives a QP the port that its rail has done without for longest. The more often in a row that has
+// failed, the longer the QP rests first, so a network with no better path is not searched without end.
+func (o *outbound) replace(now packet.Time, r *rail, q *qp) {
+	for taken := true; taken; {
+		r.lastSource = uint8((int(r.lastSource) + 1) % o.port.sources)
+		taken = slices.ContainsFunc(r.qps, func(q qp) bool { return q.source == r.lastSource })
+	}
+	*q = qp{
+		source: r.lastSource, since: now, struckAt: now, load: lb.Load{Target: o.port.target},
+		meter: q.meter, failures: q.failures + 1, restUntil: now + o.port.target<<min(q.failures, maxRestLog),
+	}
+	q.meter.replaced++
+	o.port.Replaced++
+}

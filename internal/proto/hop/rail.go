@@ -1,0 +1,240 @@
+package hop
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/pmtu"
+	"github.com/braid-collectives/braid/lb"
+	"github.com/braid-collectives/braid/wire"
+)
+
+// railSpread is how many queue targets slower than the best a rail may be, and still take a share.
+const railSpread = 2
+
+// A rail is one of the neighbour's addresses. Its QPs share one window, so that more of them claim no more
+// of a link.
+type rail struct {
+	qps        []qp
+	current    int // the QP whose turn it is
+	quota      int // full packets that are left of its turn
+	lastSource uint8
+
+	inFlight   int
+	ackedOrder uint64
+	lead       time.Duration // the round trip of the packet with that order
+	touched    uint32        // the QPs that the acknowledgement in hand tells of
+
+	window    lb.Window
+	pacer     lb.Pacer
+	roundTrip lb.RoundTrip
+	load      lb.Load
+	spacing   spacing
+	mtu       pmtu.Path
+
+	// A rail that is down carries only copies of packets, ever more rarely, until one is heard.
+	down, tested bool
+	testAt       packet.Time
+	testPause    time.Duration
+}
+
+// newRail begins the QPs to each shard at ports of their own, since a receiver may join the datagrams of one port
+// into a batch, and a batch goes to one shard.
+func newRail(p *Port, shard uint8) rail {
+	source := func(qp int) uint8 { return uint8((int(shard)*p.qps + qp) % p.sources) }
+	r := rail{
+		qps: make([]qp, p.qps), quota: firstCredit, lastSource: source(p.qps - 1),
+		window: lb.Window{Target: p.target}, pacer: lb.Pacer{Slack: p.target / 8},
+		roundTrip: lb.RoundTrip{Target: p.target}, load: lb.Load{Target: p.target},
+	}
+	for i := range r.qps {
+		r.qps[i] = qp{source: source(i), load: lb.Load{Target: p.target}}
+	}
+	return r
+}
+
+// AddRail lets the hop use a further address of the neighbour, which must have proved that it receives.
+// An address that the hop has already is ignored, as are those beyond wire.MaxRails.
+func (h *Hop) AddRail(path packet.Path) {
+	if path != h.Path && !slices.Contains(h.further, path) && h.Rails() < wire.MaxRails {
+		h.further = append(h.further, path)
+	}
+}
+
+// Rails is the number of the neighbour's addresses that the hop has.
+func (h *Hop) Rails() int { return 1 + len(h.further) }
+
+// Paths lists them, for a control packet that is to arrive if any rail works.
+func (h *Hop) Paths() iter.Seq[packet.Path] {
+	return func(yield func(packet.Path) bool) {
+		for i := range h.Rails() {
+			if !yield(h.railPath(i)) {
+				return
+			}
+		}
+	}
+}
+
+func (h *Hop) railPath(i int) packet.Path {
+	if i == 0 {
+		return h.Path
+	}
+	return h.further[i-1]
+}
+
+// A flow is a rail and a source port, whether or not a QP has them.
+type flow struct{ rail, source uint8 }
+
+func (o *outbound) flowOf(r route) flow {
+	return flow{uint8(r.rail()), o.rails[r.rail()].qps[r.qp()].source}
+}
+
+// afterFlow goes through all ports and not just the QPs', since a hop that only acknowledges never replaces those.
+// It leaves out slow rails, on which acknowledgements would hold up the others.
+func (o *outbound) afterFlow(now packet.Time, f flow) flow {
+	for {
+		f.rail++
+		if int(f.rail) == len(o.rails) {
+			f = flow{0, uint8((int(f.source) + 1) % o.port.sources)}
+		}
+		if !o.outpaced(now, &o.rails[f.rail]) {
+			return f
+		}
+	}
+}
+
+func (h *Hop) pathFrom(f flow) packet.Path {
+	path := h.railPath(int(f.rail))
+	path.Source, path.Class = f.source, h.port.Marks[h.level]
+	return path
+}
+
+func (h *Hop) pathOf(r route) packet.Path { return h.pathFrom(h.out.flowOf(r)) }
+
+// equip makes the state of the rails. In a large job most hops never need it.
+func (h *Hop) equip() {
+	for len(h.out.rails) < h.Rails() {
+		r := newRail(h.port, h.Self.Shard)
+		r.mtu = pmtu.NewPath(wire.MinDatagram)
+		if len(h.out.rails) == 0 {
+			r.mtu = pmtu.NewPath(cmp.Or(h.firstMTU, wire.MaxDatagram))
+		}
+		if h.Senior {
+			r.window.Target, r.window.Alone = 2*r.window.Target, true
+		}
+		h.out.rails = append(h.out.rails, r)
+	}
+}
+
+// after is the route to try when one has failed: the next rail, and after the last of them the next QP.
+func (o *outbound) after(r route) route {
+	if r.rail()+1 < len(o.rails) {
+		return routeOf(r.rail()+1, r.qp())
+	}
+	return routeOf(0, (r.qp()+1)%o.port.qps)
+}
+
+// lost notes the loss of a packet that was sent at the given time, if its length could be the cause.
+func (r *rail) lost(now, sent packet.Time, f *packet.Fragment) {
+	if len(f.Payload) > probeSize {
+		r.mtu.Lost(now, sent, len(f.Payload))
+	}
+}
+
+func (r *rail) delay(now packet.Time) time.Duration {
+	return r.window.Base() + r.load.Queue(now) + r.load.Penalty(now)
+}
+
+// A grant lets n packets go on a rail. With ackNow the last asks to be acknowledged at once.
+type grant struct {
+	rail, n int
+	ackNow  bool
+}
+
+// allow grants a run of the ready packets on the quickest rail that has room for one. A rail gets only what it
+// would deliver before the best rail alone had delivered them all, so a slow one is never what an operation waits for.
+func (o *outbound) allow(now packet.Time, ready, run int) (g grant) {
+	if len(o.rails) == 1 {
+		return o.allowOn(now, 0, ready, run)
+	}
+	alone := o.soonest(now, ready)
+	var shares [wire.MaxRails]int
+	best := packet.Never
+	for i := range o.rails {
+		r := &o.rails[i]
+		if share := min(run, o.share(now, r, ready, alone)); !r.down && share >= min(ready, run, minTrain) {
+			shares[i], best = share, min(best, r.delay(now))
+		}
+	}
+	limit := best + railSpread*o.port.target
+	for i := range o.rails {
+		if r := &o.rails[i]; shares[i] > 0 && r.delay(now) < limit {
+			if offer := o.allowOn(now, i, ready, shares[i]); offer.n > 0 {
+				g, limit = offer, r.delay(now)
+			}
+		}
+	}
+	return g
+}
+
+// allowOn waits for room for a long run rather than grant a short one.
+func (o *outbound) allowOn(now packet.Time, i, ready, run int) grant {
+	r := &o.rails[i]
+	window := r.window.Size()
+	room := min(window-r.inFlight, o.credit-o.inFlight)
+	if window-r.inFlight < ready && window < o.credit {
+		r.window.Filled()
+	}
+	if room < min(ready, run, (min(window, o.credit)+1)/2) {
+		return grant{}
+	}
+	if at := r.pacer.ReadyAt(); now < at {
+		o.pacedAt = min(o.pacedAt, at)
+		return grant{}
+	}
+	n := min(ready, run, room)
+	return grant{i, n, 2*(r.inFlight+n) > window || 2*(o.inFlight+n) > o.credit}
+}
+
+// takeDown stops using a rail, unless it is the last.
+func (o *outbound) takeDown(now packet.Time, r *rail) {
+	up := 0
+	for i := range o.rails {
+		if !o.rails[i].down {
+			up++
+		}
+	}
+	if !r.down && up > 1 {
+		r.down, r.tested = true, false
+		r.testLater(now)
+	}
+}
+
+func (r *rail) testLater(now packet.Time) {
+	r.testPause = min(max(2*r.testPause, r.load.Target), maxBackoff)
+	r.testAt = now + r.testPause
+}
+
+// dueTest returns a route on a rail that is down, if it is time to send a copy of a packet there.
+func (o *outbound) dueTest(now packet.Time) (route, bool) {
+	for i := range o.rails {
+		if r := &o.rails[i]; r.down && now >= r.testAt {
+			r.tested, r.current = true, (r.current+1)%len(r.qps)
+			r.testLater(now)
+			return routeOf(i, r.current), true
+		}
+	}
+	return 0, false
+}
+
+// heard takes back the rails on which a copy has arrived.
+func (o *outbound) heard(rails uint8) {
+	for i := range o.rails {
+		if r := &o.rails[i]; r.tested && rails&(1<<i) != 0 {
+			r.down, r.tested = false, false
+		}
+	}
+}

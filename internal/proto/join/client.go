@@ -1,0 +1,104 @@
+package join
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/wire"
+)
+
+// maxServers is far more than a process talks to at once; it bounds what a long line of owners leaves behind.
+const maxServers = 256
+
+// WrongKey is the reason for a refusal of a key, which never says what the other side's is.
+const WrongKey = "wrong key: give every rank and switchd the same key file; with none, " +
+	"they must all be of one user and share /dev/shm, or all be insecure"
+
+// Client is the other side of a Gate: it signs requests, and meets challenges. It repeats nothing that is lost.
+type Client struct {
+	Encrypts bool
+
+	key     wire.Key
+	nonce   wire.Nonce
+	out     *packet.Outbox
+	drops   *packet.Drops
+	servers map[netip.AddrPort]*server
+	// invitable lets a signed Page in from an address that was asked nothing.
+	invitable bool
+}
+
+type server struct {
+	cookie wire.Cookie
+	recent []wire.Handshake // sent again if they turn out to have lacked the cookie
+}
+
+// NewClient returns the Client of the process with the given nonce.
+func NewClient(key wire.Key, nonce wire.Nonce, out *packet.Outbox, drops *packet.Drops) *Client {
+	return &Client{key: key, nonce: nonce, out: out, drops: drops, servers: map[netip.AddrPort]*server{}}
+}
+
+// Ask sends a request.
+func (c *Client) Ask(to netip.AddrPort, m wire.Message) { c.AskShard(to, 0, m) }
+
+// AskShard sends a request to one shard of a switch. All of them take the same cookie.
+func (c *Client) AskShard(to netip.AddrPort, shard uint8, m wire.Message) {
+	s := c.servers[to]
+	if s == nil {
+		if len(c.servers) >= maxServers {
+			clear(c.servers)
+		}
+		s = new(server)
+		c.servers[to] = s
+	}
+	h := wire.Handshake{Nonce: c.nonce, Message: m, Encrypts: c.Encrypts, Shard: shard}
+	s.recent = append(slices.Delete(s.recent, 0, max(0, len(s.recent)-2)), h)
+	c.send(to, s, h)
+}
+
+func (c *Client) send(to netip.AddrPort, s *server, h wire.Handshake) {
+	h.Cookie = s.cookie
+	c.out.Control(packet.Path{Remote: to}, c.key.AppendHandshake(c.out.Tail(), h))
+}
+
+// Open returns the answer in a datagram, or nil if there is none for the caller to act on.
+// A wrong key and a wrong version come as a *wire.Refusal.
+func (c *Client) Open(from netip.AddrPort, datagram []byte) wire.Message {
+	s := c.servers[from]
+	if _, _, err := wire.Peek(datagram); err == nil && s == nil && (!c.invitable || !c.key.Signed(datagram)) {
+		c.drops[packet.Stranger]++ // unread, as at a Gate
+		return nil
+	}
+	if version, to, ok := wire.ParseVersionRefusal(datagram); ok && s != nil && to == c.nonce {
+		return &wire.Refusal{Reason: fmt.Sprintf(
+			"it speaks wire version %d and this process version %d: run the same release of Braid everywhere", version, wire.Version)}
+	}
+	h, err := wire.ParseHandshake(datagram)
+	if err != nil {
+		c.drops.Unparsed(err)
+		return nil
+	}
+	if _, invitation := h.Message.(*wire.Page); h.Nonce != c.nonce || s == nil && !invitation {
+		c.drops[packet.Stranger]++
+		return nil
+	}
+	if _, bad := h.Message.(*wire.BadKey); bad {
+		return &wire.Refusal{Reason: WrongKey}
+	}
+	if !c.key.Signed(datagram) {
+		c.drops[packet.WrongKey]++
+		return nil
+	}
+	if _, challenged := h.Message.(*wire.Challenge); !challenged {
+		return h.Message
+	}
+	if h.Cookie != s.cookie {
+		s.cookie = h.Cookie
+		for _, request := range s.recent {
+			c.send(from, s, request)
+		}
+		s.recent = nil
+	}
+	return nil
+}

@@ -1,0 +1,152 @@
+package join
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/wire"
+)
+
+const (
+	// refuseFor is how long an owner stays to tell latecomers why the job cannot start.
+	refuseFor = time.Second
+	// strangerGrace is how long a process may wait for a running job's name before it is refused.
+	// The job may be on its way out, and the stranger part of its next run.
+	strangerGrace = 3 * time.Second
+	maxOutsiders  = 256
+)
+
+// An outsider is a process that asks to join a job that is running.
+type outsider struct {
+	applicant
+	replacement bool
+}
+
+// Serve handles a request. Only the owner gives places, but any member gives another the table.
+func (a *Agent) Serve(now packet.Time, from packet.Path, datagram []byte) {
+	r, ok := a.gate.Admit(now, from, datagram)
+	if !ok {
+		return
+	}
+	j, ok := r.Message.(*wire.Join)
+	switch {
+	case !ok || j.Card.Nonce != r.Nonce:
+		a.Drops[packet.Stranger]++
+	case a.isMember(r.Nonce, j):
+		a.gate.Answer(r, a.table.page(min(j.First, wire.Rank(len(a.table.Cards)-1))))
+	case !a.owner || j.Owner != a.Card.Nonce:
+		a.Drops[packet.Stranger]++
+	case r.Encrypts != a.Encrypt:
+		a.gate.Answer(r, r.Unlike("rank 0", a.Encrypt))
+	case a.refusal != "":
+		a.gate.Answer(r, &wire.Refusal{Reason: a.refusal})
+	case a.table == nil && !j.Replacement:
+		a.enrol(now, r, j)
+	default:
+		a.keepOut(now, r, j)
+	}
+}
+
+func (a *Agent) enrol(now packet.Time, r Request, j *wire.Join) {
+	a.clues.saw(&j.Card, r.From.Remote.Addr())
+	a.refusal = a.roll.enter(now, r, j)
+	if a.refusal != "" {
+		a.failAt = now + refuseFor
+		a.gate.Answer(r, &wire.Refusal{Reason: a.refusal})
+		a.roll.tell(a.gate, &wire.Refusal{Reason: a.refusal})
+	} else if !a.seal(now) {
+		a.gate.Answer(r, &wire.Waiting{Missing: a.roll.absent(now)})
+	}
+}
+
+// seal makes the first table, if all are there.
+func (a *Agent) seal(now packet.Time) bool {
+	cards := a.roll.cards(now)
+	if cards == nil {
+		return false
+	}
+	a.table = &Table{Epoch: wire.Epoch(a.Random.Uint64()), Cards: cards}
+	a.roll.tell(a.gate, a.table.page(0))
+	a.roll = nil
+	return true
+}
+
+func (a *Agent) isMember(nonce wire.Nonce, j *wire.Join) bool {
+	if a.table == nil {
+		return false
+	}
+	if int(j.Rank) < len(a.table.Cards) && a.table.Cards[j.Rank].Nonce == nonce {
+		return true
+	}
+	_, found := a.table.Find(nonce)
+	return found
+}
+
+func (a *Agent) keepOut(now packet.Time, r Request, j *wire.Join) {
+	a.outsiders = slices.DeleteFunc(a.outsiders, func(o *outsider) bool { return !o.alive(now) })
+	i := slices.IndexFunc(a.outsiders, func(o *outsider) bool { return o.Nonce == r.Nonce })
+	if i < 0 {
+		if i = len(a.outsiders); i == maxOutsiders {
+			a.Drops[packet.Overflow]++
+			return
+		}
+		a.outsiders = append(a.outsiders, &outsider{applicant{card: j.Card, first: now}, j.Replacement})
+	}
+	o := a.outsiders[i]
+	o.Request, o.heard = r, now
+	if o.replacement || !a.Whole() {
+		o.first = now
+	}
+	switch cards := a.table; {
+	case now-o.first < strangerGrace:
+		a.gate.Answer(r, &wire.Waiting{Running: true})
+	case j.Size != len(cards.Cards):
+		a.gate.Answer(r, &wire.Refusal{Reason: fmt.Sprintf(
+			"world sizes differ: this process has %d, and a job of this name is running with %d", j.Size, len(cards.Cards))})
+	default:
+		a.gate.Answer(r, &wire.Refusal{Reason: twins(j.Rank, &cards.Cards[j.Rank], &j.Card)})
+	}
+}
+
+// Replacements returns the cards of the processes that wait to be admitted, longest waiting first.
+func (a *Agent) Replacements(now packet.Time) []wire.Card {
+	var cards []wire.Card
+	for _, o := range a.outsiders {
+		if o.replacement && o.alive(now) {
+			cards = append(cards, o.card)
+		}
+	}
+	return cards
+}
+
+// Enter moves on to a later epoch, whose rank 0 owns the name.
+func (a *Agent) Enter(now packet.Time, t *Table) {
+	a.table, a.owner, a.askAt = t, t.Cards[0].Nonce == a.Card.Nonce, now
+	a.outsiders = slices.DeleteFunc(a.outsiders, func(o *outsider) bool {
+		_, admitted := t.Find(o.Nonce)
+		if admitted {
+			a.gate.Answer(o.Request, t.page(0))
+		}
+		return admitted
+	})
+}
+
+// Invite shows a newcomer where else to get the table, in case the owner that admitted it has died.
+// The newcomer proved to that owner that it is there.
+func (a *Agent) Invite(newcomer *wire.Card) {
+	for _, rail := range Rails(&a.Card, newcomer) {
+		a.gate.Answer(Request{Credential: Credential{Key: a.Key}, From: packet.Path{Remote: rail.Addr}, Nonce: newcomer.Nonce}, a.table.page(0))
+	}
+}
+
+// Resign gives up the job's name, if this process has it, and stops asking for anything.
+func (a *Agent) Resign() {
+	for _, s := range a.sources {
+		if a.owner && s.directory.IsValid() {
+			a.Client.Ask(s.directory, &wire.Lookup{Job: a.nameAt(&s), Release: true})
+		}
+	}
+	a.owner, a.resigned, a.outsiders = false, true, nil
+}

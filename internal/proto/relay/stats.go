@@ -1,0 +1,50 @@
+package relay
+
+import (
+	"github.com/braid-collectives/braid/aggregator"
+	"github.com/braid-collectives/braid/internal/proto/hop"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+)
+
+// Stats counts what a Switch has done, and what it holds.
+type Stats struct {
+	Slots aggregator.Stats
+	Hops  hop.Counters
+	Drops packet.Drops
+	// Blocks of partials taken in and sent on, and results taken in.
+	Partials, Forwarded, Results uint64
+	// Packets sent to a switch off their default path, and those of them that went on a longer one.
+	Diverted, Detoured            uint64
+	Finished                      uint64 // results that it made itself, which are among Results
+	LinkFailures                  uint64
+	Refused                       uint64 // requests, for a limit
+	Jobs, Ranks, Names, Fragments int
+	Links, Records                int
+}
+
+// Stats returns the counters.
+func (s *Switch) Stats() Stats {
+	stats := s.stats
+	stats.Slots, stats.Hops = s.slots.Stats(), s.port.Counters
+	stats.Links, stats.Records = len(s.links), s.records.Len()
+	stats.Jobs, stats.Names, stats.Fragments = len(s.jobs), s.directory.Len(), s.fragments.Held()
+	return stats
+}
+
+// Sent returns how many data packets it has sent, and how many again.
+func (s *Switch) Sent() (first, again uint64) { return s.port.Sent, s.port.Resent }
+
+// Add counts in the traffic of a further shard. Jobs, ranks, links and refusals are the first's alone.
+func (s *Stats) Add(t *Stats) {
+	s.Partials, s.Forwarded, s.Results = s.Partials+t.Partials, s.Forwarded+t.Forwarded, s.Results+t.Results
+	s.Diverted, s.Detoured, s.Fragments = s.Diverted+t.Diverted, s.Detoured+t.Detoured, s.Fragments+t.Fragments
+	s.Finished += t.Finished
+	a, b := &s.Slots, &t.Slots
+	a.Merged, a.Declined, a.Duplicates = a.Merged+b.Merged, a.Declined+b.Declined, a.Duplicates+b.Duplicates
+	a.Expired, a.Evicted, a.Entries = a.Expired+b.Expired, a.Evicted+b.Evicted, a.Entries+b.Entries
+	a.Bytes, a.PeakBytes = a.Bytes+b.Bytes, max(a.PeakBytes, b.PeakBytes)
+	s.Hops.Add(&t.Hops)
+	for cause, n := range t.Drops {
+		s.Drops[cause] += n
+	}
+}

@@ -1,0 +1,180 @@
+// Package loop drives a packet.Machine with a real socket and clock.
+package loop
+
+import (
+	"sync"
+	"time"
+
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/transport/poll"
+	"github.com/braid-collectives/braid/internal/transport/udp"
+)
+
+// flushesPerTurn bounds the sending between two looks at the socket, and the time that Do takes.
+const flushesPerTurn = 4
+
+// Timers wait for what has arrived to be read, up to maxBacklog datagrams. They judge silence, and the answers may be
+// there. A process that is short of CPU would otherwise spend it all on asking again, and never get to them.
+const maxBacklog = 4096
+
+const none = -1 // as a descriptor
+
+// Loop runs one Machine. Its goroutine handles datagrams and timers; Do lets others call the Machine.
+type Loop struct {
+	mu              sync.Mutex
+	conn            *udp.Conn
+	out             *packet.Outbox
+	machine         packet.Machine
+	carriers        []Carrier
+	set             *poll.Set
+	events          poll.Events // of the socket
+	full            int         // the socket, this or another, whose room is awaited
+	origin          time.Time
+	now             packet.Time
+	receive         func(packet.Path, []byte)
+	received, bytes int // in this turn
+	backlog         int // datagrams read since there were none left, or since the timers ran
+	spinner         spinner
+	linger          *linger
+	gauge           *gauge
+	bulkUntil       packet.Time
+	stopped         bool
+	done            chan struct{}
+}
+
+// Start runs a Machine that writes to out. Earlier carriers have the first choice of what is sent.
+// The Loop owns conn and the carriers from here on, even if it fails.
+func Start(conn *udp.Conn, out *packet.Outbox, machine packet.Machine, carriers ...Carrier) (*Loop, error) {
+	l := &Loop{conn: conn, carriers: carriers, out: out, machine: machine, full: none, origin: time.Now(), done: make(chan struct{})}
+	l.receive = func(from packet.Path, datagram []byte) {
+		l.received, l.bytes = l.received+1, l.bytes+len(datagram)
+		machine.Receive(l.now, from, datagram)
+	}
+	if err := l.open(); err != nil {
+		l.close()
+		return nil, err
+	}
+	go func() {
+		defer close(l.done)
+		l.set.Run(l.turn)
+	}()
+	return l, nil
+}
+
+func (l *Loop) open() (err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.set, err = poll.New(); err != nil {
+		return err
+	}
+	l.set.Degraded = func(why error) {
+		l.conn.Log().Warn("cannot wait by epoll; polling every millisecond instead", "error", why)
+	}
+	l.events = poll.Readable
+	err = l.set.Watch(l.conn.FD(), l.events)
+	for i := 0; err == nil && i < len(l.carriers); i++ {
+		err = l.carriers[i].Open(l.set, l.Do)
+	}
+	if l.stopped = err != nil; l.stopped {
+		l.set.Close()
+	}
+	return err
+}
+
+// turn does one batch of work, and reports whether there may be more at once.
+func (l *Loop) turn() (more bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.stopped {
+		return false
+	}
+	l.now = time.Since(l.origin)
+	l.received, l.bytes = 0, 0
+	more = l.read()
+	if more = l.send() || more; l.gauge != nil && l.bytes > bulkTurn {
+		more = l.gauge.count(l.now, time.Since(l.origin)) || more
+	}
+	if l.bytes > bulkTurn {
+		l.bulkUntil = l.now + bulkFor
+	}
+	if l.linger != nil {
+		more = l.lingers(more) || more
+	}
+	if more = more || l.givesWay(); !more {
+		l.doze()
+	}
+	return more
+}
+
+// send runs the timers that are due and transmits, and reports whether it stopped with work left.
+// While the socket is full the Machine's data stays with the Machine, where results can still overtake it.
+func (l *Loop) send() (more bool) {
+	if (l.backlog == 0 || l.backlog >= maxBacklog) && l.now >= l.machine.Deadline() {
+		l.backlog = 0
+		l.machine.Expire(l.now)
+	}
+	blocked := l.full != none && l.write()
+	for i := 0; !blocked && (i == 0 || more && i < flushesPerTurn); i++ {
+		more = l.machine.Transmit(l.now)
+		blocked = l.write()
+	}
+	if blocked {
+		l.awaitRoom(l.conn.Full())
+	} else {
+		l.awaitRoom(none)
+	}
+	return more && !blocked
+}
+
+// Do calls f with the Machine to itself, and sends what that causes. After Stop it still calls f.
+func (l *Loop) Do(f func(now packet.Time)) { l.Spin(f, func() bool { return true }) }
+
+// handBack leaves the rest to the Loop's goroutine.
+func (l *Loop) handBack(more bool) {
+	if more {
+		l.set.WakeBy(l.now, l.now)
+	} else {
+		l.doze()
+	}
+}
+
+// watch turns one of the socket's events on or off.
+func (l *Loop) watch(event poll.Events, on bool) {
+	if on != (l.events&event != 0) {
+		l.events ^= event
+		_ = l.set.Watch(l.conn.FD(), l.events) // it fails only after Stop
+	}
+}
+
+// awaitRoom asks for an event when a socket can send again, in place of any that was awaited before.
+func (l *Loop) awaitRoom(fd int) {
+	if fd == l.full {
+		return
+	}
+	main := l.conn.FD()
+	if l.full != none && l.full != main {
+		l.set.Forget(l.full)
+	}
+	if fd != none && fd != main {
+		_ = l.set.Watch(fd, poll.Writable) // it fails only after Stop
+	}
+	l.full = fd
+	l.watch(poll.Writable, fd == main)
+}
+
+// Stop ends the goroutine, and closes the socket and the carriers. It is called once.
+func (l *Loop) Stop() {
+	l.mu.Lock()
+	l.stopped = true
+	l.mu.Unlock()
+	l.set.Close()
+	<-l.done
+	l.close()
+}
+
+func (l *Loop) close() {
+	for _, c := range l.carriers {
+		c.Close()
+	}
+	l.conn.Close()
+}

@@ -1,0 +1,121 @@
+package loop
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/transport/poll"
+)
+
+const (
+	spinLimit = 20 * time.Millisecond
+	// spinLease is how long a spinning caller keeps the lock, and so how long other calls may wait.
+	spinLease   = time.Millisecond
+	lingerLimit = 300 * time.Microsecond
+	// For bulkFor after a turn with more than bulkTurn bytes, throughput matters and latency does not.
+	bulkTurn = 48 << 10
+	bulkFor  = 20 * time.Millisecond
+	maxRest  = 256
+)
+
+// A spinner decides whether to poll the socket rather than sleep. Polling saves wake-ups, which are half of a small
+// operation's time, and in a busy virtual machine milliseconds each. But it only wastes a core when peers are late.
+// So after each spin in vain it sits out twice as many chances.
+type spinner struct{ rest, skip int }
+
+func (s *spinner) worthTrying() bool {
+	s.skip = max(s.skip-1, -1)
+	return s.skip < 0
+}
+
+func (s *spinner) tried(paid bool) {
+	if paid {
+		s.rest = 0
+	} else {
+		s.skip, s.rest = s.rest, min(2*s.rest+1, maxRest)
+	}
+}
+
+// Spin is Do, for a caller that expects done to hold very soon. It may then drive the Machine itself until
+// it does, for up to spinLimit, while the Loop's goroutine sleeps on.
+func (l *Loop) Spin(f func(now packet.Time), done func() bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.now = time.Since(l.origin)
+	if f(l.now); l.stopped {
+		return
+	}
+	unread := l.now >= l.machine.Deadline() && l.read()
+	more := l.send() || unread
+	if done() || !l.spinner.worthTrying() {
+		l.handBack(more)
+		return
+	}
+	for until := l.now + spinLimit; !l.stopped; {
+		more = l.poll(done, more)
+		if l.handBack(more); done() || l.now >= until {
+			l.spinner.tried(l.now < until)
+			return
+		}
+		l.mu.Unlock()
+		runtime.Gosched()
+		l.mu.Lock()
+	}
+}
+
+// poll takes turns without sleeping, and reports whether the last left work undone.
+func (l *Loop) poll(done func() bool, more bool) bool {
+	l.watch(poll.Readable, false)
+	l.now = time.Since(l.origin)
+	l.set.Spare(l.now + spinLease/2)
+	for until := l.now + spinLease; !done() && l.now < until; {
+		if !more {
+			poll.Yield()
+		}
+		l.now, l.received = time.Since(l.origin), 0
+		if unread := l.read(); unread || more || l.received > 0 || l.full != none || l.now >= l.machine.Deadline() {
+			more = l.send() || unread
+		}
+	}
+	l.watch(poll.Readable, true)
+	return more
+}
+
+// givesWay lets other processes run before the Loop looks for more of a bulk transfer, and reports whether it has.
+// Where they share this core they are often its senders, and a sleeper is woken for each batch, where this finds
+// several. On a core of its own it only costs one more look.
+func (l *Loop) givesWay() bool {
+	if l.received == 0 || l.now >= l.bulkUntil {
+		return false
+	}
+	poll.Yield()
+	return true
+}
+
+// linger is the state of a Loop that polls between the datagrams of small operations.
+type linger struct {
+	spinner
+	until packet.Time // 0 while it is not polling
+}
+
+// Linger makes the Loop's goroutine poll for a moment after light traffic, in case more follows.
+// It suits a switch, which every small operation crosses twice.
+func (l *Loop) Linger() { l.Do(func(packet.Time) { l.linger = new(linger) }) }
+
+// lingers reports whether to take another turn without waiting for an event.
+func (l *Loop) lingers(busy bool) bool {
+	s := l.linger
+	if s.until != 0 && (l.received > 0 || l.now >= s.until) {
+		s.tried(l.now < s.until)
+		s.until = 0
+	}
+	if l.received > 0 && l.now >= l.bulkUntil && s.worthTrying() {
+		s.until = l.now + lingerLimit
+	}
+	l.watch(poll.Readable, s.until == 0)
+	if s.until != 0 && !busy {
+		poll.Yield()
+	}
+	return s.until != 0
+}

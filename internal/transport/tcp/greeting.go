@@ -1,0 +1,104 @@
+package tcp
+
+import (
+	"bytes"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"slices"
+
+	"github.com/braid-collectives/braid/internal/proto/join"
+	"github.com/braid-collectives/braid/wire"
+)
+
+// A connection opens with the listener's greeting, the dialler's hello and the listener's verdict.
+// The listener speaks first, so nothing is ever written to another program that has the port.
+const (
+	magic       = "braid\x00"
+	versionAt   = len(magic)
+	directoryAt = versionAt + 1
+	greetingLen = directoryAt + 1 + 16
+	helloLen    = 2 + len(wire.KeyID{}) + 16
+)
+
+// The verdicts.
+const (
+	wrongKey = iota
+	admitted
+)
+
+var errForeign = errors.New("another program has the port")
+
+// A refusal is a failure that trying again will not mend.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+// A RefusedError is what Options.Refused is told.
+type RefusedError struct {
+	Addr   netip.AddrPort
+	Reason error
+}
+
+func (e *RefusedError) Error() string { return fmt.Sprintf("%v refused: %v", e.Addr, e.Reason) }
+
+func (e *RefusedError) Unwrap() error { return e.Reason }
+
+const errWrongKey = refusal(join.WrongKey)
+
+func hello(key wire.Key, greeting []byte, port uint16) []byte {
+	id := key.ID()
+	b := append(binary.LittleEndian.AppendUint16(nil, port), id[:]...)
+	mac := hmac.New(sha256.New, key)
+	mac.Write(bytes.Join([][]byte{[]byte("braid stream"), greeting, b}, nil))
+	return mac.Sum(b)[:helloLen]
+}
+
+// greet is the listener's side. It returns the dialler's own port.
+func greet(stream io.ReadWriter, keys func(wire.KeyID) []wire.Key, directory bool) (port uint16, err error) {
+	greeting, answer := make([]byte, greetingLen), make([]byte, helloLen)
+	copy(greeting, magic)
+	if greeting[versionAt] = wire.Version; directory {
+		greeting[directoryAt] = 1
+	}
+	_, _ = rand.Read(greeting[directoryAt+1:]) // it never fails
+	if _, err = stream.Write(greeting); err == nil {
+		_, err = io.ReadFull(stream, answer)
+	}
+	if err != nil {
+		return 0, err
+	}
+	port = binary.LittleEndian.Uint16(answer)
+	if !slices.ContainsFunc(keys(wire.KeyID(answer[2:])), func(key wire.Key) bool { return hmac.Equal(answer, hello(key, greeting, port)) }) {
+		_, _ = stream.Write([]byte{wrongKey})
+		return 0, errWrongKey
+	}
+	_, err = stream.Write([]byte{admitted})
+	return port, err
+}
+
+// introduce is the dialler's side. It reports whether the listener is a directory.
+func introduce(stream io.ReadWriter, key wire.Key, port uint16) (directory bool, err error) {
+	greeting, verdict := make([]byte, greetingLen), make([]byte, 1)
+	switch _, err = io.ReadFull(stream, greeting); {
+	case err != nil:
+		return false, err
+	case !bytes.HasPrefix(greeting, []byte(magic)):
+		return false, errForeign
+	case greeting[versionAt] != wire.Version:
+		return false, refusal(fmt.Sprintf(
+			"it speaks wire version %d and this process version %d: run the same release of Braid everywhere", greeting[versionAt], wire.Version))
+	}
+	if _, err = stream.Write(hello(key, greeting, port)); err == nil {
+		_, err = io.ReadFull(stream, verdict)
+	}
+	if err == nil && verdict[0] != admitted {
+		err = errWrongKey
+	}
+	return greeting[directoryAt] != 0, err
+}
