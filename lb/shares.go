@@ -1,3 +1,6 @@
+// Package lb divides a job's stripes among its switches and the direct path. Partials only merge if all ranks
+// send a stripe the same way, so another implementation must make these very picks: see "Choice of path" in
+// docs/protocol.md.
 package lb
 
 // MaxShares is the most switches that Shares can divide stripes among.

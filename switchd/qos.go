@@ -8,7 +8,6 @@ import (
 
 	"github.com/braid-collectives/braid/internal/proto/qos"
 	"github.com/braid-collectives/braid/internal/site/qosfile"
-	"github.com/braid-collectives/braid/lb"
 )
 
 type qosCommand struct {
@@ -35,7 +34,7 @@ func (c *qosCommand) Run(out io.Writer) error {
 	text.WriteString("level  lane  dscp  high  low\n")
 	for _, level := range p.Levels() {
 		lane := int(p.Lanes[level])
-		high, low := lb.Tables{High: p.Tables.High}, lb.Tables{Low: p.Tables.Low}
+		high, low := qos.Tables{High: p.Tables.High}, qos.Tables{Low: p.Tables.Low}
 		if fmt.Fprintf(&text, "%5d %5d %5d %5d %4d", level, lane, p.DSCP[level], high.Weight(lane), low.Weight(lane)); lane == qos.DropLane {
 			text.WriteString("  not carried")
 		}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/proto/diagnosis"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -170,7 +171,7 @@ func prevailing(files map[int]*File, size int) []faulttol.Verdict {
 }
 
 func matrix(files map[int]*File, size int) []faulttol.Cell {
-	d := faulttol.NewDoctor(0, size, 0)
+	d := diagnosis.NewDoctor(0, size, 0)
 	for _, f := range files {
 		if n := len(f.Reports); n > 0 {
 			d.Hear(&f.Reports[n-1])

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/proto/diagnosis"
 	"github.com/braid-collectives/braid/internal/proto/rank"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -222,7 +222,7 @@ func FuzzRanksOfALiveEpoch(f *testing.F) {
 func TestJudgesSurviveForgedReports(t *testing.T) {
 	const size, rounds = 5, 30
 	for seed := range uint64(200) {
-		p, doctor := perturber{Rand: rand.New(rand.NewPCG(seed, 4)), size: size}, faulttol.NewDoctor(0, size, time.Second)
+		p, doctor := perturber{Rand: rand.New(rand.NewPCG(seed, 4)), size: size}, diagnosis.NewDoctor(0, size, time.Second)
 		reports := make([]wire.Report, size)
 		for r := range reports {
 			reports[r] = wire.Report{From: wire.Party{Rank: wire.Rank(r)}, Span: time.Second}
@@ -240,7 +240,7 @@ func TestJudgesSurviveForgedReports(t *testing.T) {
 					doctor.Hear(m.(*wire.Report))
 				}
 			}
-			_, err := wire.ParseControl(wire.AppendControl(nil, wire.Sender{}, faulttol.NewFindings(1, 0, 1, doctor.Judge())))
+			_, err := wire.ParseControl(wire.AppendControl(nil, wire.Sender{}, diagnosis.NewFindings(1, 0, 1, doctor.Judge())))
 			require.NoError(t, err, "seed %d", seed)
 		}
 	}

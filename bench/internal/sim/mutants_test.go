@@ -42,14 +42,14 @@ func overlay(t *testing.T, edits ...edit) string {
 func TestCheckerNotices(t *testing.T) {
 	const epochTest = "sender.Token == n.group.self.Token"
 	for name, edits := range map[string][]edit{
-		"no disjointness test at the leader": {{"faulttol/ledger.go", "} else if shared > 0 {", "} else if shared == n {"}},
+		"no disjointness test at the leader": {{"internal/proto/collective/ledger.go", "} else if shared > 0 {", "} else if shared == n {"}},
 		"no disjointness test at the switch": {
 			{"aggregator/table.go", "e.seen.Shared(&label.Ranks) == n", "false"},
 			{"aggregator/table.go", "e.label.Ranks.Shared(&label.Ranks) > 0 || ", ""},
 		},
 		"no epoch test":                        {{"internal/proto/rank/node.go", epochTest, "true"}},
 		"no checksum":                          {{"wire/data.go", "return ErrChecksum", "_ = ErrChecksum"}},
-		"any half is a majority":               {{"faulttol/agreement.go", " && in(0)", ""}},
+		"any half is a majority":               {{"internal/proto/member/agreement.go", " && in(0)", ""}},
 		"the source is written":                {{"internal/proto/rank/collector.go", "f.callIn(covered)", "f.callIn(covered); if op.sig.Collective == wire.AllReduce { clear(op.part(op.Src, d.Block, op.per)) }"}},
 		"a Roll accepts what has not come":     {{"internal/proto/hop/roll.go", "come.mask & (1<<roll.Packets - 1)", "uint64(1<<roll.Packets - 1)"}},
 		"results dropped before all have them": {{"internal/proto/rank/collector.go", ".end+window <= f.end", ".end+window/2 <= f.end"}},
@@ -125,7 +125,7 @@ func TestRegressionsFailWithoutTheirFix(t *testing.T) {
 		"TestRankWokenAfterTheTimeoutBlamesNobodyForBeingLate": {
 			{"internal/proto/rank/health.go", "stopped > time.Second", "stopped < 0"},
 			{"internal/proto/rank/health.go", "|| over && len(unheard) == 0", "|| over"},
-			{"faulttol/detector.go", "p.silence += d.tick", "p.silence += d.deadAfter / 4"},
+			{"internal/proto/member/detector.go", "p.silence += d.tick", "p.silence += d.deadAfter / 4"},
 		},
 		"TestRailCutWhileAnEpochIsSetUp": {{"internal/proto/rank/ways.go", "!g.detector.Suspect(r) && (", "("}},
 		"TestCutBetweenRanksThatDoNotWatchEachOtherIsFound": {

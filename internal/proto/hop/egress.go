@@ -6,9 +6,9 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/qos"
-	"github.com/braid-collectives/braid/lb"
 )
 
 const (
@@ -36,9 +36,9 @@ type egress struct {
 	busy  []*Hop // in this Transmit
 	turn  int
 
-	arbiter        lb.Arbiter
+	arbiter        qos.Arbiter
 	paidUntil      packet.Time // when the link will have carried what was sent
-	window         lb.Window
+	window         congestion.Window
 	contestedUntil packet.Time
 }
 
@@ -63,7 +63,7 @@ func (h *Hop) enter() *egress {
 	p, addr := h.port, h.Path.Remote.Addr()
 	e := p.egresses[addr]
 	if e == nil {
-		e = &egress{addr: addr, window: lb.Window{Target: p.target}}
+		e = &egress{addr: addr, window: congestion.Window{Target: p.target}}
 		p.egresses[addr] = e
 	}
 	if h.out.egress != e {

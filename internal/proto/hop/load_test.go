@@ -6,12 +6,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/packet"
-	"github.com/braid-collectives/braid/lb"
 	"github.com/braid-collectives/braid/wire"
 )
 
-const target = lb.DefaultTarget
+const target = congestion.DefaultTarget
 
 func TestDelayRisesOnABadLinkAndFades(t *testing.T) {
 	for name, spoil := range map[string]func(*link){

@@ -4,8 +4,8 @@ import (
 	"math/bits"
 
 	"github.com/braid-collectives/braid/internal/cpu/prefetch"
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/packet"
-	"github.com/braid-collectives/braid/lb"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -44,7 +44,7 @@ type outbound struct {
 
 	order, ackedOrder uint64
 	trusted           flow // it delivered lately and in good time, so acknowledgements take it
-	back              lb.WayBack
+	back              congestion.WayBack
 	meter             meter
 	recovery
 }

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/qos"
-	"github.com/braid-collectives/braid/lb"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -73,9 +73,9 @@ type Port struct {
 }
 
 // NewPort returns a Port whose socket can hold the given number of bytes of datagrams.
-// The queue target is the queueing delay that its hops tolerate; 0 stands for lb.DefaultTarget.
+// The queue target is the queueing delay that its hops tolerate; 0 stands for congestion.DefaultTarget.
 func NewPort(out *packet.Outbox, buffer int, queueTarget time.Duration) *Port {
-	target := cmp.Or(queueTarget, lb.DefaultTarget)
+	target := cmp.Or(queueTarget, congestion.DefaultTarget)
 	return &Port{out: out, buffer: buffer, target: target, ackDelay: target * 5 / 8, qps: 1, sources: 1, ShareFrom: shareFrom}
 }
 

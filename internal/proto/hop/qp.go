@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/packet"
-	"github.com/braid-collectives/braid/lb"
 )
 
 // MaxQPs is the most QPs that a hop can have on each rail.
@@ -34,7 +34,7 @@ type qp struct {
 	since      packet.Time // packets sent before this went from an earlier port
 	ackedOrder uint64
 	newest     transmission // among those of the acknowledgement in hand
-	load       lb.Load
+	load       congestion.Load
 	meter      qpMeter
 
 	strikes, clean int
@@ -100,7 +100,7 @@ func (o *outbound) replace(now packet.Time, r *rail, q *qp) {
 		taken = slices.ContainsFunc(r.qps, func(q qp) bool { return q.source == r.lastSource })
 	}
 	*q = qp{
-		source: r.lastSource, since: now, struckAt: now, load: lb.Load{Target: o.port.target},
+		source: r.lastSource, since: now, struckAt: now, load: congestion.Load{Target: o.port.target},
 		meter: q.meter, failures: q.failures + 1, restUntil: now + o.port.target<<min(q.failures, maxRestLog),
 	}
 	q.meter.replaced++

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/pmtu"
-	"github.com/braid-collectives/braid/lb"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -28,10 +28,10 @@ type rail struct {
 	lead       time.Duration // the round trip of the packet with that order
 	touched    uint32        // the QPs that the acknowledgement in hand tells of
 
-	window    lb.Window
-	pacer     lb.Pacer
-	roundTrip lb.RoundTrip
-	load      lb.Load
+	window    congestion.Window
+	pacer     congestion.Pacer
+	roundTrip congestion.RoundTrip
+	load      congestion.Load
 	spacing   spacing
 	mtu       pmtu.Path
 
@@ -47,11 +47,11 @@ func newRail(p *Port, shard uint8) rail {
 	source := func(qp int) uint8 { return uint8((int(shard)*p.qps + qp) % p.sources) }
 	r := rail{
 		qps: make([]qp, p.qps), quota: firstCredit, lastSource: source(p.qps - 1),
-		window: lb.Window{Target: p.target}, pacer: lb.Pacer{Slack: p.target / 8},
-		roundTrip: lb.RoundTrip{Target: p.target}, load: lb.Load{Target: p.target},
+		window: congestion.Window{Target: p.target}, pacer: congestion.Pacer{Slack: p.target / 8},
+		roundTrip: congestion.RoundTrip{Target: p.target}, load: congestion.Load{Target: p.target},
 	}
 	for i := range r.qps {
-		r.qps[i] = qp{source: source(i), load: lb.Load{Target: p.target}}
+		r.qps[i] = qp{source: source(i), load: congestion.Load{Target: p.target}}
 	}
 	return r
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/braid-collectives/braid/internal/text/filekind"
 	"github.com/braid-collectives/braid/internal/text/spelling"
-	"github.com/braid-collectives/braid/lb"
 )
 
 var optionNames = []string{"max_vls", "high_limit", "sl2vl", "vlarb_high", "vlarb_low"}
@@ -122,11 +121,11 @@ func (o options) apply(p *Policy) error {
 		p.Lanes[level] = uint8(level)
 	}
 	p.Lanes[len(p.Lanes)-1] = 7
-	p.Tables = lb.Tables{High: []lb.Share{{Lane: 2, Weight: 255}}, Low: []lb.Share{{Lane: 0, Weight: 20}, {Lane: 1, Weight: 80}}, HighLimit: 4}
+	p.Tables = Tables{High: []Share{{Lane: 2, Weight: 255}}, Low: []Share{{Lane: 0, Weight: 20}, {Lane: 1, Weight: 80}}, HighLimit: 4}
 	if o["vlarb_high"].name != "" || o["vlarb_low"].name != "" {
-		p.Tables = lb.Tables{High: []lb.Share{{Lane: 0, Weight: 4}}}
-		for lane := uint8(1); lane < lb.Lanes; lane++ {
-			p.Tables.Low = append(p.Tables.Low, lb.Share{Lane: lane, Weight: 4})
+		p.Tables = Tables{High: []Share{{Lane: 0, Weight: 4}}}
+		for lane := uint8(1); lane < Lanes; lane++ {
+			p.Tables.Low = append(p.Tables.Low, Share{Lane: lane, Weight: 4})
 		}
 	}
 	for _, name := range optionNames {
@@ -142,7 +141,7 @@ func (o options) apply(p *Policy) error {
 func (p *Policy) set(name, value string) (err error) {
 	switch name {
 	case "max_vls":
-		p.MaxLanes, err = number(value, 1, lb.Lanes)
+		p.MaxLanes, err = number(value, 1, Lanes)
 	case "high_limit":
 		var limit int
 		limit, err = number(value, 0, 255)
@@ -158,19 +157,19 @@ func (p *Policy) set(name, value string) (err error) {
 	return err
 }
 
-func table(list string) (shares []lb.Share, err error) {
+func table(list string) (shares []Share, err error) {
 	entries := items(tight(list, ":"))
-	if len(entries) == 0 || len(entries) > lb.MaxShareEntries {
-		return nil, fmt.Errorf("it has %d entries, and takes from 1 to %d", len(entries), lb.MaxShareEntries)
+	if len(entries) == 0 || len(entries) > MaxShareEntries {
+		return nil, fmt.Errorf("it has %d entries, and takes from 1 to %d", len(entries), MaxShareEntries)
 	}
 	for _, entry := range entries {
 		first, second, _ := strings.Cut(entry, ":")
-		lane, badLane := number(first, 0, lb.Lanes-1)
+		lane, badLane := number(first, 0, Lanes-1)
 		weight, badWeight := number(second, 0, 255)
 		if badLane != nil || badWeight != nil {
-			return nil, fmt.Errorf("%.20q is not LANE:WEIGHT, with a lane up to %d and a weight up to 255", entry, lb.Lanes-1)
+			return nil, fmt.Errorf("%.20q is not LANE:WEIGHT, with a lane up to %d and a weight up to 255", entry, Lanes-1)
 		}
-		shares = append(shares, lb.Share{Lane: uint8(lane), Weight: uint8(weight)})
+		shares = append(shares, Share{Lane: uint8(lane), Weight: uint8(weight)})
 	}
 	return shares, nil
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/braid-collectives/braid/internal/text/filekind"
 	"github.com/braid-collectives/braid/internal/text/spelling"
-	"github.com/braid-collectives/braid/lb"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -21,7 +20,7 @@ const (
 // Parse reads the text of a policy file or, if it has no version line, of an opensm.conf. It calls read for
 // a file that the policy names.
 func Parse(file, text string, read func(name string) (string, error)) (*Policy, error) {
-	p := &Policy{LargeJob: 64, MaxLanes: lb.Lanes, Rates: map[string]int64{}, Detours: map[uint8]Detour{}, DSCP: [wire.Levels]uint8{0, 18, 34}}
+	p := &Policy{LargeJob: 64, MaxLanes: Lanes, Rates: map[string]int64{}, Detours: map[uint8]Detour{}, DSCP: [wire.Levels]uint8{0, 18, 34}}
 	lines := split(file, text)
 	options := options{}
 	var err error

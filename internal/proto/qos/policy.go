@@ -4,7 +4,6 @@ package qos
 import (
 	"fmt"
 
-	"github.com/braid-collectives/braid/lb"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -17,7 +16,7 @@ type Policy struct {
 	LargeJob int // ranks from which a job that no rule names gets level 1
 	Lanes    [wire.Levels]uint8
 	DSCP     [wire.Levels]uint8
-	Tables   lb.Tables
+	Tables   Tables
 	MaxLanes int
 	// Rates are those of links in bits a second, by the far end's name or IP address; under "" for all others.
 	Rates map[string]int64

@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/braid-collectives/braid/lb"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -60,8 +59,8 @@ func TestThePolicyDecides(t *testing.T) {
 func TestOpenSMFileIsAPolicy(t *testing.T) {
 	p, err := parse(opensm)
 	require.NoError(t, err)
-	share := func(lane, weight uint8) lb.Share { return lb.Share{Lane: lane, Weight: weight} }
-	require.Equal(t, lb.Tables{High: []lb.Share{share(0, 4)}, Low: []lb.Share{share(0, 10), share(1, 30), share(2, 0), share(0, 10)}}, p.Tables)
+	share := func(lane, weight uint8) Share { return Share{Lane: lane, Weight: weight} }
+	require.Equal(t, Tables{High: []Share{share(0, 4)}, Low: []Share{share(0, 10), share(1, 30), share(2, 0), share(0, 10)}}, p.Tables)
 	require.Equal(t, [wire.Levels]uint8{0, 1, 2, 15}, p.Lanes)
 }
 
@@ -126,7 +125,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		for _, level := range p.Levels() {
-			var a lb.Arbiter
+			var a Arbiter
 			_, _, served := a.Next(&p.Tables, 1<<p.Lanes[level])
 			require.Equal(t, p.Lanes[level] != DropLane, served)
 		}

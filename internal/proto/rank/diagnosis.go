@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/proto/diagnosis"
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
@@ -14,14 +15,14 @@ import (
 // keptReports is how many of its own a rank has in its Record.
 const keptReports = 20
 
-// diagnosis is a Group's part in finding out why the job is slow or stuck. In each round every rank reports to
+// diagnosing is a Group's part in finding out why the job is slow or stuck. In each round every rank reports to
 // the two judges, which answer with their findings. No collective waits for any of it.
-type diagnosis struct {
+type diagnosing struct {
 	reportAt, reportedAt packet.Time
 	reports              packet.Queue[*wire.Report] // its own, oldest first
-	doctor               *faulttol.Doctor           // nil unless it is a judge
+	doctor               *diagnosis.Doctor          // nil unless it is a judge
 	findings             *wire.Findings             // its latest as a judge
-	bulletin             faulttol.Bulletin
+	bulletin             diagnosis.Bulletin
 	judged               bool // it has had findings
 	verdicts             []faulttol.Verdict
 }
@@ -34,10 +35,10 @@ func (g *Group) beginDiagnosis(now packet.Time) {
 	if g.node.HungAfter == 0 || g.size == 1 {
 		return
 	}
-	if judges := faulttol.Judges(g.size); slices.Contains(judges[:], g.self.Rank) {
-		g.doctor, g.findings = faulttol.NewDoctor(g.self.Rank, g.size, g.hungAfter()), &wire.Findings{Job: g.self.Token, Judge: g.self.Rank}
+	if judges := diagnosis.Judges(g.size); slices.Contains(judges[:], g.self.Rank) {
+		g.doctor, g.findings = diagnosis.NewDoctor(g.self.Rank, g.size, g.hungAfter()), &wire.Findings{Job: g.self.Token, Judge: g.self.Rank}
 	}
-	g.reportedAt, g.reportAt = now, now+faulttol.Round(g.size)*time.Duration(g.Rank()+1)/time.Duration(g.size+1)
+	g.reportedAt, g.reportAt = now, now+diagnosis.Round(g.size)*time.Duration(g.Rank()+1)/time.Duration(g.size+1)
 }
 
 func (g *Group) expireDiagnosis(now packet.Time) {
@@ -48,9 +49,9 @@ func (g *Group) expireDiagnosis(now packet.Time) {
 		g.reportAt = packet.Never
 		return
 	}
-	g.reportAt = now + faulttol.Round(g.size)
+	g.reportAt = now + diagnosis.Round(g.size)
 	r := g.report(now)
-	for _, r.To = range faulttol.Judges(g.size) {
+	for _, r.To = range diagnosis.Judges(g.size) {
 		if r.To != g.self.Rank {
 			g.tell(r.To, r)
 		}
@@ -87,7 +88,7 @@ func (g *Group) report(now packet.Time) *wire.Report {
 	g.reportUplinks(now, r)
 	r.Hops = hop.Digest(r.Hops)
 	for _, h := range r.Hops {
-		if h.To.Switch == 0 && h.Stuck > faulttol.Round(g.size) {
+		if h.To.Switch == 0 && h.Stuck > diagnosis.Round(g.size) {
 			g.probe(now, h.To.Rank) // to learn whether short packets get through
 		}
 	}
@@ -102,7 +103,7 @@ func (g *Group) reportPeers(now packet.Time, r *wire.Report) {
 		p, card, to := &g.peers[rank], &g.table.Cards[rank], wire.Party{Rank: rank}
 		if h, ok := p.hop.Report(now, to); ok {
 			h.Near, h.Far = card.Host == g.node.Card.Host, card.Leaf != g.node.Card.Leaf
-			h.Answers = now-p.answeredAt < 3*faulttol.Round(g.size)
+			h.Answers = now-p.answeredAt < 3*diagnosis.Round(g.size)
 			if h.Packets == 0 && h.Answers { // only probes have made the round trip
 				h.Delay = p.answerTook
 			}
@@ -139,7 +140,7 @@ func (g *Group) reported(r *wire.Report) {
 }
 
 func (g *Group) pronounce(now packet.Time, verdicts []faulttol.Verdict) {
-	g.findings = faulttol.NewFindings(g.self.Token, g.self.Rank, g.findings.Round+1, verdicts)
+	g.findings = diagnosis.NewFindings(g.self.Token, g.self.Rank, g.findings.Round+1, verdicts)
 	g.found(now, g.findings)
 }
 
@@ -196,7 +197,7 @@ func without(these, those []faulttol.Verdict) []faulttol.Verdict {
 // settleVerdicts is called as the group breaks, with its operations still in flight. The judges' verdicts on a hang
 // say more than the fault does, unless that names ranks and they name none.
 func (g *Group) settleVerdicts(now packet.Time, f *Failure) {
-	judged, explained := g.bulletin.Verdicts(now), faulttol.Explain(g.fault, g.table.Cards)
+	judged, explained := g.bulletin.Verdicts(now), diagnosis.Explain(g.fault, g.table.Cards)
 	hung := f.Cause != wire.Mismatched && len(judged) > 0 && judged[0].Kind.Stops()
 	crawled := f.Cause == wire.Late && len(f.Ranks) == 0 && len(judged) > 0 && judged[0].Kind.Slows()
 	switch {

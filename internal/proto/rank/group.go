@@ -1,9 +1,9 @@
 package rank
 
 import (
-	"github.com/braid-collectives/braid/faulttol"
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/join"
+	"github.com/braid-collectives/braid/internal/proto/member"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/seal"
 	"github.com/braid-collectives/braid/wire"
@@ -40,9 +40,9 @@ type Group struct {
 	prober
 	health
 	journal
-	diagnosis
+	diagnosing
 	regrouping *regrouping
-	agreement  *faulttol.Agreement
+	agreement  *member.Agreement
 	leaving    *leaving
 }
 
@@ -66,7 +66,7 @@ func newGroup(now packet.Time, n *Node, table *join.Table) *Group {
 	}
 	g.judgeAt, g.reportAt, g.tiers = packet.Never, packet.Never, newTiers(table.Cards)
 	g.health = newHealth(now, g)
-	g.agreement = faulttol.NewAgreement(self, g.size, func(to wire.Rank, v *wire.Vote) { g.tell(to, v) })
+	g.agreement = member.NewAgreement(self, g.size, func(to wire.Rank, v *wire.Vote) { g.tell(to, v) })
 	g.hurry(now)
 	g.startEngine()
 	g.beginSetup(now)

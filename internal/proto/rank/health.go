@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/proto/member"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -19,7 +19,7 @@ const (
 
 // health finds out that the group is broken, and why. The first fault stands, and spreads in probes.
 type health struct {
-	detector *faulttol.Detector
+	detector *member.Detector
 	fault    *wire.Fault // set exactly when status.Broken is
 	failure  error
 	brokenAt packet.Time
@@ -35,7 +35,7 @@ type health struct {
 }
 
 func newHealth(now packet.Time, g *Group) health {
-	return health{detector: faulttol.NewDetector(now, g.self.Rank, g.size, g.node.DeadAfter), deserted: ^wire.Operation(0)}
+	return health{detector: member.NewDetector(now, g.self.Rank, g.size, g.node.DeadAfter), deserted: ^wire.Operation(0)}
 }
 
 // refusal is why no operation can start, if none can.

@@ -3,7 +3,7 @@ package rank
 import (
 	"slices"
 
-	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -16,7 +16,7 @@ const maxOpen = 4 * maxFlights
 type led struct {
 	layout
 	stripe
-	ledger  faulttol.Ledger    // of the other ranks; and of this one, if its values came back from a switch
+	ledger  collective.Ledger  // of the other ranks; and of this one, if its values came back from a switch
 	sums    []*packet.Fragment // by block, wide, until it is finished
 	results []*packet.Fragment // by datagram, from then on
 
@@ -26,8 +26,8 @@ type led struct {
 	// audience is whom a switch is to give the results: the hosts' delegates.
 	audience wire.RankSet
 
-	direct   uint64          // the results that took no switch, and so cannot be lost
-	repaired faulttol.Ledger // who has been sent which result again, once repairs is set
+	direct   uint64            // the results that took no switch, and so cannot be lost
+	repaired collective.Ledger // who has been sent which result again, once repairs is set
 	repairs  bool
 
 	mandate
@@ -149,14 +149,14 @@ func (g *Group) admit(l *led, block int, label *wire.Label, values []byte) {
 	}
 	before := g.othersIn(l, block)
 	verdict := l.ledger.Admit(block, &label.Ranks)
-	if verdict == faulttol.Discard {
+	if verdict == collective.Discard {
 		return
 	}
 	if l.number >= setupOperations {
 		g.node.stats.Partials++
 		g.node.stats.Contributions += uint64(g.othersIn(l, block) - before)
 	}
-	g.fold(l, block, values, label.Wide, verdict == faulttol.Replace)
+	g.fold(l, block, values, label.Wide, verdict == collective.Replace)
 }
 
 func (g *Group) fold(l *led, block int, values []byte, wide, first bool) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/proto/member"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -98,7 +98,7 @@ func (g *Group) expireRegroup(now packet.Time) {
 	in := func(r wire.Rank) bool { return !g.out(now, r) }
 	gone := g.ranksWhere(func(r wire.Rank) bool { return !in(r) })
 	switch {
-	case !faulttol.Quorum(g.size, in):
+	case !member.Quorum(g.size, in):
 		g.GiveUp(now, fmt.Errorf("%w: of %d, %s cannot be counted on", ErrNoMajority, g.size, wire.FormatRanks(gone)))
 	case now-r.since > 2*(g.node.Timeout+g.node.DeadAfter):
 		g.GiveUp(now, fmt.Errorf("%w: no majority agreed within %v", ErrNoMajority, (now-r.since).Round(time.Second)))

@@ -3,7 +3,7 @@ package rank
 import (
 	"time"
 
-	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -150,7 +150,7 @@ func (g *Group) resendResult(l *led, datagram int, to wire.Rank) {
 		l.repairs = true
 		l.repaired.Reset(l.datagrams, g.size)
 	}
-	if only := wire.Only(to); l.repaired.Admit(datagram, &only) != faulttol.Discard {
+	if only := wire.Only(to); l.repaired.Admit(datagram, &only) != collective.Discard {
 		g.node.stats.Repaired++
 		g.peers[to].hop.Send(l.results[datagram])
 	}

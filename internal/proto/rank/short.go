@@ -3,7 +3,7 @@ package rank
 import (
 	"math/bits"
 
-	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -19,8 +19,8 @@ import (
 //
 // A rank that has the result when it is asked for its partial sends that instead, so all keep theirs as a leader does.
 type mandate struct {
-	out      uint64          // the datagrams whose values the leader has sent, and not got back
-	promised faulttol.Ledger // by datagram, once promises is set
+	out      uint64            // the datagrams whose values the leader has sent, and not got back
+	promised collective.Ledger // by datagram, once promises is set
 	promises bool
 }
 

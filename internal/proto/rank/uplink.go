@@ -4,11 +4,11 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/braid-collectives/braid/faulttol"
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/pmtu"
 	"github.com/braid-collectives/braid/internal/proto/seal"
+	"github.com/braid-collectives/braid/internal/proto/session"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -28,7 +28,7 @@ const (
 type knownSwitch struct {
 	wire.Rail
 	id      wire.Nonce
-	damper  faulttol.Damper
+	damper  session.Damper
 	failed  bool         // and has not been used since
 	service wire.Service // its latest word
 }

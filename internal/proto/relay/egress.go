@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/route"
-	"github.com/braid-collectives/braid/lb"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -35,7 +35,7 @@ type destination struct {
 	distance int
 	egresses []egress // shortest first
 	defaults int      // so many of them are shortest and lead to different neighbours, in the graph's order
-	choice   lb.Choice
+	choice   congestion.Choice
 }
 
 type egress struct {
@@ -66,7 +66,7 @@ func (s *Switch) destination(to route.Node) *destination {
 	}
 	slices.SortStableFunc(others, func(a, b egress) int { return cmp.Compare(a.hops, b.hops) })
 	d.defaults, d.egresses = len(d.egresses), append(d.egresses, others...)
-	d.choice = lb.NewChoice(len(d.egresses), s.threshold)
+	d.choice = congestion.NewChoice(len(d.egresses), s.threshold)
 	s.destinations[to] = d
 	return d
 }
@@ -93,7 +93,7 @@ func (s *Switch) choose(d *destination, key uint64) *link {
 		if e := d.egresses[i]; usable(e) {
 			return s.load(e.link, d.node) + time.Duration(e.hops-d.distance)*s.threshold
 		}
-		return lb.Unusable
+		return congestion.Unusable
 	})
 	if !ok {
 		if i = slices.IndexFunc(d.egresses, inReach); i < 0 {

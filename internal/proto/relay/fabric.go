@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/route"
-	"github.com/braid-collectives/braid/lb"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -33,7 +33,7 @@ type fabric struct {
 	destinations []*destination // by node; only homes have one
 
 	threshold         time.Duration // the difference in load that matters
-	flush             lb.FlushTimer
+	flush             congestion.FlushTimer
 	loadAt, carriedAt packet.Time
 	allotted          []*link
 	recalled          []*packet.Fragment
@@ -43,7 +43,7 @@ func (s *Switch) openFabric() {
 	s.fabric = fabric{
 		client: join.NewClient(s.Key, s.id, s.out, &s.stats.Drops), dialled: map[netip.AddrPort]*dial{},
 		linkAt: map[netip.AddrPort]*link{}, records: route.NewStore(s.id), graph: route.NewGraph(nil),
-		threshold: s.port.QueueTarget(), flush: lb.NewFlushTimer(s.port.QueueTarget()), loadAt: packet.Never, linksAt: packet.Never,
+		threshold: s.port.QueueTarget(), flush: congestion.NewFlushTimer(s.port.QueueTarget()), loadAt: packet.Never, linksAt: packet.Never,
 	}
 	s.records.Fits = s.fitRecords
 	s.dial(s.Peers)

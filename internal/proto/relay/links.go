@@ -6,13 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/route"
 	"github.com/braid-collectives/braid/internal/proto/seal"
-	"github.com/braid-collectives/braid/lb"
+	"github.com/braid-collectives/braid/internal/proto/session"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -42,7 +42,7 @@ type link struct {
 
 	heard, pulseAt packet.Time
 	unanswered     int
-	echo           lb.Echo
+	echo           congestion.Echo
 	standing       time.Duration // a queue that was there before the link, and so passes for distance
 	transitAt      packet.Time   // when data from it last went on to another switch
 
@@ -59,7 +59,7 @@ type link struct {
 type dial struct {
 	addr       netip.AddrPort
 	id         wire.Nonce
-	damper     faulttol.Damper
+	damper     session.Damper
 	askAt      packet.Time
 	pause      time.Duration
 	unanswered int

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/route"
-	"github.com/braid-collectives/braid/lb"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -91,13 +91,13 @@ func (s *Switch) loads(back *link) (loads []wire.Load) {
 		if d == nil {
 			continue
 		}
-		least, hops := lb.Unusable, route.Far
+		least, hops := congestion.Unusable, route.Far
 		for _, e := range d.egresses {
 			if e.link != back && e.hops <= hops {
 				least, hops = min(least, s.load(e.link, d.node)), e.hops
 			}
 		}
-		if least > s.threshold/4 && least < lb.Unusable {
+		if least > s.threshold/4 && least < congestion.Unusable {
 			loads = append(loads, wire.Load{Switch: s.graph.ID(d.node), Nanos: uint32(min(least, math.MaxUint32))})
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/proto/diagnosis"
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/route"
@@ -18,7 +19,7 @@ const maxHeard = 256
 // tell them, and keeps what it sees go by for those who ask.
 type chart struct {
 	carried  bool // the job's data has come here in this round
-	bulletin faulttol.Bulletin
+	bulletin diagnosis.Bulletin
 	heard    map[wire.Party]heardReport // from itself, its members, and switches further from a judge
 }
 
@@ -47,7 +48,7 @@ func (s *Switch) keep(j *job, r *wire.Report) {
 // report ends the round, if it is time to.
 func (s *Switch) report() {
 	last := s.round
-	if !s.Reports || s.now-last.began < faulttol.Round(1) {
+	if !s.Reports || s.now-last.began < diagnosis.Round(1) {
 		return
 	}
 	s.round = round{s.now, s.stats.Partials, s.slots.Stats().Declined}
@@ -62,7 +63,7 @@ func (s *Switch) report() {
 	}
 	for _, j := range s.sortedJobs() {
 		for from, r := range j.heard {
-			if s.now-r.at > 3*faulttol.Round(j.size) {
+			if s.now-r.at > 3*diagnosis.Round(j.size) {
 				delete(j.heard, from)
 			}
 		}
@@ -86,7 +87,7 @@ func (s *Switch) reportOn(j *job, r wire.Report) {
 	}
 	r.Hops = hop.Digest(r.Hops)
 	s.keep(j, &r)
-	for _, r.To = range faulttol.Judges(j.size) {
+	for _, r.To = range diagnosis.Judges(j.size) {
 		s.passReport(j, &r)
 	}
 }
@@ -146,7 +147,7 @@ func within(m *wire.Findings, size int) bool {
 func (s *Switch) Diagnoses(now packet.Time) []faulttol.Diagnosis {
 	all := []faulttol.Diagnosis{}
 	for _, j := range s.sortedJobs() {
-		d := faulttol.NewDoctor(0, j.size, 0)
+		d := diagnosis.NewDoctor(0, j.size, 0)
 		d.Introduce(s.id, s.Name)
 		for _, l := range s.links {
 			d.Introduce(l.id, l.name)

@@ -1,0 +1,63 @@
+package collective
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/braid-collectives/braid/wire"
+)
+
+// Admission says what a leader is to do with a partial.
+type Admission int
+
+// The admissions.
+const (
+	Discard Admission = iota // some of its ranks are in the sum already
+	Merge                    // none are: add it
+	Replace                  // it has all that the sum has, and more: it becomes the sum
+)
+
+// Ledger records which ranks are in the sum of each block of a stripe. Unlike a wire.RankSet it can hold
+// any set, so a lone contribution that is missing is always admitted.
+type Ledger struct {
+	words  int
+	bits   []uint64
+	counts []int
+}
+
+// Reset empties the ledger, for a stripe of so many blocks in a job of the given size.
+func (l *Ledger) Reset(blocks, size int) {
+	l.words = (size + 63) / 64
+	l.bits = slices.Grow(l.bits[:0], blocks*l.words)[:blocks*l.words]
+	l.counts = slices.Grow(l.counts[:0], blocks)[:blocks]
+	clear(l.bits)
+	clear(l.counts)
+}
+
+// Admit judges a partial of the given ranks, and records them unless it is to be discarded.
+// The first partial of a block replaces the empty sum.
+func (l *Ledger) Admit(block int, ranks *wire.RankSet) Admission {
+	row, shared := l.row(block), 0
+	for w, mask := range ranks.Words() {
+		shared += bits.OnesCount64(row[w] & mask)
+	}
+	n, verdict := ranks.Len(), Merge
+	if shared == l.counts[block] && n > shared {
+		verdict = Replace
+	} else if shared > 0 {
+		return Discard
+	}
+	for w, mask := range ranks.Words() {
+		row[w] |= mask
+	}
+	l.counts[block] += n - shared
+	return verdict
+}
+
+// Count is the number of ranks in a block's sum.
+func (l *Ledger) Count(block int) int { return l.counts[block] }
+
+// Has reports whether a rank is in a block's sum.
+func (l *Ledger) Has(block int, r wire.Rank) bool { return l.row(block)[r/64]>>(r%64)&1 != 0 }
+
+func (l *Ledger) row(block int) []uint64 { return l.bits[block*l.words:][:l.words] }

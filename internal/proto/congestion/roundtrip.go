@@ -1,0 +1,41 @@
+// Package congestion judges paths: how long a round trip takes, how much may be in flight, how loaded a path is,
+// and which of several a switch's packet takes. Times are readings of the caller's monotonic clock.
+package congestion
+
+import (
+	"cmp"
+	"time"
+)
+
+// RoundTrip estimates a path's round-trip time. The zero value has measured none.
+type RoundTrip struct {
+	Target time.Duration // the queue target; 0 for the default
+
+	smooth, deviation, latest time.Duration
+}
+
+// Observe takes in one measurement.
+func (r *RoundTrip) Observe(sample time.Duration) {
+	r.latest = max(sample, 1)
+	if r.smooth == 0 {
+		r.smooth, r.deviation = r.latest, r.latest/2
+		return
+	}
+	r.deviation += ((r.smooth - r.latest).Abs() - r.deviation) / 4
+	r.smooth += (r.latest - r.smooth) / 8
+}
+
+// Timeout is how long to wait for an answer when nothing else shows that it is missing.
+func (r *RoundTrip) Timeout() time.Duration {
+	target := cmp.Or(r.Target, DefaultTarget)
+	if r.smooth == 0 {
+		return target * 5 / 2
+	}
+	return r.smooth + max(4*r.deviation, target/8)
+}
+
+// Overdue is the age at which a packet counts as lost, once a later one has been acknowledged.
+func (r *RoundTrip) Overdue() time.Duration { return r.latest + r.latest/8 }
+
+// Recent is the round trip to pace by. One slow answer does not raise it much. It is 0 if none was measured.
+func (r *RoundTrip) Recent() time.Duration { return min(r.smooth, r.latest) }
