@@ -32,22 +32,22 @@ type Label struct {
 	Short bool
 }
 
-// Link is the part of a data header that each hop writes anew.
-type Link struct {
+// HopHeader is the part of a data header that each hop writes anew.
+type HopHeader struct {
 	Sender
 	Seq      Seq
 	QP       uint8
 	Level    uint8 // the job's service level, from a switch: 0 to 15
 	HopLimit uint8 // how many more switches may pass the packet on: 0 to 15
 	AckNow   bool  // the sender can send no more until it is acknowledged
-	// Shared is set on a Result whose very bytes go to several ranks. Seq then has its place in a Roll, which
+	// Shared is set on a Result whose very bytes go to several ranks. Seq then has its place in a Numbering, which
 	// gives each its number and QP.
 	Shared bool
 }
 
 // Data is a parsed Partial or Result.
 type Data struct {
-	Link
+	HopHeader
 	Label
 	Payload    []byte // part of the datagram
 	PayloadCRC uint32
@@ -57,7 +57,7 @@ type Data struct {
 func PayloadCRC(payload []byte) uint32 { return crc.Update(0, payload) }
 
 // AppendData appends a data packet of a job of the given size.
-func AppendData(dst []byte, size int, link *Link, label *Label, payload []byte, payloadCRC uint32) []byte {
+func AppendData(dst []byte, size int, link *HopHeader, label *Label, payload []byte, payloadCRC uint32) []byte {
 	start := len(dst)
 	dst = appendSender(dst, label.Kind, flagAckNow*bit(link.AckNow)|flagShared*bit(link.Shared), link.Sender)
 	dst = le.AppendUint32(append(dst, link.QP, link.Level<<4|link.HopLimit), uint32(link.Seq))

@@ -52,7 +52,7 @@ func FuzzData(f *testing.F) {
 			require.Len(t, first, n*size)
 			require.Contains(t, []int{0, m * size}, len(second))
 		}
-		return AppendData(nil, 8*(headerLen(b)-dataFixedLen), &d.Link, &d.Label, d.Payload, d.PayloadCRC)
+		return AppendData(nil, 8*(headerLen(b)-dataFixedLen), &d.HopHeader, &d.Label, d.Payload, d.PayloadCRC)
 	})
 }
 
@@ -66,9 +66,9 @@ func FuzzAck(f *testing.F) {
 	})
 }
 
-func FuzzRoll(f *testing.F) {
+func FuzzNumbering(f *testing.F) {
 	fuzz(f, func(_ *testing.T, b []byte) []byte {
-		var r Roll
+		var r Numbering
 		if r.Parse(b) != nil {
 			return nil
 		}

@@ -43,7 +43,7 @@ type controlPacket struct {
 
 type example struct {
 	name   string
-	packet any // a dataPacket, Ack, Roll, Piece, controlPacket or Handshake
+	packet any // a dataPacket, Ack, Numbering, Piece, controlPacket or Handshake
 }
 
 func setOf(ranks ...Rank) (s RankSet) {
@@ -54,12 +54,12 @@ func setOf(ranks ...Rank) (s RankSet) {
 	return s
 }
 
-func data(size int, link Link, label Label, payload ...byte) dataPacket {
+func data(size int, link HopHeader, label Label, payload ...byte) dataPacket {
 	return dataPacket{size, Data{link, label, append([]byte{}, payload...), PayloadCRC(payload)}}
 }
 
 func dataExamples() []example {
-	up, down := Link{Sender: fromRank, Seq: 0x01020304, HopLimit: 15, AckNow: true}, Link{Sender: fromSwitch, Seq: 9}
+	up, down := HopHeader{Sender: fromRank, Seq: 0x01020304, HopLimit: 15, AckNow: true}, HopHeader{Sender: fromSwitch, Seq: 9}
 	sum := Signature{Collective: AllReduce, Type: Int32, Op: Sum, Count: 6}
 	avg := Signature{Collective: AllReduce, Type: Float16, Op: Avg, Count: 3, Tag: TagFused | 0x01020304}
 	broadcast := Signature{Collective: Broadcast, Type: Uint8, Count: 3, Root: 700}
@@ -76,10 +76,10 @@ func dataExamples() []example {
 		{"result-direct-reduce-scatter", data(8, up, Label{7, exact, 0, 1, 2, KindResult, false, true, 0, 2, setOf(0, 4), false})},
 		{"partial-recv", data(8, up, Label{3, Signature{Collective: Recv, Type: Int64, Count: 5}, 0, 1, 2, KindPartial, false, false, 0, 0, Only(6), false})},
 		{"ack", ack},
-		{"result-shared", data(8, Link{Sender: fromShard, Seq: 129, Shared: true}, Label{7, sum, 1, 4, 5, KindResult, false, false, 0, 0, Everyone(5), false}, 1, 0, 0, 0, 2, 0, 0, 0)},
+		{"result-shared", data(8, HopHeader{Sender: fromShard, Seq: 129, Shared: true}, Label{7, sum, 1, 4, 5, KindResult, false, false, 0, 0, Everyone(5), false}, 1, 0, 0, 0, 2, 0, 0, 0)},
 		{"piece", Piece{Sender: fromRank, ID: 0x01020304, Length: 11, Index: 2, Count: 3, Part: []byte{9, 10, 11}}},
 		{"mtu-probe", controlPacket{fromRank, &MTUProbe{Rail: 1, Search: 7, Length: 32}}},
-		{"roll", Roll{Sender: fromShard, Run: 128, Packets: 2, Count: 2, Seats: [MaxRollRanks]Seat{{1, 0x01020304, 0, true}, {4, 9, 33, false}}}},
+		{"numbering", Numbering{Sender: fromShard, Run: 128, Packets: 2, Count: 2, Recipients: [MaxRecipients]Recipient{{1, 0x01020304, 0, true}, {4, 9, 33, false}}}},
 	}
 }
 
@@ -160,10 +160,10 @@ func bytesOf(name string) []byte {
 func encode(dst []byte, packet any) []byte {
 	switch p := packet.(type) {
 	case dataPacket:
-		return AppendData(dst, p.size, &p.Link, &p.Label, p.Payload, p.PayloadCRC)
+		return AppendData(dst, p.size, &p.HopHeader, &p.Label, p.Payload, p.PayloadCRC)
 	case Ack:
 		return p.Append(dst)
-	case Roll:
+	case Numbering:
 		return p.Append(dst)
 	case Piece:
 		return p.Append(dst)
@@ -192,8 +192,8 @@ func decode(b []byte, size int) (any, error) {
 		var p Piece
 		err = p.Parse(b)
 		return p, err
-	case kind == KindRoll:
-		var r Roll
+	case kind == KindNumbering:
+		var r Numbering
 		err = r.Parse(b)
 		return r, err
 	default:
@@ -285,9 +285,9 @@ func TestRunsAsDocumented(t *testing.T) {
 	require.Equal(t, append([]byte{24}, runs...), bytesOf("result-large-job")[59:156])
 }
 
-func TestRollAsDocumented(t *testing.T) {
+func TestNumberingAsDocumented(t *testing.T) {
 	token := hmacOf("braid token", unhex(t, "efcdab8967452301"))[:8]
-	checked := unhex(t, "2c", "31", hex.EncodeToString(token), "0000", "02", "02", "80000000", // kind, flags, token, rank, packets, seats, run
+	checked := unhex(t, "2c", "31", hex.EncodeToString(token), "0000", "02", "02", "80000000", // kind, flags, token, rank, packets, recipients, run
 		"0100", "00", "01", "04030201", "0400", "21", "00", "09000000") // rank, QP, flags, first number
-	require.Equal(t, slices.Concat(unhex(t, "bd03"), bitwiseCRC(checked), checked), bytesOf("roll"))
+	require.Equal(t, slices.Concat(unhex(t, "bd03"), bitwiseCRC(checked), checked), bytesOf("numbering"))
 }

@@ -64,12 +64,12 @@ type Kind uint8
 
 // The kinds that are told apart before parsing. Every other kind is a Message.
 const (
-	KindPartial  Kind = 32
-	KindResult   Kind = 33
-	KindAck      Kind = 34
-	KindRoll     Kind = 44
-	KindPiece    Kind = 45
-	KindMTUProbe Kind = 46 // which is a Message too
+	KindPartial   Kind = 32
+	KindResult    Kind = 33
+	KindAck       Kind = 34
+	KindNumbering Kind = 44
+	KindPiece     Kind = 45
+	KindMTUProbe  Kind = 46 // which is a Message too
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 // Known reports whether this version has such a kind.
 func (k Kind) Known() bool {
-	return k == kindVersion || k == KindPartial || k == KindResult || k == KindAck || k == KindRoll || k == KindPiece || newMessage(k) != nil
+	return k == kindVersion || k == KindPartial || k == KindResult || k == KindAck || k == KindNumbering || k == KindPiece || newMessage(k) != nil
 }
 
 // Name is the kind's name in docs/protocol.md.
@@ -23,8 +23,8 @@ func (k Kind) Name() string {
 		return "Result"
 	case KindAck:
 		return "Ack"
-	case KindRoll:
-		return "Roll"
+	case KindNumbering:
+		return "Numbering"
 	case KindPiece:
 		return "Piece"
 	}

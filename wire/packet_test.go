@@ -187,7 +187,7 @@ func TestDataAndAcksDoNotAllocate(t *testing.T) {
 		if d.Parse(partial) != nil || a.Parse(ack) != nil {
 			t.Fail()
 		}
-		a.Append(AppendData(buf, 1000, &d.Link, &d.Label, d.Payload, d.PayloadCRC))
+		a.Append(AppendData(buf, 1000, &d.HopHeader, &d.Label, d.Payload, d.PayloadCRC))
 	}))
 }
 

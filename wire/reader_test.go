@@ -32,7 +32,7 @@ func runs() (all [][][]byte) {
 	} {
 		var run [][]byte
 		for label.Width, label.Ranks = 2, Only(3); label.Block < 11; label.Block++ {
-			run = append(run, encode(nil, data(40, Link{Sender: fromRank, Seq: Seq(label.Block), AckNow: label.Block%2 == 0}, label, make([]byte, payload)...)))
+			run = append(run, encode(nil, data(40, HopHeader{Sender: fromRank, Seq: Seq(label.Block), AckNow: label.Block%2 == 0}, label, make([]byte, payload)...)))
 		}
 		all = append(all, run)
 	}

@@ -18,7 +18,7 @@ import (
 
 // sharing is a process's use of shared memory. Its door is nil if it has none.
 type sharing struct {
-	door     *shm.Door
+	door     *shm.Listener
 	unusable error // why there is no door, unless shm is excluded
 	rings    *shm.Rings
 	starting sync.WaitGroup // until the process has its loop, which may run before that

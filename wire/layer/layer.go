@@ -37,7 +37,7 @@ type Braid struct {
 	// Otherwise the field of its Kind is set. Signatures of the handshake are not checked.
 	Data      wire.Data
 	Ack       wire.Ack
-	Roll      wire.Roll
+	Numbering wire.Numbering
 	Piece     wire.Piece
 	Handshake wire.Handshake
 	Message   wire.Message // of the handshake too
@@ -112,8 +112,8 @@ func (b *Braid) read(batch []byte, length int) bool {
 		b.Damage = b.Data.Parse(b.packet)
 	case b.Kind == wire.KindAck:
 		b.Damage = b.Ack.Parse(b.packet)
-	case b.Kind == wire.KindRoll:
-		b.Damage = b.Roll.Parse(b.packet)
+	case b.Kind == wire.KindNumbering:
+		b.Damage = b.Numbering.Parse(b.packet)
 	case b.Kind == wire.KindPiece:
 		b.Damage = b.Piece.Parse(b.packet)
 	default:

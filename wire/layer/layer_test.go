@@ -27,7 +27,7 @@ func partial(block wire.Block, pattern []byte) []byte {
 		Signature: wire.Signature{Collective: wire.AllReduce, Type: wire.Uint8, Op: wire.Sum, Count: 1000},
 	}
 	payload := bytes.Repeat(pattern, 300)[:min(300, 1000-300*block)]
-	return wire.AppendData(nil, 4, &wire.Link{Sender: sender, Seq: 40 + wire.Seq(block)}, &label, payload, wire.PayloadCRC(payload))
+	return wire.AppendData(nil, 4, &wire.HopHeader{Sender: sender, Seq: 40 + wire.Seq(block)}, &label, payload, wire.PayloadCRC(payload))
 }
 
 func batchOf(pattern []byte) [][]byte {

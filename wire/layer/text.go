@@ -30,8 +30,8 @@ func (b *Braid) String() string {
 		return head + ": " + describeData(&b.Data)
 	case b.Kind == wire.KindAck:
 		return head + ": " + describeAck(&b.Ack)
-	case b.Kind == wire.KindRoll:
-		return head + ": " + describeRoll(&b.Roll)
+	case b.Kind == wire.KindNumbering:
+		return head + ": " + describeNumbering(&b.Numbering)
 	case b.Kind == wire.KindPiece:
 		return fmt.Sprintf("%s: %d of %d, of packet %08x, which has %d bytes", head, b.Piece.Index+1, b.Piece.Count, b.Piece.ID, b.Piece.Length)
 	}
@@ -71,9 +71,9 @@ func describeAck(a *wire.Ack) string {
 	return text
 }
 
-func describeRoll(r *wire.Roll) string {
+func describeNumbering(r *wire.Numbering) string {
 	text := fmt.Sprintf("%d packets from shared seq %d", r.Packets, r.Run)
-	for _, s := range r.Seats[:r.Count] {
+	for _, s := range r.Recipients[:r.Count] {
 		text += fmt.Sprintf(", rank %d seq %d qp %d", s.Rank, s.First, s.QP)
 	}
 	return text

@@ -134,11 +134,11 @@ func (f *forger) forgeData(sender wire.Sender, datagram []byte) []byte {
 		return nil
 	}
 	if f.IntN(8) == 0 {
-		f.perturb(&d.Link)
+		f.perturb(&d.HopHeader)
 	}
 	d.Sender, d.Seq = sender, d.Seq+wire.Seq(forgedAhead+f.IntN(256))
 	f.perturber.data(&d)
-	return wire.AppendData(nil, f.size, &d.Link, &d.Label, d.Payload, wire.PayloadCRC(d.Payload))
+	return wire.AppendData(nil, f.size, &d.HopHeader, &d.Label, d.Payload, wire.PayloadCRC(d.Payload))
 }
 
 func (f *forger) forgeHandshake(datagram []byte) []byte {
@@ -153,7 +153,7 @@ func (f *forger) forgeHandshake(datagram []byte) []byte {
 // forgeControl changes a packet, or half of the time makes up one of any kind.
 func (f *forger) forgeControl(sender wire.Sender, datagram []byte) []byte {
 	var ack wire.Ack
-	var roll wire.Roll
+	var numbering wire.Numbering
 	m, err := wire.ParseControl(datagram)
 	switch {
 	case f.IntN(2) == 0:
@@ -163,10 +163,10 @@ func (f *forger) forgeControl(sender wire.Sender, datagram []byte) []byte {
 		f.perturb(&ack)
 		ack.Sender, ack.Count = sender, ack.Count%(wire.MaxAckRanges+1)
 		return ack.Append(nil)
-	case roll.Parse(datagram) == nil:
-		f.perturb(&roll)
-		roll.Sender, roll.Count = sender, roll.Count%(wire.MaxRollRanks+1)
-		return roll.Append(nil)
+	case numbering.Parse(datagram) == nil:
+		f.perturb(&numbering)
+		numbering.Sender, numbering.Count = sender, numbering.Count%(wire.MaxRecipients+1)
+		return numbering.Append(nil)
 	default:
 		m = f.invent(sender)
 	}

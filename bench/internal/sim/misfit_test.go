@@ -31,7 +31,7 @@ func TestDelegateDropsPartialsOfAWidthThatTheEpochLacks(t *testing.T) {
 			Kind: wire.KindPartial, Operation: 2, Width: width, Leader: 2, Ranks: wire.Only(1),
 			Signature: wire.Signature{Collective: wire.AllReduce, Type: wire.Float16, Op: wire.Sum, Count: uint64(width)},
 		}
-		link, payload := wire.Link{Sender: wire.Sender{Token: token, Rank: 1}, Seq: wire.Seq(100 + i)}, make([]byte, 2*width)
+		link, payload := wire.HopHeader{Sender: wire.Sender{Token: token, Rank: 1}, Seq: wire.Seq(100 + i)}, make([]byte, 2*width)
 		s.deliver(flow{from: s.hosts[1], to: s.hosts[0]}, false, wire.AppendData(nil, size, &link, &label, payload, wire.PayloadCRC(payload)))
 	}
 	s.wait(time.Second)

@@ -47,13 +47,13 @@ func TestCheckerNotices(t *testing.T) {
 			{"aggregator/table.go", "e.seen.Shared(&label.Ranks) == n", "false"},
 			{"aggregator/table.go", "e.label.Ranks.Shared(&label.Ranks) > 0 || ", ""},
 		},
-		"no epoch test":                        {{"internal/proto/rank/node.go", epochTest, "true"}},
-		"no checksum":                          {{"wire/data.go", "return ErrChecksum", "_ = ErrChecksum"}},
-		"any half is a majority":               {{"internal/proto/member/agreement.go", " && in(0)", ""}},
-		"the source is written":                {{"internal/proto/rank/collector.go", "f.callIn(covered)", "f.callIn(covered); if op.sig.Collective == wire.AllReduce { clear(op.part(op.Src, d.Block, op.per)) }"}},
-		"a Roll accepts what has not come":     {{"internal/proto/hop/roll.go", "come.mask & (1<<roll.Packets - 1)", "uint64(1<<roll.Packets - 1)"}},
-		"results dropped before all have them": {{"internal/proto/rank/collector.go", ".end+window <= f.end", ".end+window/2 <= f.end"}},
-		"results kept for ever":                {{"internal/proto/rank/collector.go", ".end+window <= f.end", ".end+window<<20 <= f.end"}},
+		"no epoch test":                         {{"internal/proto/rank/node.go", epochTest, "true"}},
+		"no checksum":                           {{"wire/data.go", "return ErrChecksum", "_ = ErrChecksum"}},
+		"any half is a majority":                {{"internal/proto/member/agreement.go", " && in(0)", ""}},
+		"the source is written":                 {{"internal/proto/rank/collector.go", "f.callIn(covered)", "f.callIn(covered); if op.sig.Collective == wire.AllReduce { clear(op.part(op.Src, d.Block, op.per)) }"}},
+		"a Numbering accepts what has not come": {{"internal/proto/hop/numbering.go", "come.mask & (1<<numbering.Packets - 1)", "uint64(1<<numbering.Packets - 1)"}},
+		"results dropped before all have them":  {{"internal/proto/rank/collector.go", ".end+window <= f.end", ".end+window/2 <= f.end"}},
+		"results kept for ever":                 {{"internal/proto/rank/collector.go", ".end+window <= f.end", ".end+window<<20 <= f.end"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			out, err := exec.Command("go", "run", overlay(t, edits...), "../../braid-sim", "--seeds", "20000").CombinedOutput()
@@ -73,10 +73,10 @@ func TestUseOfABufferAfterReturnIsNoticed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			unsent := []edit{
-				{"internal/proto/packet/loan.go", "// CallIn ends", "func (l *Loan) Sent() bool { return l.to != nil && l.to.summed }\n// CallIn ends"},
+				{"internal/proto/packet/loan.go", "// Return ends", "func (l *Loan) Sent() bool { return l.to != nil && l.to.summed }\n// Return ends"},
 				{"internal/proto/rank/loans.go", "// endLoans is", `func (f *flight) callInUnsent(datagrams uint64) {
 					for datagrams != 0 {
-						if loan := &f.loans[pop(&datagrams)]; !loan.Sent() { loan.CallIn() }
+						if loan := &f.loans[pop(&datagrams)]; !loan.Sent() { loan.Return() }
 					}
 				}
 				// endLoans is`},

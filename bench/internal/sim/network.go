@@ -74,7 +74,7 @@ func (n *network) send(f flow, datagram []byte) {
 // dead process seem alive, which takes an attacker on the path and is no accident of a network.
 func (n *network) record(r recording) {
 	switch kind, _, _ := wire.Peek(r.datagram); {
-	case n.Replay == 0 || kind.Handshake() || !n.replayAll && !isData(r.datagram) && kind != wire.KindRoll:
+	case n.Replay == 0 || kind.Handshake() || !n.replayAll && !isData(r.datagram) && kind != wire.KindNumbering:
 	case len(n.recorded) < 256:
 		n.recorded = append(n.recorded, r)
 	case n.random.IntN(8) == 0:

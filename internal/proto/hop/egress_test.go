@@ -73,7 +73,7 @@ func (b *bottleneck) run(t *testing.T, d time.Duration, feed func()) {
 		for ; len(b.queue) > 0 && b.queue[0].at <= b.now; b.queue = b.queue[1:] {
 			var d wire.Data
 			require.NoError(t, d.Parse(b.queue[0].datagram))
-			if b.hops[b.queue[0].to][1].Accept(b.now, &d.Link) {
+			if b.hops[b.queue[0].to][1].Accept(b.now, &d.HopHeader) {
 				b.delivered[d.Level]++
 				b.delays[d.Level] = append(b.delays[d.Level], b.now-packet.Time(d.Operation))
 			}

@@ -75,7 +75,7 @@ func (h *Hop) Open(datagram []byte) ([]byte, error) {
 }
 
 // Accept notes a data packet's arrival, and reports whether it is new. A shared one may have come before.
-func (h *Hop) Accept(now packet.Time, link *wire.Link) (fresh bool) {
+func (h *Hop) Accept(now packet.Time, link *wire.HopHeader) (fresh bool) {
 	if h.port.heard(now, h); link.Shared {
 		return h.in.arrivals(link.Seq).note(link.Seq)
 	}
@@ -88,7 +88,7 @@ func (h *Hop) Accept(now packet.Time, link *wire.Link) (fresh bool) {
 }
 
 // Mark notes that a data packet came with a router's congestion mark, which its sender is told at once.
-func (h *Hop) Mark(now packet.Time, link *wire.Link) {
+func (h *Hop) Mark(now packet.Time, link *wire.HopHeader) {
 	if link.Shared {
 		h.in.arrivals(link.Seq).marked = true
 		return
@@ -221,7 +221,7 @@ func (h *Hop) endRun(now packet.Time, g grant, seq wire.Seq, f *packet.Fragment)
 }
 
 func (h *Hop) write(path packet.Path, via route, seq wire.Seq, f *packet.Fragment, ackNow bool) {
-	link := wire.Link{Sender: h.Self, Seq: seq, QP: uint8(via), Level: f.Level, HopLimit: f.HopLimit, AckNow: ackNow}
+	link := wire.HopHeader{Sender: h.Self, Seq: seq, QP: uint8(via), Level: f.Level, HopLimit: f.HopLimit, AckNow: ackNow}
 	p, datagram := h.port, h.encode(&link, f)
 	h.level, path.Class = f.Level, p.Marks[f.Level]
 	bytes := len(datagram) + h.Seal.Overhead()
@@ -237,7 +237,7 @@ func (h *Hop) write(path packet.Path, via route, seq wire.Seq, f *packet.Fragmen
 }
 
 // encode writes a data packet at the outbox's tail: the payload first, since that gives its checksum.
-func (h *Hop) encode(link *wire.Link, f *packet.Fragment) []byte {
+func (h *Hop) encode(link *wire.HopHeader, f *packet.Fragment) []byte {
 	size := h.Size
 	if f.Size != 0 {
 		link.Token, size = f.Token, f.Size

@@ -130,10 +130,10 @@ func TestCreditIsSharedAmongRecentSenders(t *testing.T) {
 	var h *Hop
 	for range 4 {
 		h = p.Open(Config{})
-		h.Accept(0, &wire.Link{})
+		h.Accept(0, &wire.HopHeader{})
 	}
 	for i, want := range []uint16{25, 25, 100} {
-		h.Accept(time.Duration(i)*sharePeriod*h.port.target, &wire.Link{})
+		h.Accept(time.Duration(i)*sharePeriod*h.port.target, &wire.HopHeader{})
 		require.Equal(t, want, p.credit(datagram))
 	}
 }
@@ -161,7 +161,7 @@ func TestPacketsOfOtherSessionsChangeNothing(t *testing.T) {
 	l.queue(wire.KindPartial, 4)
 	l.run(0)
 	for _, seq := range []wire.Seq{0, 1<<20 + maxSpan, 1<<20 + 1<<31} {
-		require.False(t, l.receiver.Accept(0, &wire.Link{Seq: seq}))
+		require.False(t, l.receiver.Accept(0, &wire.HopHeader{Seq: seq}))
 		require.False(t, l.sender.Acknowledged(0, &wire.Ack{Next: seq}))
 	}
 	unsent := wire.Ack{Next: 1 << 20, Count: 1}

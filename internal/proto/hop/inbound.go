@@ -33,7 +33,7 @@ func (in *inbound) has(seq wire.Seq) bool { return in.arrived[seq%maxSpan/64]>>(
 
 func (in *inbound) flip(seq wire.Seq) { in.arrived[seq%maxSpan/64] ^= 1 << (seq % 64) }
 
-func (in *inbound) accept(now packet.Time, link *wire.Link, ackDelay time.Duration) (fresh bool) {
+func (in *inbound) accept(now packet.Time, link *wire.HopHeader, ackDelay time.Duration) (fresh bool) {
 	seq := link.Seq
 	inOrder := seq == in.next && in.next == in.end
 	if inOrder {

@@ -87,7 +87,7 @@ func (l *link) arrive(_ packet.Path, b []byte) {
 	var ack wire.Ack
 	if ack.Parse(b) == nil {
 		l.sender.Acknowledged(l.now, &ack)
-	} else if d.Parse(b) == nil && l.receiver.Accept(l.now, &d.Link) {
+	} else if d.Parse(b) == nil && l.receiver.Accept(l.now, &d.HopHeader) {
 		l.got = append(l.got, d.Block)
 	}
 }

@@ -140,7 +140,7 @@ func (p *pair) arrive(h *Hop, b []byte) {
 		h.Acknowledged(p.now, &ack)
 	default:
 		err = d.Parse(b)
-		if err == nil && h.Accept(p.now, &d.Link) {
+		if err == nil && h.Accept(p.now, &d.HopHeader) {
 			p.got++
 		}
 	}

@@ -7,16 +7,16 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// shareFrom keeps a Roll a small part of its run.
+// shareFrom keeps a Numbering a small part of its run.
 const shareFrom = 16 << 10
 
 // sharing sends results that are next on several hops as one run: written once, and the same bytes for all, which
 // the kernel can clone. It is a shortcut in sending only. Each hop grants, numbers and resends as ever.
 type sharing struct {
-	ordered uint64 // results
-	roll    wire.Roll
-	sharers []sharer
-	paths   []packet.Path
+	ordered   uint64 // results
+	numbering wire.Numbering
+	sharers   []sharer
+	paths     []packet.Path
 }
 
 // A sharer is a hop that may send results now.
@@ -74,8 +74,8 @@ func (p *Port) share(now packet.Time) (more bool) {
 // serveOldest sends one run, or several short ones, and returns the hops that can still send.
 func (p *Port) serveOldest(now packet.Time, all []sharer) []sharer {
 	group := gatherOldest(all)
-	if n, seats := p.plan(group); seats > 1 {
-		group = group[:seats]
+	if n, recipients := p.plan(group); recipients > 1 {
+		group = group[:recipients]
 		p.sendShared(now, group, n)
 	} else {
 		group = group[:1]
@@ -103,7 +103,7 @@ func gatherOldest(all []sharer) []sharer {
 }
 
 // plan moves the hops that can send a run together to the front. It returns its length, and how many they are.
-func (p *Port) plan(group []sharer) (n, seats int) {
+func (p *Port) plan(group []sharer) (n, recipients int) {
 	most := 0
 	for i := range group {
 		if group[i].n > group[most].n {
@@ -112,21 +112,21 @@ func (p *Port) plan(group []sharer) (n, seats int) {
 	}
 	group[0], group[most] = group[most], group[0]
 	first := group[0]
-	n, size := first.alike(0, min(first.n, wire.MaxRollPackets))
+	n, size := first.alike(0, min(first.n, wire.MaxSharedRun))
 	if n*size < p.ShareFrom {
-		if after, size := first.alike(n, wire.MaxRollPackets); after*size >= p.ShareFrom {
+		if after, size := first.alike(n, wire.MaxSharedRun); after*size >= p.ShareFrom {
 			return n, 1 // a longer run would cut into what can be shared
 		}
 		return first.n, 1
 	}
-	room := wire.RollSeats(packet.RunRoom(size, n))
-	for i := 0; i < len(group) && seats < room; i++ {
+	room := wire.RecipientsIn(packet.RunRoom(size, n))
+	for i := 0; i < len(group) && recipients < room; i++ {
 		if group[i].n >= n && group[i].has(first.queue, n) {
-			group[seats], group[i] = group[i], group[seats]
-			seats++
+			group[recipients], group[i] = group[i], group[recipients]
+			recipients++
 		}
 	}
-	return n, seats
+	return n, recipients
 }
 
 // alike counts the results from one on, up to most, that could make a shared run. It also returns their datagrams'
@@ -158,32 +158,32 @@ func (s *sharer) has(queue *packet.Queue[*packet.Fragment], n int) bool {
 }
 
 func (p *Port) sendShared(now packet.Time, group []sharer, n int) {
-	first, roll := &group[0], &p.roll
+	first, numbering := &group[0], &p.numbering
 	head, last, bytes := first.next(), *first.queue.At(n - 1), 0
-	roll.Sender, roll.Run, roll.Packets, roll.Count, p.paths = first.Self, roll.Run+runStep, n, len(group), p.paths[:0]
+	numbering.Sender, numbering.Run, numbering.Packets, numbering.Count, p.paths = first.Self, numbering.Run+runStep, n, len(group), p.paths[:0]
 	for i := range group {
 		s := &group[i]
 		via := s.routeFor(now, s.grant)
-		roll.Seats[i] = wire.Seat{Rank: s.Rank, First: s.out.oldest + wire.Seq(s.out.sent.Len()), QP: uint8(via), AckNow: s.ackNow}
+		numbering.Recipients[i] = wire.Recipient{Rank: s.Rank, First: s.out.oldest + wire.Seq(s.out.sent.Len()), QP: uint8(via), AckNow: s.ackNow}
 		s.level, p.paths = head.Level, append(p.paths, s.pathOf(via))
 	}
 	p.out.Cut()
 	for i := range n {
 		f := *first.queue.At(i)
-		datagram := first.encode(&wire.Link{Sender: first.Self, Seq: roll.Run + wire.Seq(i), Level: f.Level, HopLimit: f.HopLimit, Shared: true}, f)
+		datagram := first.encode(&wire.HopHeader{Sender: first.Self, Seq: numbering.Run + wire.Seq(i), Level: f.Level, HopLimit: f.HopLimit, Shared: true}, f)
 		p.out.Data(p.paths[0], datagram)
 		bytes += len(datagram)
 	}
-	p.out.Data(p.paths[0], roll.Append(p.out.Tail()))
+	p.out.Data(p.paths[0], numbering.Append(p.out.Tail()))
 	p.out.Repeat(p.paths[1:])
 	for i := range group {
-		s, seat := &group[i], &roll.Seats[i]
+		s, recipient := &group[i], &numbering.Recipients[i]
 		for range n {
-			s.out.add(now, route(seat.QP), s.queue.Pop())
+			s.out.add(now, route(recipient.QP), s.queue.Pop())
 		}
 		s.n, s.waiting, s.Bytes.Sent = n, s.waiting-n, s.Bytes.Sent+uint64(bytes)
-		s.endRun(now, s.grant, seat.First+wire.Seq(n-1), last)
-		s.probeMTU(now, route(seat.QP))
+		s.endRun(now, s.grant, recipient.First+wire.Seq(n-1), last)
+		s.probeMTU(now, route(recipient.QP))
 	}
 	p.Sent, p.Shared = p.Sent+uint64(n*len(group)), p.Shared+uint64(n*len(group))
 }

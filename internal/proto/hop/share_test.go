@@ -63,15 +63,15 @@ func (f *fan) stripe(kind wire.Collective, leader wire.Rank, blocks int) {
 func (f *fan) arrive(to packet.Path, b []byte) {
 	r := int(to.Remote.Port())
 	var d wire.Data
-	var roll wire.Roll
+	var numbering wire.Numbering
 	switch {
 	case f.lose(r, b):
-	case roll.Parse(b) == nil:
-		f.up[r].Roll(f.now, &roll)
+	case numbering.Parse(b) == nil:
+		f.up[r].Numbering(f.now, &numbering)
 	default:
 		require.NoError(f.t, d.Parse(b))
 		require.Equal(f.t, byte(d.Block), d.Payload[fanPayload-1])
-		if f.up[r].Accept(f.now, &d.Link) {
+		if f.up[r].Accept(f.now, &d.HopHeader) {
 			f.got[r] = append(f.got[r], d.Block)
 		}
 	}
@@ -120,8 +120,8 @@ func TestEachStripeIsWrittenOnceForAllRanks(t *testing.T) {
 
 func TestOneRanksLossIsItsOwn(t *testing.T) {
 	for name, lost := range map[string]func(*wire.Data, error) bool{
-		"a result": func(d *wire.Data, err error) bool { return err == nil && d.Shared && d.Block == 3 },
-		"the Roll": func(_ *wire.Data, err error) bool { return err != nil },
+		"a result":      func(d *wire.Data, err error) bool { return err == nil && d.Shared && d.Block == 3 },
+		"the Numbering": func(_ *wire.Data, err error) bool { return err != nil },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFan(t)

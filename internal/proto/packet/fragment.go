@@ -24,7 +24,7 @@ type Fragment struct {
 	holders int32
 	pool    *Pool
 	account *Account
-	loan    *Loan     // while the payload is borrowed
+	loan    *Borrowed // while the payload is borrowed
 	backing *Fragment // has the payload of a loan that was called in
 }
 

@@ -156,11 +156,11 @@ func TestCopiesShareTheirBytes(t *testing.T) {
 
 func TestALoanThatIsCalledInLeavesACopy(t *testing.T) {
 	var pool Pool
-	var loan Loan
+	var loan Borrowed
 	tensor := []byte("123456789")
 	f := pool.Borrow(&wire.Label{}, tensor, &loan)
 	require.Same(t, &tensor[0], &f.Payload[0])
-	loan.CallIn()
+	loan.Return()
 	clear(tensor)
 	sent := make([]byte, 9)
 	require.Equal(t, uint32(0xe3069283), f.CopyTo(sent))
@@ -169,7 +169,7 @@ func TestALoanThatIsCalledInLeavesACopy(t *testing.T) {
 	require.Zero(t, pool.Held())
 
 	pool.Borrow(&wire.Label{}, tensor, &loan).Release()
-	other := pool.Borrow(&wire.Label{}, sent, new(Loan))
-	loan.CallIn()
+	other := pool.Borrow(&wire.Label{}, sent, new(Borrowed))
+	loan.Return()
 	require.Same(t, &sent[0], &other.Payload[0], "a loan that has ended has no hold on the fragment's next use")
 }

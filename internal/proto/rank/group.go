@@ -115,9 +115,9 @@ func (g *Group) receive(now packet.Time, from packet.Path, kind wire.Kind, sende
 			u.alive(now)
 		}
 		return err
-	case kind == wire.KindRoll:
-		if err = g.node.roll.Parse(datagram); err == nil {
-			h.Roll(now, &g.node.roll)
+	case kind == wire.KindNumbering:
+		if err = g.node.numbering.Parse(datagram); err == nil {
+			h.Numbering(now, &g.node.numbering)
 		}
 		return err
 	}
@@ -141,12 +141,12 @@ func (g *Group) receiveData(now packet.Time, h *hop.Hop, marked bool, datagram [
 		return err
 	}
 	if marked {
-		h.Mark(now, &d.Link)
+		h.Mark(now, &d.HopHeader)
 	}
 	switch {
 	case !d.Within(g.size):
 		return wire.ErrMalformed
-	case !h.Accept(now, &d.Link) || g.status.Broken:
+	case !h.Accept(now, &d.HopHeader) || g.status.Broken:
 		return nil
 	case d.Signature.Collective >= wire.Send:
 		return g.receiveMail(now, d)

@@ -8,7 +8,7 @@ import (
 // loans are the parts of Src that a flight's partials are sent from, by datagram. A hop has nearly always had
 // its acknowledgement when the result comes. If not, it gets a copy, since the result may overwrite the values,
 // and the caller then has the buffer back.
-type loans [64]packet.Loan
+type loans [64]packet.Borrowed
 
 // lendValues returns a fragment for this rank's values of a datagram.
 func (g *Group) lendValues(f *flight, datagram int, label *wire.Label, values []byte) *packet.Fragment {
@@ -28,7 +28,7 @@ func (g *Group) lendValues(f *flight, datagram int, label *wire.Label, values []
 // callIn ends the loans of some datagrams.
 func (f *flight) callIn(datagrams uint64) {
 	for f.loans != nil && datagrams != 0 {
-		f.loans[pop(&datagrams)].CallIn()
+		f.loans[pop(&datagrams)].Return()
 	}
 }
 

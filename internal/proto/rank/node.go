@@ -86,9 +86,9 @@ type Node struct {
 	closed    bool
 	service   wire.Service
 	stats     Stats
-	data      wire.Reader // the packet in hand
-	roll      wire.Roll   // likewise
-	label     wire.Label  // of the partial being made
+	data      wire.Reader    // the packet in hand
+	numbering wire.Numbering // likewise
+	label     wire.Label     // of the partial being made
 }
 
 // retired is what is left of a past epoch.
@@ -191,7 +191,7 @@ func (n *Node) joined(g *Group, err error) {
 // tellStraggler answers a rank that still probes or votes in a past epoch with how that epoch ended.
 func (n *Node) tellStraggler(now packet.Time, kind wire.Kind, sender wire.Sender, datagram []byte) {
 	i := slices.IndexFunc(n.retired, func(r retired) bool { return r.self.Token == sender.Token })
-	if i < 0 || sender.Switch || kind <= wire.KindAck || kind == wire.KindRoll || int(sender.Rank) >= len(n.retired[i].rails) {
+	if i < 0 || sender.Switch || kind <= wire.KindAck || kind == wire.KindNumbering || int(sender.Rank) >= len(n.retired[i].rails) {
 		return
 	}
 	r := &n.retired[i]

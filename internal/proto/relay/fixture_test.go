@@ -134,7 +134,7 @@ func label(kind wire.Kind, leader wire.Rank, ranks wire.RankSet) *wire.Label {
 
 func (r *rank) packet(l *wire.Label, payload ...byte) []byte {
 	r.seq++
-	return wire.AppendData(nil, r.request.Size, &wire.Link{Sender: r.Sender, Seq: r.seq - 1, HopLimit: 15}, l, payload, wire.PayloadCRC(payload))
+	return wire.AppendData(nil, r.request.Size, &wire.HopHeader{Sender: r.Sender, Seq: r.seq - 1, HopLimit: 15}, l, payload, wire.PayloadCRC(payload))
 }
 
 // contribute sends 1<<rank towards rank 0.

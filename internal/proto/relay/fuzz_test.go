@@ -178,7 +178,7 @@ func payloadLength(l *wire.Label, single bool) int {
 
 func (z *fuzzer) data(from, of *rank) {
 	s, l := &z.script, z.label(of)
-	link := wire.Link{
+	link := wire.HopHeader{
 		Sender: from.Sender, QP: uint8(s.below(256)), Level: uint8(s.below(wire.Levels)), HopLimit: oneOf[uint8](s, 15, 15, 2, 1),
 		AckNow: s.oneIn(2), Shared: s.oneIn(30),
 	}
@@ -310,8 +310,8 @@ func (z *fuzzer) check(datagram []byte) {
 		err = new(wire.Ack).Parse(datagram)
 	case kind == wire.KindPiece:
 		err = new(wire.Piece).Parse(datagram)
-	case kind == wire.KindRoll:
-		err = new(wire.Roll).Parse(datagram)
+	case kind == wire.KindNumbering:
+		err = new(wire.Numbering).Parse(datagram)
 	default:
 		_, err = wire.ParseControl(datagram)
 	}

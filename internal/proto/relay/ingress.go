@@ -40,9 +40,9 @@ func (s *Switch) receiveData(from packet.Path, datagram []byte) error {
 	}
 	h.Bytes.Received += uint64(len(datagram))
 	if from.Marked {
-		h.Mark(s.now, &d.Link)
+		h.Mark(s.now, &d.HopHeader)
 	}
-	if s.busy = true; !h.Accept(s.now, &d.Link) {
+	if s.busy = true; !h.Accept(s.now, &d.HopHeader) {
 		return nil
 	}
 	if !known {

@@ -125,7 +125,7 @@ func TestEvictedSumHasAHopLimitOfItsOwn(t *testing.T) {
 	payload := make([]byte, 1408)
 	l := label(wire.KindPartial, 0, wire.Only(1))
 	l.Width, l.Signature.Count = 1408, 1408
-	lastHop := &wire.Link{Sender: newcomer.Sender, Seq: newcomer.seq, HopLimit: 1}
+	lastHop := &wire.HopHeader{Sender: newcomer.Sender, Seq: newcomer.seq, HopLimit: 1}
 	newcomer.say(wire.AppendData(nil, 3, lastHop, l, payload, wire.PayloadCRC(payload)))
 	w.wait(5 * ms)
 	require.EqualValues(t, 1, leaf.Stats().Slots.Evicted)

@@ -13,13 +13,13 @@ import (
 )
 
 // Open fails: there is no memfd or futex here.
-func Open(wire.Nonce, *slog.Logger) (*Door, error) { return nil, errors.New("it needs Linux") }
+func Open(wire.Nonce, *slog.Logger) (*Listener, error) { return nil, errors.New("it needs Linux") }
 
 // None of these is ever made here. They let callers compile.
 type (
-	Door   struct{ door }
-	Engine struct{ engine }
-	Rings  struct{ rings }
+	Listener struct{ door }
+	Engine   struct{ engine }
+	Rings    struct{ rings }
 )
 
 type door interface {

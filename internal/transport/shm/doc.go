@@ -1,6 +1,6 @@
 // Package shm moves data between the ranks of one host through shared memory.
 //
-// Each process has a Door, at which the others fetch descriptors of memory that has no name, so that
+// Each process has a Listener, at which the others fetch descriptors of memory that has no name, so that
 // nothing is left behind and /dev/shm is not needed. Where all ranks of a group share the host, an Engine
 // performs their collectives. Otherwise Rings carry the packets that would have crossed loopback.
 //

@@ -47,9 +47,9 @@ const (
 
 var errNotYet = errors.New("its memory is not ready")
 
-// Door is where a process hands out shared memory: an abstract Unix socket named after its nonce. It is
+// Listener is where a process hands out shared memory: an abstract Unix socket named after its nonce. It is
 // opened before the process joins, so a peer that finds none knows at once that there is nothing to share.
-type Door struct {
+type Listener struct {
 	nonce    wire.Nonce
 	listener *net.UnixListener
 	log      *slog.Logger
@@ -75,8 +75,8 @@ func doorOf(nonce wire.Nonce) *net.UnixAddr {
 	return &net.UnixAddr{Net: "unixpacket", Name: fmt.Sprintf("@braid/shm/%x", sum[:16])}
 }
 
-// Open tries shared memory out, and opens this process's Door. An error says why there can be none.
-func Open(nonce wire.Nonce, log *slog.Logger) (*Door, error) {
+// Open tries shared memory out, and opens this process's Listener. An error says why there can be none.
+func Open(nonce wire.Nonce, log *slog.Logger) (*Listener, error) {
 	trial, err := createMemory(1)
 	if err != nil {
 		return nil, err
@@ -86,20 +86,20 @@ func Open(nonce wire.Nonce, log *slog.Logger) (*Door, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Door{nonce: nonce, listener: listener, log: log, segments: map[wire.Epoch]offer{}}
+	d := &Listener{nonce: nonce, listener: listener, log: log, segments: map[wire.Epoch]offer{}}
 	d.closing, d.close = context.WithCancel(context.Background())
 	d.serving.Go(d.accept)
 	return d, nil
 }
 
-// Close shuts the Door. Memory that has been handed out stays usable.
-func (d *Door) Close() {
+// Close shuts the Listener. Memory that has been handed out stays usable.
+func (d *Listener) Close() {
 	d.close()
 	_ = d.listener.Close()
 	d.serving.Wait()
 }
 
-func (d *Door) accept() {
+func (d *Listener) accept() {
 	for {
 		c, err := d.listener.AcceptUnix()
 		switch {
@@ -115,7 +115,7 @@ func (d *Door) accept() {
 	}
 }
 
-func (d *Door) serve(c *net.UnixConn) {
+func (d *Listener) serve(c *net.UnixConn) {
 	defer func() { _ = c.Close() }()
 	defer context.AfterFunc(d.closing, func() { _ = c.Close() })()
 	_ = c.SetReadDeadline(time.Now().Add(visitorLimit))
@@ -136,7 +136,7 @@ func (d *Door) serve(c *net.UnixConn) {
 	}
 }
 
-func (d *Door) grantSegment(c *net.UnixConn, epoch wire.Epoch) error {
+func (d *Listener) grantSegment(c *net.UnixConn, epoch wire.Epoch) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	o, ok := d.segments[epoch]
@@ -149,7 +149,7 @@ func (d *Door) grantSegment(c *net.UnixConn, epoch wire.Epoch) error {
 	return grant(c, o.fd)
 }
 
-func (d *Door) offer(epoch wire.Epoch, o offer) {
+func (d *Listener) offer(epoch wire.Epoch, o offer) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.segments[epoch] = o
@@ -157,7 +157,7 @@ func (d *Door) offer(epoch wire.Epoch, o offer) {
 
 // Withdraw ends the offer of an epoch's memory, if there is one. Those who still come for it are refused, and
 // not kept waiting.
-func (d *Door) Withdraw(epoch wire.Epoch) {
+func (d *Listener) Withdraw(epoch wire.Epoch) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	o, ok := d.segments[epoch]
@@ -177,7 +177,7 @@ func grant(c *net.UnixConn, fds ...int) error {
 	return err
 }
 
-// visit asks at another process's Door for so many descriptors, which are the caller's to close.
+// visit asks at another process's Listener for so many descriptors, which are the caller's to close.
 func visit(ctx context.Context, nonce wire.Nonce, r request, count int) ([]int, error) {
 	c, err := net.DialUnix("unixpacket", nil, doorOf(nonce))
 	switch {

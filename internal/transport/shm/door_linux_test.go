@@ -21,7 +21,7 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-func attach(ctx context.Context, d *Door, rank, size int, owner wire.Nonce) error {
+func attach(ctx context.Context, d *Listener, rank, size int, owner wire.Nonce) error {
 	e, err := d.Attach(ctx, Config{Epoch: 1, Rank: rank, Size: size, Owner: owner, Kernels: kernel.Best()})
 	if err == nil {
 		e.Close()
@@ -51,7 +51,7 @@ func TestAttachWaitsForTheOwnerAndSaysWhyNot(t *testing.T) {
 	require.ErrorContains(t, attach(t.Context(), other, 1, 2, owner.nonce), "rank 0: cannot allocate memory")
 }
 
-// knock sends a Door any bytes, and returns how many descriptors came back.
+// knock sends a Listener any bytes, and returns how many descriptors came back.
 func knock(nonce wire.Nonce, message []byte) int {
 	c, err := net.DialUnix("unixpacket", nil, doorOf(nonce))
 	if err != nil {
@@ -72,7 +72,7 @@ func soundRequest() []byte {
 	return message
 }
 
-func offering(t testing.TB) *Door {
+func offering(t testing.TB) *Listener {
 	d := openDoor(t, new(transcript))
 	require.NoError(t, attach(t.Context(), d, 0, 2, 0))
 	t.Cleanup(func() { d.Withdraw(1) })

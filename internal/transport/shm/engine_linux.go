@@ -34,7 +34,7 @@ var processID = rand.Uint64()
 
 // Attach maps the memory of an epoch, which rank 0 makes and offers until it calls Withdraw.
 // No rank may call Run before all have attached.
-func (d *Door) Attach(ctx context.Context, cfg Config) (*Engine, error) {
+func (d *Listener) Attach(ctx context.Context, cfg Config) (*Engine, error) {
 	if cfg.Size > MaxRanks {
 		return nil, fmt.Errorf("%d ranks are more than the %d that can share memory", cfg.Size, MaxRanks)
 	}
@@ -49,7 +49,7 @@ func (d *Door) Attach(ctx context.Context, cfg Config) (*Engine, error) {
 	return e, nil
 }
 
-func (d *Door) segmentOf(ctx context.Context, cfg Config) ([]byte, error) {
+func (d *Listener) segmentOf(ctx context.Context, cfg Config) ([]byte, error) {
 	size := segmentSize(cfg.Size)
 	if cfg.Rank == 0 {
 		fd, err := createMemory(size)

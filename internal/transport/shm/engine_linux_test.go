@@ -48,7 +48,7 @@ func (l *transcript) String() string {
 	return l.text.String()
 }
 
-func openDoor(t testing.TB, log *transcript) *Door {
+func openDoor(t testing.TB, log *transcript) *Listener {
 	d, err := Open(wire.Nonce(rand.Uint64()), slog.New(slog.NewTextHandler(log, nil)))
 	require.NoError(t, err)
 	t.Cleanup(d.Close)

@@ -30,7 +30,7 @@ const (
 // Rings is the loop.Carrier of data and acknowledgements between ranks of one host, with one ring for each
 // direction. Probes stay with UDP, as does whatever finds no ring or a full one.
 type Rings struct {
-	door     *Door
+	door     *Listener
 	do       func(func(packet.Time))
 	signal   int // an eventfd, on which writers wake this process
 	ctx      context.Context
@@ -58,7 +58,7 @@ type neighbour struct {
 }
 
 // Rings returns the process's Carrier.
-func (d *Door) Rings() *Rings {
+func (d *Listener) Rings() *Rings {
 	r := &Rings{door: d, signal: none}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	return r
@@ -245,7 +245,7 @@ func fetchRing(ctx context.Context, from, self wire.Nonce) (out *ring, signal in
 }
 
 // grantRing makes the ring from a neighbour. The reader does, so that it alone bounds its memory.
-func (d *Door) grantRing(c *net.UnixConn, from wire.Nonce) error {
+func (d *Listener) grantRing(c *net.UnixConn, from wire.Nonce) error {
 	d.mu.Lock()
 	r := d.rings
 	d.mu.Unlock()

@@ -35,7 +35,7 @@ func frame(t *testing.T, from, to layers.UDPPort, packets ...[]byte) capture.Fra
 }
 
 func partial(from wire.Sender, of wire.Rank, operation wire.Operation) []byte {
-	return wire.AppendData(nil, 4, &wire.Link{Sender: from}, &wire.Label{
+	return wire.AppendData(nil, 4, &wire.HopHeader{Sender: from}, &wire.Label{
 		Kind: wire.KindPartial, Operation: operation, Width: 8, Ranks: wire.Only(of), Signature: wire.Signature{Collective: wire.Barrier, Type: wire.Uint8},
 	}, nil, wire.PayloadCRC(nil))
 }

@@ -9,12 +9,12 @@ import (
 )
 
 const (
-	// sharedRuns is how many runs a receiver can await the Roll of. One that is overtaken by more is sent again.
+	// sharedRuns is how many runs a receiver can await the Numbering of. One that is overtaken by more is sent again.
 	sharedRuns = 4
-	runStep    = wire.MaxRollPackets + 1
+	runStep    = wire.MaxSharedRun + 1
 )
 
-// arrivals are the packets of a shared run that have come, until its Roll says what their numbers are.
+// arrivals are the packets of a shared run that have come, until its Numbering says what their numbers are.
 type arrivals struct {
 	run    wire.Seq
 	mask   uint64
@@ -47,20 +47,20 @@ func (a *arrivals) note(seq wire.Seq) (fresh bool) {
 	return a.mask != before
 }
 
-// Roll accepts the packets of a shared run that have come, under this hop's numbers.
-func (h *Hop) Roll(now packet.Time, roll *wire.Roll) {
-	i := slices.IndexFunc(roll.Seats[:roll.Count], func(s wire.Seat) bool { return s.Rank == h.Self.Rank })
+// Numbering accepts the packets of a shared run that have come, under this hop's numbers.
+func (h *Hop) Numbering(now packet.Time, numbering *wire.Numbering) {
+	i := slices.IndexFunc(numbering.Recipients[:numbering.Count], func(s wire.Recipient) bool { return s.Rank == h.Self.Rank })
 	if i < 0 {
 		return
 	}
-	seat, come := roll.Seats[i], h.in.arrivals(roll.Run)
-	link := wire.Link{QP: seat.QP}
-	for mask := come.mask & (1<<roll.Packets - 1); mask != 0; mask &= mask - 1 {
-		link.Seq, link.AckNow = seat.First+wire.Seq(bits.TrailingZeros64(mask)), seat.AckNow && mask&(mask-1) == 0
+	recipient, come := numbering.Recipients[i], h.in.arrivals(numbering.Run)
+	link := wire.HopHeader{QP: recipient.QP}
+	for mask := come.mask & (1<<numbering.Packets - 1); mask != 0; mask &= mask - 1 {
+		link.Seq, link.AckNow = recipient.First+wire.Seq(bits.TrailingZeros64(mask)), recipient.AckNow && mask&(mask-1) == 0
 		h.Accept(now, &link)
 	}
 	if come.marked {
 		h.Mark(now, &link)
 	}
-	*come = arrivals{run: roll.Run}
+	*come = arrivals{run: numbering.Run}
 }
