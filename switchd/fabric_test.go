@@ -46,7 +46,8 @@ func TestTwoTiersMergeInLeavesAndSpines(t *testing.T) {
 			for _, d := range slices.Concat(spines, leaves) {
 				counters := d.stop()
 				assert.Positive(t, counters["merged"], d.name)
-				if require.Contains(t, counters, "diverted"); policy == "static" {
+				require.Contains(t, counters, "diverted")
+				if policy == "static" {
 					assert.Zero(t, counters["diverted"], d.name)
 				}
 			}

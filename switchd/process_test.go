@@ -54,7 +54,8 @@ func start(t *testing.T, name, key string, flags ...string) *daemon {
 	require.NoError(t, err)
 	require.NoError(t, d.cmd.Start())
 	t.Cleanup(func() {
-		if d.kill(); t.Failed() {
+		d.kill()
+		if t.Failed() {
 			t.Logf("%s at %s:\n%s", name, d.addr, d.logged())
 		}
 	})

@@ -35,7 +35,8 @@ func (c *qosCommand) Run(out io.Writer) error {
 	for _, level := range p.Levels() {
 		lane := int(p.Lanes[level])
 		high, low := qos.Tables{High: p.Tables.High}, qos.Tables{Low: p.Tables.Low}
-		if fmt.Fprintf(&text, "%5d %5d %5d %5d %4d", level, lane, p.DSCP[level], high.Weight(lane), low.Weight(lane)); lane == qos.DropLane {
+		fmt.Fprintf(&text, "%5d %5d %5d %5d %4d", level, lane, p.DSCP[level], high.Weight(lane), low.Weight(lane))
+		if lane == qos.DropLane {
 			text.WriteString("  not carried")
 		}
 		text.WriteString("\n")

@@ -132,7 +132,8 @@ func (c *topologyCommand) choose(file *topology.File, nodes []string) (t *topolo
 }
 
 func (c *topologyCommand) report(t *topology.Topology, nodes []string) (r format.Report, err error) {
-	if r.Topology = t; c.SwitchMap != "" {
+	r.Topology = t
+	if c.SwitchMap != "" {
 		if r.Map, err = topology.LoadSwitchMap(c.SwitchMap); err != nil {
 			return r, err
 		}

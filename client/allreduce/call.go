@@ -73,7 +73,8 @@ func (c call) with(g *Group, peer int) call {
 
 // alike checks buffers of one length.
 func (c call) alike() call {
-	switch size := c.signature.Type.Size(); {
+	size := c.signature.Type.Size()
+	switch {
 	case len(c.dst) != len(c.src):
 		return c.refuse("the lengths differ: dst has %d elements and src %d", len(c.dst)/size, len(c.src)/size)
 	case overlap(c.dst, c.src) && !startsAt(c.dst, c.src, 0):
@@ -89,7 +90,8 @@ func (c call) gathering(g *Group) call { return c.parted(g, "dst", c.dst, "src",
 func (c call) scattering(g *Group) call { return c.parted(g, "src", c.src, "dst", c.dst) }
 
 func (c call) parted(g *Group, wholeName string, whole []byte, partName string, part []byte) call {
-	switch size := c.signature.Type.Size(); {
+	size := c.signature.Type.Size()
+	switch {
 	case len(whole) != g.Size()*len(part):
 		return c.refuse("%s has %d elements, and must have %d: as many as %s for each of %d ranks",
 			wholeName, len(whole)/size, g.Size()*len(part)/size, partName, g.Size())

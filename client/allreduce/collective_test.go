@@ -22,7 +22,8 @@ func operand(rank, i int) float64 { return float64(1 + (i%251*(rank+2)+rank)%251
 func reference(op allreduce.Op, size, i int) float64 {
 	v := operand(0, i)
 	for rank := 1; rank < size; rank++ {
-		switch x := operand(rank, i); op {
+		x := operand(rank, i)
+		switch op {
 		case allreduce.OpMin:
 			v = min(v, x)
 		case allreduce.OpMax:

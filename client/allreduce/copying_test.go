@@ -163,7 +163,8 @@ func TestSendsMatchInOrderBesideCollectives(t *testing.T) {
 		var requests []*allreduce.Request
 		got := make([][]int32, 50)
 		for i := range got {
-			if got[i] = letter(i%16, 0, i*i*7%5000); g.Rank() == 0 {
+			got[i] = letter(i%16, 0, i*i*7%5000)
+			if g.Rank() == 0 {
 				requests = append(requests, allreduce.StartSend(t.Context(), g, got[i], 1))
 			}
 		}

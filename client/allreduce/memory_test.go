@@ -59,7 +59,8 @@ func TestAllocationDoesNotFollowTheTensor(t *testing.T) {
 	for _, m := range []meeting{viaSwitch, locally, inMemory} {
 		t.Run(m.name, func(t *testing.T) {
 			j := newJob(t, 2)
-			if m.arrange(j); j.Switch != "" {
+			m.arrange(j)
+			if j.Switch != "" {
 				j.Transport = "switch" // else a switch that is short of CPU is probed twice a window, and control packets allocate
 			}
 			all, bufs := j.join(), [2][]uint8{make([]uint8, tensor), make([]uint8, tensor)}

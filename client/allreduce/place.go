@@ -17,7 +17,8 @@ func (s *settings) locate() (err error) {
 	if s.Switch == "" {
 		query.SwitchMap = s.SwitchMap
 	}
-	if s.place, err = topology.Locate(query); s.Switch == "" {
+	s.place, err = topology.Locate(query)
+	if s.Switch == "" {
 		s.Switch = strings.Join(s.place.Switches, ",")
 	}
 	return err

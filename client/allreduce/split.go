@@ -116,7 +116,8 @@ func (g *Group) joinPart(ctx context.Context, colour int, d division) (*Group, e
 		return part, nil
 	}
 	cancel()
-	if <-done; part != nil {
+	<-done
+	if part != nil {
 		_ = part.Close()
 	}
 	return nil, err

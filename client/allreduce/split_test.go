@@ -19,7 +19,8 @@ func (all groups) split(t *testing.T, colours, keys []int) groups {
 	parts := make(groups, len(all))
 	all.must(t, func(g *allreduce.Group) error {
 		part, err := g.Split(t.Context(), colours[g.Rank()], keys[g.Rank()])
-		if parts[g.Rank()] = part; part != nil {
+		parts[g.Rank()] = part
+		if part != nil {
 			t.Cleanup(func() { _ = part.Close() })
 		}
 		return err

@@ -184,7 +184,8 @@ func TestJobOutlivesJunk(t *testing.T) {
 				})
 				all.sum(t, 10_000)
 				flood.Wait()
-				if sent += 400; before == 0 && sent >= *junk/10 {
+				sent += 400
+				if before == 0 && sent >= *junk/10 {
 					before = heap()
 				}
 			}

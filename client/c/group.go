@@ -243,7 +243,8 @@ func goClose(out *C.bridge_failure, handle C.braid_group) C.braid_status {
 			return err
 		}
 		m.giveUp()
-		if <-m.joined; m.group == nil {
+		<-m.joined
+		if m.group == nil {
 			return nil
 		}
 		return m.group.Close()

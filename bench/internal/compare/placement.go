@@ -19,7 +19,8 @@ func (o Options) place(interleaved bool) []int {
 	hosts := make([]int, o.Ranks)
 	for rank := range hosts {
 		hosts[rank] = rank / max(o.PerHost, 1)
-		if turn := rank % o.hosts(); interleaved {
+		turn := rank % o.hosts()
+		if interleaved {
 			hosts[rank] = turn%leaves*(o.hosts()/leaves) + turn/leaves
 		}
 	}
@@ -83,7 +84,8 @@ func (t *traffic) during(n *testnet.Network, tensors int64, take func() error) e
 		return err
 	}
 	after, err := readLoads(n)
-	if t.tensors += tensors; t.hosts == nil {
+	t.tensors += tensors
+	if t.hosts == nil {
 		t.hosts = make([]load, len(before))
 	}
 	for i := range after {

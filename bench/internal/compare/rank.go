@@ -77,7 +77,8 @@ func (p *player) playShape(ctx context.Context, text string) error {
 		return fmt.Errorf("%q is not COUNT:BATCH:ROUNDS", text)
 	}
 	counted := hasIntake(shape) && len(p.SwitchMetrics) > 0
-	if shape.Count = shape.Count * 4 / p.element; p.Piece > 0 {
+	shape.Count = shape.Count * 4 / p.element
+	if p.Piece > 0 {
 		shape.Count, shape.Batch = p.Piece, shape.Batch*shape.Count/p.Piece
 	}
 	if !counted {

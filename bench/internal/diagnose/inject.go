@@ -57,7 +57,8 @@ func (c Inject) Run(ctx context.Context, out io.Writer) error {
 				return err
 			}
 			outcome := fmt.Sprintf("MISSED: no verdict in %v", limit)
-			if trials++; first != nil && first.Verdict == kind && first.Culprit == f.culprit && took > 0 && took <= limit {
+			trials++
+			if first != nil && first.Verdict == kind && first.Culprit == f.culprit && took > 0 && took <= limit {
 				hits, outcome = append(hits, took), fmt.Sprintf("right in %.1f s: %s", took.Seconds(), first.Evidence)
 			} else if first != nil {
 				outcome = fmt.Sprintf("MISSED: after %.1f s, %v", took.Seconds(), first)

@@ -97,7 +97,8 @@ func (c *cluster) start(t *testing.T, node *testnet.Node, words ...string) *run 
 	r.Process, err = child.Start(node.Name+": "+strings.Join(words, " "), cmd)
 	require.NoError(t, err)
 	t.Cleanup(func() {
-		if r.Kill(); t.Failed() {
+		r.Kill()
+		if t.Failed() {
 			t.Logf("%s\n%s", r.Name, r.text())
 		}
 	})

@@ -27,7 +27,8 @@ func script(t *testing.T, shell, text string, variables ...string) *run {
 	r.Process, err = child.Start(text, cmd)
 	require.NoError(t, err)
 	t.Cleanup(func() {
-		if r.Kill(); t.Failed() {
+		r.Kill()
+		if t.Failed() {
 			t.Logf("%s\n%s", r.Name, r.text())
 		}
 	})

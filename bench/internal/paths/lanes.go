@@ -114,10 +114,12 @@ func (r *lanesRun) play(ctx context.Context) error {
 	r.stage.say("a second job has 2 ranks: as `small` it asks for level 1, and as `urgent` it sums %v", r.Small)
 	for _, mode := range append([]string{""}, r.Rates...) {
 		var flags []string
-		if policy := fmt.Sprintf("version 1\nlarge_job %d\nrule job=urgent level=2\nqos_vlarb_low 0:20,1:80\nqos_vlarb_high 2:255\nqos_high_limit 4\n", r.Ranks); mode == "" {
+		policy := fmt.Sprintf("version 1\nlarge_job %d\nrule job=urgent level=2\nqos_vlarb_low 0:20,1:80\nqos_vlarb_high 2:255\nqos_high_limit 4\n", r.Ranks)
+		if mode == "" {
 			r.stage.say("no policy:")
 		} else {
-			if r.stage.say("weights 80 and 20, and a high lane; rate %s:", mode); mode == "configured" {
+			r.stage.say("weights 80 and 20, and a high lane; rate %s:", mode)
+			if mode == "configured" {
 				policy += "rate " + r.Rate
 			}
 			flags = []string{"--qos", filepath.Join(r.stage.cluster.Dir, "policy")}

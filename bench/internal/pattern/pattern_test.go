@@ -39,7 +39,8 @@ func mismatches(t wire.Type, op wire.Op, ranks int, cases []Case) (n int) {
 	for i := range 200 {
 		result := decode(t, cases[0].Input.data, i)
 		for _, c := range cases[1:] {
-			switch x := decode(t, c.Input.data, i); op {
+			x := decode(t, c.Input.data, i)
+			switch op {
 			case wire.Min:
 				result = min(result, x)
 			case wire.Max:

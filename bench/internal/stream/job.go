@@ -151,7 +151,8 @@ func (j *Job) finish(ctx context.Context) (err error) {
 func (j *Job) note(m message) error {
 	switch {
 	case m.exit:
-		if j.exited++; j.killed[m.Rank] {
+		j.exited++
+		if j.killed[m.Rank] {
 			return nil
 		}
 	case m.err != nil:
@@ -168,7 +169,8 @@ func (j *Job) noteSum(e Event) {
 		j.pending[e.Operation] = new(Sum)
 	}
 	o := j.pending[e.Operation]
-	if o.add(e); o.Reports == len(j.Ranks) {
+	o.add(e)
+	if o.Reports == len(j.Ranks) {
 		j.Completed = append(j.Completed, *o)
 		delete(j.pending, e.Operation)
 	}

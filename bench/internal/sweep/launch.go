@@ -43,7 +43,8 @@ func (l Launch) Run(ctx context.Context, options Options, out io.Writer) (err er
 		via = s.Addr().String()
 	}
 	ranks, err := c.StartJob(cluster.Through(via), l.Args, func(rank int, cmd *exec.Cmd) {
-		if cmd.Stderr = os.Stderr; rank == 0 {
+		cmd.Stderr = os.Stderr
+		if rank == 0 {
 			cmd.Stdout = out
 		}
 	})

@@ -111,7 +111,8 @@ func (o Options) listSizes() ([]int64, error) {
 	case o.MinBytes > o.MaxBytes:
 		return nil, fmt.Errorf("the first size (-b %v) is above the last (-e %v)", o.MinBytes, o.MaxBytes)
 	case o.StepBytes != nil:
-		if factor, step = 1, int64(*o.StepBytes); step < 1 {
+		factor, step = 1, int64(*o.StepBytes)
+		if step < 1 {
 			return nil, errors.New("-i must be at least 1 byte")
 		}
 	case o.StepFactor != nil:

@@ -94,7 +94,8 @@ func (p *puppet) answer(o order, err error) {
 }
 
 func (p *puppet) obey(ctx context.Context, o order) (err error) {
-	switch g := p.group.Load(); o.Do {
+	g := p.group.Load()
+	switch o.Do {
 	case "join":
 		p.takeStock()
 		err = p.adopt(allreduce.JoinWith(ctx, allreduce.Config{}, meetByFile()))

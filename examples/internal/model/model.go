@@ -160,7 +160,8 @@ func (m *Model) Generate(weights []float32, prompt []byte, n int, seed uint64) [
 // draw returns the byte in whose part of the unit interval the point lies.
 func draw(probabilities []float32, point float32) byte {
 	for b, p := range probabilities {
-		if point -= p; point < 0 {
+		point -= p
+		if point < 0 {
 			return byte(b)
 		}
 	}

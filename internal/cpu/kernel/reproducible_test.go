@@ -146,7 +146,8 @@ func specified(t wire.Type, values []float64, divisor int) float64 {
 	l, width := layouts[wideType(t)], map[int]int{4: 13, 8: 45}[t.WideSize()]
 	smallest, level := 1-l.bias()-l.fraction, 1
 	for _, x := range values {
-		if _, exponent := math.Frexp(x); x != 0 {
+		_, exponent := math.Frexp(x)
+		if x != 0 {
 			level = max(level, (exponent-1-smallest)/width)
 		}
 	}
@@ -242,7 +243,8 @@ func TestTheLargestGroupDoesNotOverflowATally(t *testing.T) {
 		for i, v := range values {
 			want := l.value(v)
 			if op == wire.Sum {
-				if want *= 1 << 16; math.Abs(want) > l.value(l.inf()-1) {
+				want *= 1 << 16
+				if math.Abs(want) > l.value(l.inf()-1) {
 					want *= math.Inf(1)
 				}
 			}

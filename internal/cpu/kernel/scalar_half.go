@@ -57,7 +57,8 @@ func divideToOdd(sum, ranks float32) float32 {
 	q := sum / ranks
 	// The product has at most 48 bits, so this is exact. It is NaN unless sum is finite.
 	excess := math.Abs(float64(q)*float64(ranks)) - math.Abs(float64(sum))
-	switch bits := math.Float32bits(q); {
+	bits := math.Float32bits(q)
+	switch {
 	case excess > 0:
 		return math.Float32frombits((bits - 1) | 1)
 	case excess < 0:

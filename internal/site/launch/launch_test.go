@@ -16,7 +16,8 @@ func identify(environment string) (Identity, error) {
 	values, ancestors := map[string]string{}, []string{"sh wrapper"}
 	for pair := range strings.SplitSeq(environment, ";") {
 		name, value, _ := strings.Cut(pair, "=")
-		if values[name] = value; name == "UNDER" {
+		values[name] = value
+		if name == "UNDER" {
 			ancestors = append(ancestors, value)
 		}
 	}

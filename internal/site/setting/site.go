@@ -53,7 +53,8 @@ func choice(pairs string) func(string) (string, error) {
 		var known []string
 		for pair := range strings.FieldsSeq(pairs) {
 			theirs, ours, _ := strings.Cut(pair, "=")
-			if known = append(known, theirs); strings.EqualFold(theirs, value) {
+			known = append(known, theirs)
+			if strings.EqualFold(theirs, value) {
 				return ours, nil
 			}
 		}

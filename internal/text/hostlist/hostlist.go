@@ -39,7 +39,8 @@ func Expand(list string) ([]string, error) {
 	total := 0
 	for text, rest := Cut(list); text != ""; text, rest = Cut(rest) {
 		it, count, err := parse(text)
-		if total += count; err == nil && total > MaxNames {
+		total += count
+		if err == nil && total > MaxNames {
 			err = ErrTooMany
 		}
 		if err != nil {
@@ -87,7 +88,8 @@ func parse(text string) (it item, count int, err error) {
 			if err != nil {
 				return it, 0, err
 			}
-			if size += int(s.high-s.low) + 1; size > MaxNames/count {
+			size += int(s.high-s.low) + 1
+			if size > MaxNames/count {
 				return it, 0, ErrTooMany
 			}
 			group, digits = append(group, s), max(digits, len(s.format(s.high)))
@@ -98,13 +100,15 @@ func parse(text string) (it item, count int, err error) {
 
 func parseSpan(field string) (s span, err error) {
 	low, high, isRange := strings.Cut(field, "-")
-	if low, high = strings.TrimSpace(low), strings.TrimSpace(high); !isRange {
+	low, high = strings.TrimSpace(low), strings.TrimSpace(high)
+	if !isRange {
 		high = low
 	}
 	var errs [2]error
 	s.low, errs[0] = strconv.ParseUint(low, 10, 63)
 	s.high, errs[1] = strconv.ParseUint(high, 10, 63)
-	switch s.width = len(low); {
+	s.width = len(low)
+	switch {
 	case errs[0] != nil || errs[1] != nil:
 		err = fmt.Errorf("%.40q is neither a number nor a range such as 1-8", field)
 	case s.low > s.high:
@@ -214,7 +218,8 @@ func split(name string) (prefix string, s span, ok bool) {
 func bracket(spans []span) string {
 	fields := make([]string, len(spans))
 	for i, s := range spans {
-		if fields[i] = s.format(s.low); s.high > s.low {
+		fields[i] = s.format(s.low)
+		if s.high > s.low {
 			fields[i] += "-" + s.format(s.high)
 		}
 	}

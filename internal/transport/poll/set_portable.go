@@ -123,7 +123,8 @@ func (s *Set) Run(turn func() bool) {
 			_, _ = unix.Read(s.bell[0], rung[:])
 		}
 		s.change(func() bool {
-			if s.asleep = false; time.Now().After(s.due) {
+			s.asleep = false
+			if time.Now().After(s.due) {
 				s.due = time.Time{}
 			}
 			return false

@@ -53,7 +53,8 @@ func (d *Listener) segmentOf(ctx context.Context, cfg Config) ([]byte, error) {
 	size := segmentSize(cfg.Size)
 	if cfg.Rank == 0 {
 		fd, err := createMemory(size)
-		if d.offer(cfg.Epoch, offer{fd, err}); err != nil {
+		d.offer(cfg.Epoch, offer{fd, err})
+		if err != nil {
 			return nil, err
 		}
 		return mapMemory(fd, exactly(size))

@@ -213,7 +213,8 @@ func TestArithmetic(t *testing.T) {
 			for _, c := range []wire.Collective{wire.AllReduce, wire.Reduce, wire.ReduceScatter} {
 				for i, count := range []int{5, 5, 20_001, 20_001} {
 					sig := signature(c, typ, count, 1)
-					if sig.Op, sig.Reproducible = op, i%2 == 1 && op.NeedsExact(typ); op.ValidFor(typ) {
+					sig.Op, sig.Reproducible = op, i%2 == 1 && op.NeedsExact(typ)
+					if op.ValidFor(typ) {
 						g.check(t, sig, op == wire.Avg)
 					}
 				}

@@ -47,7 +47,8 @@ func (e *Engine) reduce(c *Call) error {
 	part := func(buf []byte, chunk, r int) []byte { return piece(buf, chunk*e.Size+r, width) }
 	for chunk := 0; ; chunk++ {
 		for r := range e.Size {
-			switch lane := e.next().data[r*width:]; {
+			lane := e.next().data[r*width:]
+			switch {
 			case r == e.Rank:
 			case chunk < 2:
 				copy(lane, part(c.Src, chunk, r))

@@ -22,7 +22,8 @@ func TestRingKeepsOrderThroughWrapsAndOverflow(t *testing.T) {
 	for range 5000 {
 		run := packet.Run{Bytes: make([]byte, 1+random.IntN(1500))}
 		_, _ = source.Read(run.Bytes)
-		if run.Segment = 1 + random.IntN(len(run.Bytes)); r.put(run) {
+		run.Segment = 1 + random.IntN(len(run.Bytes))
+		if r.put(run) {
 			waiting = slices.AppendSeq(waiting, slices.Chunk(run.Bytes, run.Segment))
 		} else {
 			require.False(t, r.empty())

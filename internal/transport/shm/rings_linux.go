@@ -136,7 +136,8 @@ func (r *Rings) Send(_ packet.Time, run packet.Run) bool {
 		return false
 	}
 	if n.out == nil {
-		if n.runs++; n.runs == runsBeforeDialling {
+		n.runs++
+		if n.runs == runsBeforeDialling {
 			r.dialling.Go(func() { r.dial(n) })
 		}
 		return false
@@ -144,7 +145,8 @@ func (r *Rings) Send(_ packet.Time, run packet.Run) bool {
 	if !n.out.put(run) {
 		return false
 	}
-	if r.carried++; !slices.Contains(r.unflushed, n) {
+	r.carried++
+	if !slices.Contains(r.unflushed, n) {
 		r.unflushed = append(r.unflushed, n)
 	}
 	return true
@@ -204,7 +206,8 @@ func (r *Rings) Doze(now packet.Time) packet.Time {
 			continue
 		}
 		n.armed = true
-		if n.in.asleep.Store(true); !n.in.empty() {
+		n.in.asleep.Store(true)
+		if !n.in.empty() {
 			wakeAt = now
 		}
 	}
@@ -221,7 +224,8 @@ func (r *Rings) dial(n *neighbour) {
 		case err != nil && !n.gone:
 			r.door.log.Info("shared memory: packets to a rank on this host go by UDP", "to", n.from.Remote, "reason", err)
 		case err == nil:
-			if n.out, n.signal = out, signal; n.gone {
+			n.out, n.signal = out, signal
+			if n.gone {
 				n.close()
 			}
 		}
@@ -286,7 +290,8 @@ func (d *Listener) grantRing(c *net.UnixConn, from wire.Nonce) error {
 
 // Close implements loop.Carrier.
 func (r *Rings) Close() {
-	if r.cancel(); r.do == nil {
+	r.cancel()
+	if r.do == nil {
 		return
 	}
 	r.do(func(packet.Time) {

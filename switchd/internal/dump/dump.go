@@ -73,10 +73,12 @@ func (p *printer) batch(frame capture.Frame, d capture.Datagram) error {
 		if rest = b.LayerPayload(); frame.Cut && len(rest) == 0 && b.Damage != nil {
 			b.Damage = errCut
 		}
-		if p.Seen++; b.Sealed || b.Damage != nil {
+		p.Seen++
+		if b.Sealed || b.Damage != nil {
 			p.Opaque++
 		}
-		if p.learn(d, &b); !p.passes(d, &b) {
+		p.learn(d, &b)
+		if !p.passes(d, &b) {
 			continue
 		}
 		place := ""

@@ -60,7 +60,8 @@ func explain(err error) error {
 func (m *Marker) Attach(interfaces []net.Interface) (err error) {
 	gone := maps.Clone(m.links)
 	for _, i := range interfaces {
-		if delete(gone, i.Index); m.links[i.Index] != nil {
+		delete(gone, i.Index)
+		if m.links[i.Index] != nil {
 			continue
 		}
 		ipAt := int32(0)

@@ -119,7 +119,8 @@ func (in *Inbox) rouse() {
 	if in.dozing && !in.asleep.Swap(false) {
 		in.owed++
 	}
-	if in.dozing = false; in.owed > 0 {
+	in.dozing = false
+	if in.owed > 0 {
 		var rung [wire.MaxShards]byte
 		n, _ := unix.Read(in.bell.readFD, rung[:])
 		in.owed -= max(0, n)

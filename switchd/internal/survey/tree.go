@@ -51,7 +51,8 @@ func levels(switches []Switch) map[wire.Nonce]int {
 	level, neighbours := map[wire.Nonce]int{}, map[wire.Nonce][]wire.Nonce{}
 	var queue []wire.Nonce
 	for _, s := range switches {
-		if neighbours[s.ID] = s.Neighbours; len(s.Nodes) > 0 {
+		neighbours[s.ID] = s.Neighbours
+		if len(s.Nodes) > 0 {
 			level[s.ID], queue = 0, append(queue, s.ID)
 		}
 	}

@@ -154,7 +154,8 @@ func single(op instruction) recipe {
 
 // load fills the low bytes of v and zeroes the rest.
 func load(from operand.Mem, v reg.VecPhysical, bytes int) {
-	switch x := v.AsX(); bytes {
+	x := v.AsX()
+	switch bytes {
 	case 32:
 		asm.VMOVDQU(from, v)
 	case 16:
@@ -173,7 +174,8 @@ func load(from operand.Mem, v reg.VecPhysical, bytes int) {
 }
 
 func store(v reg.VecPhysical, to operand.Mem, bytes int) {
-	switch x := v.AsX(); bytes {
+	x := v.AsX()
+	switch bytes {
 	case 32:
 		asm.VMOVDQU(v, to)
 	case 16:
