@@ -55,7 +55,8 @@ func (p *pool) take(n int) (s slot, ok bool) {
 	}
 	open := p.open[class]
 	c := open[len(open)-1]
-	s, c.free, c.used = slot{c, c.free[len(c.free)-1]}, c.free[:len(c.free)-1], true
+	s, c.free = slot{c, c.free[len(c.free)-1]}, c.free[:len(c.free)-1]
+	c.used = true
 	if len(c.free) == 0 {
 		p.open[class] = open[:len(open)-1]
 	}

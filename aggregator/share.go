@@ -1,6 +1,10 @@
 package aggregator
 
-import "github.com/braid-collectives/braid/wire"
+import (
+	"time"
+
+	"github.com/braid-collectives/braid/wire"
+)
 
 // maxSearch is how many of the oldest slots are looked through for one to take from a job over its share.
 const maxSearch = 32
@@ -32,17 +36,18 @@ func (t *Table) book(a *account, bytes int) {
 	if a.bytes == 0 {
 		t.weights += a.weight
 	}
-	if a.bytes += int64(bytes); a.bytes == 0 {
+	a.bytes += int64(bytes)
+	if a.bytes == 0 {
 		t.weights -= a.weight
 	}
 }
 
 // take returns a slot for an entry. From a full pool, a job under its share gets one by sending on, early,
 // the oldest sum of a job that is over its own.
-func (t *Table) take(e *entry, n int) (slot, bool) {
+func (t *Table) take(now time.Duration, e *entry, n int) (slot, bool) {
 	e.account = t.account(e.token)
 	s, ok := t.pool.take(n)
-	if !ok && t.evictFor(e.account, n) {
+	if !ok && t.evictFor(now, e.account, n) {
 		s, ok = t.pool.take(n)
 	}
 	if ok {
@@ -51,7 +56,7 @@ func (t *Table) take(e *entry, n int) (slot, bool) {
 	return s, ok
 }
 
-func (t *Table) evictFor(a *account, n int) bool {
+func (t *Table) evictFor(now time.Duration, a *account, n int) bool {
 	weights := t.weights
 	if a.bytes == 0 {
 		weights += a.weight
@@ -65,7 +70,7 @@ func (t *Table) evictFor(a *account, n int) bool {
 			if e.bytes > 0 && e.slot.chunk.class == classOf(n) && excess(e.account) > 0 {
 				t.stats.Evicted++
 				t.send(e)
-				q.tallies.push(t.now, e)
+				q.tallies.push(now, e)
 				return true
 			}
 		}

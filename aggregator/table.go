@@ -1,4 +1,4 @@
-// Package aggregator is a switch's slot table: it merges the partials of a block that happen to meet.
+// Package aggregator is the slot table of a switch or a delegate: it merges the partials of a block that happen to meet.
 //
 // Slots are taken when a block's first partial arrives, from one capped pool that all jobs share. Whatever
 // cannot be merged is passed on unchanged, so a full pool costs speed and nothing else. The package has no
@@ -41,7 +41,7 @@ type Config struct {
 	Track func(entries int) bool
 	// Scalar turns the SIMD kernels off.
 	Scalar bool
-	// Emit is given each partial that is to go on towards its leader. It must copy what it keeps, and
+	// Emit is given each block that is to go on towards its leader. It must copy what it keeps, and
 	// must not call the Table.
 	Emit func(job wire.Token, label *wire.Label, payload []byte)
 }
@@ -60,17 +60,18 @@ type Stats struct {
 
 // Table merges partials. It belongs to one goroutine, and must be closed.
 type Table struct {
-	emit         func(wire.Token, *wire.Label, []byte)
-	kernels      *kernel.Set
-	pool         pool
-	index        index
-	maxEntries   int
-	track        func(int) bool
-	long, brief  queues
-	accounts     map[wire.Token]*account
-	weights      int64 // of the accounts that hold slots
-	now, sweepAt time.Duration
-	stats        Stats
+	emit        func(wire.Token, *wire.Label, []byte)
+	kernels     *kernel.Set
+	pool        pool
+	index       index
+	maxEntries  int
+	track       func(int) bool
+	long, brief queues
+	accounts    map[wire.Token]*account
+	weights     int64 // of the accounts that hold slots
+	sweepAt     time.Duration
+	later       wire.Label // room for the label that after returns, which would otherwise be allocated
+	stats       Stats
 }
 
 // queues has the entries that wait alike.
@@ -96,21 +97,57 @@ func New(cfg Config) *Table {
 	return t
 }
 
-// Add takes in a partial of one block, as wire.Data.Parse checked it. The block goes on as soon as the
-// expected number of ranks have been seen.
+// Add takes in a partial, as wire.Data.Parse checked it. Each of its blocks goes on as soon as the expected
+// number of ranks have been seen.
 func (t *Table) Add(now time.Duration, job wire.Token, label *wire.Label, payload []byte, expected int) {
-	t.add(now, job, label, payload, expected, &t.long)
+	for label != nil {
+		block, rest := label.Cut(payload)
+		t.add(now, job, label, block, expected, &t.long)
+		label, payload = t.after(label, rest), rest
+	}
 }
 
-// AddBriefly is Add for a block whose ranks may have gone another way, and are waited for only so long.
-// If this partial was the last of several, it returns how long after the first it came.
-func (t *Table) AddBriefly(now time.Duration, job wire.Token, label *wire.Label, payload []byte, expected int, wait time.Duration) (spread time.Duration, last bool) {
-	t.brief.held.wait, t.brief.tallies.wait = wait, briefTally*wait
-	return t.add(now, job, label, payload, expected, &t.brief)
+// A Timer says how long to wait for ranks that may have gone another way.
+type Timer interface {
+	Wait() time.Duration
+	// Observe is told how long after a block's first partial its last one came.
+	Observe(spread time.Duration)
 }
 
+// AddBriefly is Add for blocks whose other ranks may never come, and are waited for only as long as the Timer says.
+func (t *Table) AddBriefly(now time.Duration, job wire.Token, label *wire.Label, payload []byte, expected int, timer Timer) {
+	for label != nil {
+		block, rest := label.Cut(payload)
+		wait := timer.Wait()
+		t.brief.held.wait, t.brief.tallies.wait = wait, briefTally*wait
+		if spread, last := t.add(now, job, label, block, expected, &t.brief); last {
+			timer.Observe(spread)
+		}
+		label, payload = t.after(label, rest), rest
+	}
+}
+
+// Pass emits the blocks of a partial unmerged, as for ranks that nothing here waits for.
+func (t *Table) Pass(job wire.Token, label *wire.Label, payload []byte) {
+	for label != nil {
+		block, rest := label.Cut(payload)
+		t.emit(job, label, block)
+		label, payload = t.after(label, rest), rest
+	}
+}
+
+// after returns the label of the rest of a payload, or nil if there is no rest.
+func (t *Table) after(label *wire.Label, rest []byte) *wire.Label {
+	if len(rest) == 0 {
+		return nil
+	}
+	t.later = *label
+	t.later.Block++
+	return &t.later
+}
+
+// add takes in one block. If that was the last of several, it returns how long after the first it came.
 func (t *Table) add(now time.Duration, job wire.Token, label *wire.Label, payload []byte, expected int, q *queues) (spread time.Duration, last bool) {
-	t.now = now
 	e := t.index.find(job, label)
 	if e == nil {
 		if label.Ranks.Len() >= expected || !t.makeRoom() {
@@ -179,11 +216,12 @@ func (t *Table) absorb(now time.Duration, e *entry, label *wire.Label, payload [
 func (t *Table) open(now time.Duration, e *entry, label *wire.Label, payload []byte, held *queue) bool {
 	if sig := label.Signature; len(payload) > 0 {
 		_, elements := sig.Span(label.Block, 1, int(label.Width))
-		s, ok := t.take(e, elements*sig.WideSize())
+		s, ok := t.take(now, e, elements*sig.WideSize())
 		if !ok {
 			return false
 		}
-		e.slot, e.bytes, e.label.Wide = s, elements*sig.WideSize(), true
+		e.slot, e.bytes = s, elements*sig.WideSize()
+		e.label.Wide = true
 		t.kernels.Of(sig).Fold(s.bytes(e.bytes), payload, label.Wide, true)
 	}
 	e.label.Ranks, e.label.Short = label.Ranks, label.Short

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -62,23 +63,22 @@ func (s *Switch) planFor(j *job, l *wire.Label, to *home) *plan {
 	return p
 }
 
-// merge takes in the blocks of a partial.
-func (s *Switch) merge(j *job, d *wire.Data) {
-	for rest := d.Payload; ; d.Block++ {
-		var block []byte
-		block, rest = d.Cut(rest)
-		if s.mergeBlock(j, &d.Label, block); len(rest) == 0 {
-			return
-		}
-	}
-}
+// deaf is a timer that learns nothing.
+type deaf struct{ *congestion.FlushTimer }
 
-func (s *Switch) mergeBlock(j *job, l *wire.Label, payload []byte) {
-	s.stats.Partials++
-	j.partials++
+func (deaf) Observe(packet.Time) {}
+
+// merge takes in a partial.
+func (s *Switch) merge(j *job, d *wire.Data) {
+	l, payload, blocks := &d.Label, d.Payload, uint64(1)
+	if first, rest := l.Cut(payload); len(rest) > 0 {
+		blocks = uint64((len(payload) + len(first) - 1) / len(first))
+	}
+	s.stats.Partials += blocks
+	j.partials += blocks
 	to := j.home(l.Leader)
 	if to == nil {
-		s.stats.Drops[packet.Unreachable]++
+		s.stats.Drops[packet.Unreachable] += blocks
 		return
 	}
 	if to.way == nil { // every path to the leader ends here
@@ -93,13 +93,11 @@ func (s *Switch) mergeBlock(j *job, l *wire.Label, payload []byte) {
 	case p.crossing.covers(&l.Ranks) && (s.Static || !p.remote):
 		s.slots.Add(s.now, j.token, l, payload, p.crossing.count)
 	case p.crossing.covers(&l.Ranks):
-		if spread, last := s.slots.AddBriefly(s.now, j.token, l, payload, p.crossing.count, s.flush.Wait()); last {
-			s.flush.Observe(spread)
-		}
+		s.slots.AddBriefly(s.now, j.token, l, payload, p.crossing.count, &s.flush)
 	case p.possible.covers(&l.Ranks): // it was diverted, and what diverted it may have diverted others
-		s.slots.AddBriefly(s.now, j.token, l, payload, p.possible.count, s.flush.Wait())
+		s.slots.AddBriefly(s.now, j.token, l, payload, p.possible.count, deaf{&s.flush})
 	default:
-		s.forward(j.token, l, payload)
+		s.slots.Pass(j.token, l, payload)
 	}
 }
 
