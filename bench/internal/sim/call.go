@@ -22,7 +22,26 @@ type call struct {
 	dst, src   []byte
 	region     []byte // that holds both
 	inPlace    bool
+	long       bool // it is the Scenario's LongCall
 	returned   bool
+	tensors    tensors
+}
+
+// tensors remembers inputs and their reductions, since every rank's check needs those of all. None is ever written.
+type tensors map[tensorKey][]byte
+
+type tensorKey struct {
+	epoch             wire.Epoch
+	index, size, rank int // rank is -1 for the reduction
+	signature         wire.Signature
+}
+
+func (c *call) remembered(rank int, compute func() []byte) []byte {
+	key := tensorKey{c.epoch, c.index, c.size, rank, c.signature}
+	if c.tensors[key] == nil {
+		c.tensors[key] = compute()
+	}
+	return c.tensors[key]
 }
 
 // newCall makes the index-th call of an epoch. Signatures repeat from one epoch to the next and values do
@@ -61,7 +80,15 @@ func newCall(s Scenario, g *rank.Group, index int, blunder bool) *call {
 	if s.OnlySmallSums {
 		sig, c.rounds = wire.Signature{Collective: wire.AllReduce, Type: wire.Float32, Op: wire.Sum, Count: uint64(payload / 4 * (1 + r.IntN(2)))}, true
 	}
-	if c.signature = sig; blunder {
+	if s.Long != nil && s.Long.Index == index && sig.Collective != wire.Barrier {
+		c.long = true
+		sig.Count = uint64(s.Long.Bytes / sig.Type.Size())
+		if sig.Collective == wire.ReduceScatter || sig.Collective == wire.AllGather || sig.Collective == wire.AllToAll {
+			sig.Count /= uint64(c.size)
+		}
+	}
+	c.signature = sig
+	if blunder {
 		c.signature = unlike(r, sig, c.size)
 	}
 	return c
@@ -125,6 +152,13 @@ func (c *call) inputCount(rank int) int {
 // input is a rank's tensor. Integers are random, so any rank missed or doubled shows. Floats are small
 // whole numbers, or for Prod powers of two, so that no order of arrival rounds.
 func (c *call) input(rank int) []byte {
+	if c.inputCount(rank) == 0 {
+		return nil
+	}
+	return c.remembered(rank, func() []byte { return c.newInput(rank) })
+}
+
+func (c *call) newInput(rank int) []byte {
 	r := rand.NewPCG(uint64(c.epoch), uint64(c.index)<<16+uint64(rank))
 	t := c.signature.Type
 	tensor := make([]byte, 0, c.inputCount(rank)*t.Size()+8)
@@ -162,9 +196,9 @@ func (c *call) expected() (dst []byte) {
 	case sig.Collective == wire.Scatter:
 		return c.part(c.input(int(sig.Root)), c.rank)
 	case sig.Collective == wire.ReduceScatter:
-		return c.part(c.reduced(), c.rank)
+		return c.part(c.remembered(-1, c.reduced), c.rank)
 	case sig.Reduces():
-		return c.reduced()
+		return c.remembered(-1, c.reduced)
 	default:
 		for rank := range c.size {
 			values := c.input(rank)

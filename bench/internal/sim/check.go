@@ -79,6 +79,12 @@ func (p *process) checkCall(c *call, err error) {
 		p.violate("%s: operation %d, %v, differs from another rank's", p.name, c.index, c.signature)
 	}
 	p.net.counts["result checked"]++
+	if c.long {
+		p.net.counts["result checked of more than a shipped window"]++
+	}
+	if p.onOneHost() {
+		p.net.counts["result checked of a job on one host"]++
+	}
 	p.net.counts["checked: "+c.signature.Collective.String()]++
 }
 
@@ -101,7 +107,7 @@ func (p *process) checkError(err error) {
 	}
 }
 
-func (r *run) suffered(kinds ...Kind) bool {
+func (r *run) harmedBy(kinds ...Kind) bool {
 	return slices.ContainsFunc(r.harmed, func(f Fault) bool { return slices.Contains(kinds, f.Kind) })
 }
 
@@ -111,7 +117,7 @@ func (p *process) fair(f *rank.Failure) bool {
 	innocent := func(r wire.Rank) bool { q := p.processOf(f.Cards[r]); return !q.guilty && !q.closing && q.group != nil }
 	switch f.Cause {
 	case wire.Mismatched:
-		return p.suffered(Mismatch) && len(f.Calls) == 2
+		return p.harmedBy(Mismatch) && len(f.Calls) == 2
 	case wire.Aborted:
 		return !innocent(f.Origin)
 	case wire.Lost:
@@ -121,14 +127,14 @@ func (p *process) fair(f *rank.Failure) bool {
 		}
 		// Nor can anyone, if a lossy partition heals between one probe and the next. That is allowed, and counted.
 		p.net.counts[misjudged]++
-		return p.Weather.Loss+p.Weather.Corrupt+p.Weather.Lag > 0 && !innocent(f.Origin) && p.suffered(RankDeaf, RankMute, RankCut)
+		return p.Weather.Loss+p.Weather.Corrupt+p.Weather.Lag > 0 && !innocent(f.Origin) && p.harmedBy(RankDeaf, RankMute, RankCut)
 	}
 	return len(f.Ranks) > 0 && !slices.ContainsFunc(f.Ranks, innocent)
 }
 
 // checkPrompt holds the time in which a crash was reported, to a rank that was waiting all the while.
 func (p *process) checkPrompt(f *rank.Failure) {
-	if f.Cause != wire.Lost || len(p.harmed) != 1 || !p.suffered(RankCrash) || !p.epochs[p.group.Epoch()].first {
+	if f.Cause != wire.Lost || len(p.harmed) != 1 || !p.harmedBy(RankCrash) || !p.epochs[p.group.Epoch()].first {
 		return
 	}
 	if took := p.net.now - p.processOf(f.Cards[f.Ranks[0]]).crashedAt; took > deadAfter+2*time.Second {
@@ -192,13 +198,13 @@ func (p *process) checkClosed(err error) {
 // window early, and of results; and the same again for what waits on hops to be acknowledged. The widest
 // sums are three times that, a Recv may have two signals waiting, and a transfer lets a hop's window grow.
 func (p *process) checkRankMemory() {
-	most, transfer := 12*p.Geometry.Window+maxUnacknowledged*p.Ranks, maxUnacknowledged
+	most, transfer := 12*p.window+maxUnacknowledged*p.Ranks, maxUnacknowledged
 	if p.SecondRail { // it has a congestion window of its own, which grows alike
 		transfer += 2 * maxUnacknowledged
 	}
 	for _, c := range p.calls {
 		if c.signature.Reproducible {
-			most += 2 * (c.signature.BlocksPerDatagram() - 2) * p.Geometry.Window
+			most += 2 * (c.signature.BlocksPerDatagram() - 2) * p.window
 		} else if c.signature.Collective == wire.Recv {
 			most += 2
 		} else if c.signature.Collective == wire.Send {
@@ -208,7 +214,7 @@ func (p *process) checkRankMemory() {
 		}
 	}
 	if held := p.node.Stats().Fragments; held > most {
-		p.violate("%s holds %d fragments, with a window of %d", p.name, held, p.Geometry.Window)
+		p.violate("%s holds %d fragments, with a window of %d", p.name, held, p.window)
 	}
 }
 
@@ -218,10 +224,10 @@ const maxUnacknowledged = 16
 // checkSwitchMemory allows for two windows of each rank's partials, each datagram of which may go on as several blocks.
 // Shards share the memory for slots, and each has hops of its own.
 func (r *run) checkSwitchMemory(h *switchHost) {
-	slots, most := h.relay.Stats().Slots.Bytes, (2*max(2, r.widest)*r.Geometry.Window+maxUnacknowledged)*(r.Ranks+r.Replacements)*2
+	slots, most := h.relay.Stats().Slots.Bytes, (2*max(2, r.widest)*r.window+maxUnacknowledged)*(r.Ranks+r.Replacements)*2
 	for _, shard := range h.relay {
 		if held := shard.Stats().Fragments; slots > r.Memory || held > most {
-			r.violate("a switch holds %d bytes of slots and one shard %d fragments, with a window of %d", slots, held, r.Geometry.Window)
+			r.violate("a switch holds %d bytes of slots and one shard %d fragments, with a window of %d", slots, held, r.window)
 		}
 	}
 }

@@ -24,6 +24,9 @@ func (r *run) inject(f Fault) {
 	}
 	r.log.Info("fault", "kind", f.Kind, "ranks", f.Ranks, "for", f.For)
 	r.net.counts[string(f.Kind)]++
+	if f.WholeHost {
+		r.net.counts["whole host: "+string(f.Kind)]++
+	}
 	if f.InShrink {
 		r.net.counts["second fault during Shrink"]++
 	}
@@ -31,23 +34,24 @@ func (r *run) inject(f Fault) {
 	for _, rank := range f.Ranks {
 		hit = append(hit, r.ranks[rank].host)
 	}
-	if slices.Contains(linkKinds, f.Kind) {
+	switch {
+	case slices.Contains(linkKinds, f.Kind):
 		link := r.Fabric.Links[f.Switch]
 		r.harmLink(f, r.switches[link[0]].host, r.switches[link[1]].host)
-		return
-	}
-	if slices.Contains(pathKinds, f.Kind) {
+	case slices.Contains(pathKinds, f.Kind):
 		r.harmPaths(f, hit)
-		return
-	}
-	if slices.Contains(mtuKinds, f.Kind) {
+	case slices.Contains(mtuKinds, f.Kind):
 		r.lowerMTU(f, hit)
-		return
-	}
-	if slices.Contains(switchKinds, f.Kind) {
+	case slices.Contains(switchKinds, f.Kind):
 		r.harmSwitch(f, r.switches[f.Switch], hit)
-		return
+	default:
+		r.blame(f)
+		r.harmRanks(f, hit)
 	}
+}
+
+// blame tells the checks which ranks an error may now name.
+func (r *run) blame(f Fault) {
 	r.harmed = append(r.harmed, f)
 	for _, rank := range f.Ranks {
 		r.ranks[rank].guilty = true
@@ -57,7 +61,6 @@ func (r *run) inject(f Fault) {
 			p.guilty = true // it is as fair to say that the others are cut off
 		}
 	}
-	r.harmRanks(f, hit)
 }
 
 func (r *run) harmSwitch(f Fault, h *switchHost, ranks []*host) {
@@ -128,7 +131,9 @@ func (r *run) harmRanks(f Fault, hit []*host) {
 	case JobReboot:
 		r.rebootJob()
 	case RankFreeze:
-		r.freeze(p.host, f.For)
+		for _, h := range hit {
+			r.freeze(h, f.For)
+		}
 	case PairCut:
 		r.cut(hit[:1], hit[1:], true, true, f.For)
 	case RankDeaf, RankMute, RankCut:

@@ -37,6 +37,7 @@ type forger struct {
 // forge plays a seed's Scenario with a forger. It returns what was forged, and an error if a Machine panicked.
 func forge(seed uint64) (Counts, error) {
 	s, random := Generate(seed), rand.New(rand.NewPCG(seed, 3))
+	s.Long = nil
 	s.Encrypt = false // a sealed packet is opened first, and then like any other
 	if random.IntN(2) == 0 {
 		s.Weather, s.Faults = Weather{Latency: s.Weather.Latency}, nil
@@ -54,12 +55,12 @@ func forge(seed uint64) (Counts, error) {
 	})
 }
 
-func (f *forger) carry(way flow, datagram []byte) {
-	if way.to == f.net.nowhere {
+func (f *forger) carry(along flow, datagram []byte) {
+	if along.to == f.net.nowhere {
 		return
 	}
-	f.net.send(way, withoutForgedRanges(datagram))
-	i := slices.IndexFunc(f.processes, func(p *process) bool { return p.host == way.to && p.node != nil && !p.over })
+	f.net.send(along, withoutForgedRanges(datagram))
+	i := slices.IndexFunc(f.processes, func(p *process) bool { return p.host == along.to && p.node != nil && !p.over })
 	if i < 0 {
 		return
 	}
@@ -89,16 +90,16 @@ func (f *forger) carry(way flow, datagram []byte) {
 	if forgery == nil {
 		return
 	}
-	f.deliver(way, forgery)
+	f.deliver(along, forgery)
 }
 
 // deliver sends a forgery whole, or now and then in pieces, which may be changed or cut up in their turn.
-func (f *forger) deliver(way flow, forgery []byte) {
+func (f *forger) deliver(along flow, forgery []byte) {
 	kind, sender, _ := wire.Peek(forgery)
 	f.forged[describeForgery(kind, sender.Switch)]++
 	if f.IntN(16) > 0 {
 		delay := f.net.upTo(pick[time.Duration](f.Rand, 2, 2, 20) * f.Weather.Latency)
-		f.net.after(delay, func() { f.net.deliver(way, f.IntN(8) == 0, forgery) })
+		f.net.after(delay, func() { f.net.deliver(along, f.IntN(8) == 0, forgery) })
 		return
 	}
 	piece := wire.Cut(forgery, 40+len(forgery)/(1+f.IntN(4)))
@@ -108,7 +109,7 @@ func (f *forger) deliver(way flow, forgery []byte) {
 			changed.Count, changed.Index, changed.Part = 1+f.IntN(5), f.IntN(5), nil
 			changed.Length += f.IntN(3)
 		}
-		f.deliver(way, changed.Append(nil))
+		f.deliver(along, changed.Append(nil))
 	}
 }
 

@@ -32,7 +32,7 @@ type process struct {
 	group *rank.Group
 
 	started, finished int  // operations, in this epoch
-	mailing           int  // Sends and Recvs in flight
+	messages          int  // Sends and Recvs in flight
 	stopping          bool // it starts no more in this epoch
 	closing, over     bool
 	succeeded         bool
@@ -138,11 +138,12 @@ func (p *process) proceed() {
 }
 
 func (p *process) startCall() {
-	if p.Mail {
-		p.startMail(p.started)
+	if p.Messages {
+		p.startMessages(p.started)
 	}
 	c := newCall(p.Scenario, p.group, p.started, p.blunder)
-	p.started, p.blunder = p.started+1, false
+	p.started++
+	p.blunder = false
 	p.widest = max(p.widest, c.signature.BlocksPerDatagram())
 	p.start(c)
 }
@@ -151,7 +152,7 @@ func (p *process) done(c *call, err error) {
 	p.checkCall(c, err)
 	paired := c.signature.Collective >= wire.Send
 	if paired {
-		p.mailing--
+		p.messages--
 	}
 	switch {
 	case p.stopping || p.closing:
@@ -172,7 +173,7 @@ func (p *process) done(c *call, err error) {
 }
 
 func (p *process) checkFinished() {
-	if p.finished == p.Operations && p.mailing == 0 {
+	if p.finished == p.Operations && p.messages == 0 {
 		p.soon(0, p.finish)
 	}
 }
@@ -215,7 +216,8 @@ func (p *process) close() {
 	if p.closing {
 		return
 	}
-	p.closing, p.ending = true, p.ending || p.succeeded || p.group == nil && p.role == member
+	p.closing = true
+	p.ending = p.ending || p.succeeded || p.group == nil && p.role == member
 	p.node.Close(p.net.now, func(err error) {
 		p.checkClosed(err)
 		p.net.after(0, p.crash)

@@ -42,6 +42,8 @@ type run struct {
 	widest    int     // the most blocks in a datagram of any call so far
 	shrinking bool
 	buffers   callerMemory
+	tensors   tensors
+	window    int // Scenario.window
 	checker
 }
 
@@ -61,11 +63,12 @@ func Run(s Scenario, log *slog.Logger) (Counts, error) {
 }
 
 func newRun(s Scenario, log *slog.Logger) *run {
-	r := &run{Scenario: s, key: wire.Key("the key of a simulated job"), waiting: slices.Clone(s.Faults), checker: newChecker()}
+	r := &run{Scenario: s, key: wire.Key("the key of a simulated job"), waiting: slices.Clone(s.Faults), checker: newChecker(), tensors: tensors{}, window: s.window()}
 	r.net = &network{world: newWorld(), Weather: s.Weather, random: rand.New(rand.NewPCG(s.Seed, 1)), counts: Counts{}, cuts: map[[2]*host]int{}, slow: map[[2]*host]int{}}
 	r.net.replayAll = s.Encrypt
 	r.net.mtus.interfaces = s.MTUs
-	r.net.carry, r.log = r.net.send, slog.New(slog.DiscardHandler)
+	r.net.carry = r.net.send
+	r.log = slog.New(slog.DiscardHandler)
 	if log != nil {
 		r.log = slog.New(clocked{log.Handler(), r.net.world})
 	}

@@ -31,10 +31,11 @@ type Scenario struct {
 	Weather         Weather
 	Operations      int           // in each epoch
 	InFlight        int           // operations at once
+	Long            *LongCall     // if nil, no operation has more than some forty datagrams
 	Think           time.Duration // a rank pauses up to this long before some operations
 	Replacements    int           // processes that the job takes in before it ends
-	Places          []Place       // by process; if empty, each is on a machine of its own
-	Mail            bool          // Sends and Recvs go beside the operations
+	Places          []Place       // by process; if empty, each is on a host of its own
+	Messages        bool          // Sends and Recvs go beside the operations
 	OnlyAllReduce   bool
 	OnlySmallSums   bool // of two datagrams at most, whose bits depend on the order of adding
 	Faults          []Fault
@@ -80,6 +81,7 @@ var (
 	linkKinds   = []Kind{LinkCut, LinkMute, LinkSlow, LinkSlow}
 	pathKinds   = []Kind{RailCut, FlowsCut}
 	mtuKinds    = []Kind{MTUFall, SwitchMTUFall}
+	hostKinds   = []Kind{RankCrash, RankFreeze, RankDeaf, RankMute, RankCut} // those of rankKinds that can hit a whole host
 	rankKinds   = []Kind{
 		RankCrash, RankReboot, RankFreeze, RankDeaf, RankMute, RankCut, PairCut, RankBusy, RankAbort, RankClose, Mismatch, JobReboot,
 	}
@@ -89,10 +91,11 @@ var (
 type Fault struct {
 	Kind Kind
 	// Ranks are those that it hits, as first numbered; for a partition of a switch, those that it is cut from.
-	Ranks    []int
-	Switch   int // or, for a link's fault, its index in the Fabric
-	Rail     int // of a RailCut, or of an MTU that falls
-	Datagram int // the longest that passes once an MTU has fallen
+	Ranks     []int
+	WholeHost bool // Ranks are all that share one host
+	Switch    int  // or, for a link's fault, its index in the Fabric
+	Rail      int  // of a RailCut, or of an MTU that falls
+	Datagram  int  // the longest that passes once an MTU has fallen
 	// It begins Delay after the job's ranks have completed After operations among them or, if InShrink,
 	// after the first of them has called Shrink.
 	After    int
@@ -103,7 +106,7 @@ type Fault struct {
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
-// Generate returns the Scenario of a seed.
+// Generate returns the Scenario of a seed. Draw a new choice after all others, so that seeds keep the rest of theirs.
 func Generate(seed uint64) Scenario {
 	r := rand.New(rand.NewPCG(seed, 0))
 	rate := func(most float64) float64 { return pick(r, 0, 0, most/10, most*r.Float64()) }
@@ -143,12 +146,15 @@ func Generate(seed uint64) Scenario {
 	}
 	s.addPaths(r)
 	s.addPlaces(r)
-	s.Mail = r.IntN(2) == 0
-	if s.Encrypt = r.IntN(5) == 0; s.Encrypt {
+	s.Messages = r.IntN(2) == 0
+	s.Encrypt = r.IntN(5) == 0
+	if s.Encrypt {
 		s.Geometry.Datagram += wire.SealLen
 	}
 	s.addShortcuts(r)
 	s.addMTUs(r)
+	s.addFullHosts(r)
+	s.addShippedSizes(r)
 	return s
 }
 

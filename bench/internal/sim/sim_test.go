@@ -28,6 +28,10 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		"packet marked", "QP replaced", "data on a second rail",
 		"packet too long for its path", "packet cut up by a rank", "packet cut up by a switch",
 		"result made by a switch", "packet shared by a switch", "packet shared by a rank", "block merged by a further shard",
+		"result checked of more than a shipped window", "result checked of a job on one host",
+	}
+	for _, kind := range hostKinds {
+		happened = append(happened, "whole host: "+string(kind))
 	}
 	for _, kind := range slices.Concat(switchKinds, linkKinds, pathKinds, mtuKinds, rankKinds) {
 		happened = append(happened, string(kind))

@@ -8,7 +8,8 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/packet"
 )
 
-// A host has an address on every rail, and the process that has them now.
+// A host has an address on every rail, and the process that has them now. Processes that share a Place.Host
+// each have one of these.
 type host struct {
 	addr    netip.AddrPort // on the first rail
 	machine packet.Machine // nil while no process runs
@@ -21,7 +22,8 @@ type host struct {
 // rail is the host's address on a rail.
 func (h *host) rail(i int) netip.AddrPort {
 	ip := h.addr.Addr().As4()
-	if ip[1] += byte(i); i == loopback {
+	ip[1] += byte(i)
+	if i == loopback {
 		ip[0] = 127
 	}
 	return netip.AddrPortFrom(netip.AddrFrom4(ip), h.addr.Port())
@@ -29,7 +31,7 @@ func (h *host) rail(i int) netip.AddrPort {
 
 const (
 	maxRails = 2
-	loopback = maxRails // the number of the rail between processes of one machine
+	loopback = maxRails // the number of the rail between processes of one Place.Host
 )
 
 // A flow is what a router can tell of a datagram: its hosts, its rail and its source port.
@@ -145,7 +147,8 @@ func (w *world) step(h *host, do func()) {
 }
 
 func (w *world) setTimer(h *host, at packet.Time) {
-	if h.timer = at; at != packet.Never {
+	h.timer = at
+	if at != packet.Never {
 		w.after(at-w.now, func() {
 			if h.timer == at {
 				w.step(h, func() {})

@@ -7,9 +7,9 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// startMail starts the Sends and Recvs that go beside some operations: every rank sends a few messages,
+// startMessages starts the Sends and Recvs that go beside some operations: every rank sends a few messages,
 // now and then more than can be announced at once, to the rank some way further round a ring.
-func (p *process) startMail(index int) {
+func (p *process) startMessages(index int) {
 	r, g := rand.New(rand.NewPCG(p.Seed, 1000+uint64(index))), p.group
 	if g.Size() == 1 || r.IntN(5) != 0 {
 		return
@@ -19,19 +19,22 @@ func (p *process) startMail(index int) {
 		sig := wire.Signature{Type: wire.Int8 + wire.Type(r.IntN(12)), Count: uint64(r.IntN(1 + pick(r, 0, 3, 60)))}
 		for _, sig.Collective = range []wire.Collective{wire.Send, wire.Recv} {
 			c := &call{epoch: g.Epoch(), index: (index+1)<<8 + i, rank: g.Rank(), size: g.Size(), signature: sig}
-			if c.peer = (c.rank + shift) % c.size; sig.Collective == wire.Recv {
+			c.peer = (c.rank + shift) % c.size
+			if sig.Collective == wire.Recv {
 				c.peer = (c.rank + c.size - shift) % c.size
 			}
 			if p.blunder && p.net.random.IntN(8) == 0 {
-				c.signature, p.blunder = unlike(p.net.random, sig, c.size), false
+				c.signature = unlike(p.net.random, sig, c.size)
+				p.blunder = false
 			}
-			p.mailing++
+			p.messages++
 			p.start(c)
 		}
 	}
 }
 
 func (p *process) start(c *call) {
+	c.tensors = p.tensors
 	c.allocate(&p.buffers)
 	p.calls = append(p.calls, c)
 	p.group.Start(p.net.now, &rank.Operation{
