@@ -4,12 +4,13 @@ package stats
 import (
 	"slices"
 	"time"
+
+	"github.com/braid-collectives/braid/internal/median"
 )
 
-// Median is the middle value, or the mean of the middle two. There must be at least one value.
+// Median is the middle value, or the mean of the middle two.
 func Median[T ~int64 | ~float64](values []T) T {
-	sorted := slices.Sorted(slices.Values(values))
-	low, high := sorted[(len(sorted)-1)/2], sorted[len(sorted)/2]
+	low, high := median.Middle(slices.Clone(values))
 	return low + (high-low)/2
 }
 

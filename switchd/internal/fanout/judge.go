@@ -2,8 +2,9 @@ package fanout
 
 import (
 	"math/bits"
-	"slices"
 	"time"
+
+	"github.com/braid-collectives/braid/internal/median"
 )
 
 type way int
@@ -50,23 +51,25 @@ func (j *judge) record(now time.Duration, w way, took time.Duration, bytes int) 
 		return false
 	}
 	j.costs[w][j.taken[w]] = float64(took) / float64(bytes)
-	if j.taken[w]++; j.taken != [2]int{trialSamples, trialSamples} {
+	j.taken[w]++
+	if j.taken != [2]int{trialSamples, trialSamples} {
 		return false
 	}
-	j.taken, j.nextTrial = [2]int{}, now+trialInterval
+	j.taken = [2]int{}
+	j.nextTrial = now + trialInterval
 	return j.decide()
 }
 
 func (j *judge) decide() (changed bool) {
 	for w := range j.costs {
-		slices.Sort(j.costs[w][:])
-		j.medians[w] = j.costs[w][trialSamples/2]
+		j.medians[w] = median.Low(j.costs[w][:])
 	}
 	was, bar := j.winner, j.medians[singly]
 	if was == singly {
 		bar *= margin
 	}
-	if j.winner = singly; j.medians[cloning] < bar {
+	j.winner = singly
+	if j.medians[cloning] < bar {
 		j.winner = cloning
 	}
 	return j.winner != was

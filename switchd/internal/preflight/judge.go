@@ -1,12 +1,12 @@
 package preflight
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/median"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -45,7 +45,7 @@ func (r *Report) Judge(want Expectations) {
 			}
 		}
 	}
-	usual := median(rates[false])
+	usual := median.High(rates[false])
 	r.blame(faulttol.SlowInside, func(from int, p Path) string {
 		switch {
 		case p.Error != "":
@@ -176,14 +176,7 @@ func (n *Node) Summary() Summary {
 	if len(rates) == 0 {
 		return Summary{}
 	}
-	return Summary{len(rates), median(datagrams), median(trips), median(rates), slices.Min(rates)}
-}
-
-func median[T cmp.Ordered](values []T) (middle T) {
-	if len(values) == 0 {
-		return middle
-	}
-	return slices.Sorted(slices.Values(values))[len(values)/2]
+	return Summary{len(rates), median.High(datagrams), median.High(trips), median.High(rates), slices.Min(rates)}
 }
 
 // FormatRate writes bits a second.

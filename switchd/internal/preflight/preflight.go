@@ -17,6 +17,7 @@ import (
 
 	"github.com/braid-collectives/braid/client/allreduce"
 	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/median"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -203,7 +204,7 @@ func (p *Path) send(ctx context.Context, pair *allreduce.Group, trial time.Durat
 		}
 		trips[i] = time.Since(began)
 	}
-	p.RoundTrip = median(trips)
+	p.RoundTrip = median.High(trips)
 	p.Rate, err = bestRate(trial, func(length int) (time.Duration, error) {
 		data := bytes.Repeat([]byte{1}, length)
 		if err := allreduce.Send(ctx, pair, []int{length}, other); err != nil {

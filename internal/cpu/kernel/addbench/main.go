@@ -12,10 +12,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"slices"
 	"time"
 
 	"github.com/braid-collectives/braid/internal/cpu/kernel"
+	"github.com/braid-collectives/braid/internal/median"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -96,7 +96,7 @@ func compare(c *peer, memory []byte, w workload) (ours, theirs float64, err erro
 		}
 	}
 	bytes := float64(w.passes() * w.blocks * w.bytes)
-	return bytes / medianNanoseconds(ourTimes[:]), bytes / medianNanoseconds(theirTimes[:]), nil
+	return bytes / float64(median.Low(ourTimes[:])), bytes / float64(median.Low(theirTimes[:])), nil
 }
 
 func timeKernel(memory []byte, w workload) time.Duration {
@@ -108,9 +108,4 @@ func timeKernel(memory []byte, w workload) time.Duration {
 		}
 	}
 	return time.Since(start)
-}
-
-func medianNanoseconds(times []time.Duration) float64 {
-	slices.Sort(times)
-	return float64(times[len(times)/2].Nanoseconds())
 }
