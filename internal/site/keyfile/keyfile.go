@@ -56,7 +56,8 @@ func normalise(content []byte) wire.Key {
 	return wire.Key(strings.TrimSpace(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)))
 }
 
-// decode undoes UTF-16 that has a byte-order mark.
+// decode undoes UTF-16 that has a byte-order mark. x/text's decoder would change the key of some binary files:
+// it makes one U+FFFD of two low surrogates in a row, where this makes two, and it decodes odd lengths.
 func decode(content []byte) string {
 	var order binary.ByteOrder = binary.LittleEndian
 	if bytes.HasPrefix(content, []byte{0xfe, 0xff}) {

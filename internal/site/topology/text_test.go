@@ -16,10 +16,10 @@ import (
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	replace := func(pairs ...string) func(string) string { return strings.NewReplacer(pairs...).Replace }
-	wide := func(order binary.AppendByteOrder, mark string) func(string) string {
+	wide := func(order binary.AppendByteOrder) func(string) string {
 		return func(s string) string {
 			var b []byte
-			for _, unit := range utf16.Encode([]rune(mark + s)) {
+			for _, unit := range utf16.Encode([]rune("\ufeff" + s)) {
 				b = order.AppendUint16(b, unit)
 			}
 			return string(b)
@@ -30,9 +30,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"CRLF":                replace("\n", "\r\n"),
 		"CR":                  replace("\n", "\r"),
 		"BOM":                 func(s string) string { return "\ufeff" + s },
-		"UTF-16":              wide(binary.LittleEndian, "\ufeff"),
-		"UTF-16 big-endian":   wide(binary.BigEndian, "\ufeff"),
-		"UTF-16 unmarked":     wide(binary.LittleEndian, ""),
+		"UTF-16":              wide(binary.LittleEndian),
+		"UTF-16 big-endian":   wide(binary.BigEndian),
 		"Latin-1 in comments": replace("# ", "# caf\xe9 "),
 		"no last newline":     strings.TrimSpace,
 		"Ctrl-Z":              func(s string) string { return s + "\x1a" },

@@ -58,7 +58,7 @@ var impure = map[string][]string{
 
 // What a trainer links through client/allreduce: the standard library less heavy, and these.
 var (
-	light = []string{"github.com/klauspost/cpuid", "go.yaml.in/yaml", "golang.org/x/sys"}
+	light = []string{"github.com/klauspost/cpuid", "go.yaml.in/yaml", "golang.org/x/sys", "golang.org/x/text/encoding/unicode", "golang.org/x/text/transform"}
 	heavy = []string{"C", "flag", "html/template", "net/http", "plugin", "testing", "text/template"}
 )
 
