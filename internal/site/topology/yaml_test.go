@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
 const mixedSketch = "anywhere flat:; ethernet tree: top>leaf[0-1] leaf0=gpu[01-04] leaf1=gpu[05-07],login; " +
@@ -17,6 +16,7 @@ var yamls = map[string]string{
 	"- {topology: a, flat: {}}\n- {topology: b, flat: {any: 1}}":                       "a flat:; b flat:",
 	"- {topology: a, flat: false, ring: {rings: [{ring: 007, nodes: [010, 1e3]}]}}":    "a ring: 007=010,1e3",
 	`[{"topology": "a", "block": {"block_sizes": "2,4", "blocks": [{"block": "b"}]}}]`: "a block[2 4]: b=",
+	"- {topology: a, tree: {switches: [{switch: ' s', children: {}, nodes: []}]}}":     "a tree: s=",
 	"- {topology: a, torus3d: {toruses: [{name: t}]}}":                                 "a torus3d:",
 	"- {topology: a, tree: &t {switches: [{switch: s}]}}\n- {topology: b, tree: *t}":   "a tree: s=; b tree: s=",
 }
@@ -55,9 +55,16 @@ func TestYAMLSaysWhereAndWhy(t *testing.T) {
 		"- {topology: a, flat: true}\n---\n- {topology: b}":        "f:2: a second document",
 		"- topology: a\n  block:\n    block_sizes: [2, 3]":         "f:3: block size 3 is not",
 		tree:                                    "f:1: no switch is defined",
-		tree + "      switch: s":                "f:4: switches must be a list",
+		tree + "      switch: s":                "f:4: want a list here",
 		tree + "    - switch: s\n      node: x": `f:5: unknown key "node", where switch, children, nodes may stand`,
-		tree + "    - switch: s\n      switch: t":                  `f:5: "switch" is given twice`,
+		tree + "    - switch: s\n      switch: t":                     `f:5: "switch" is given twice`,
+		tree + "    - {" + strings.Repeat("a: b, ", maxPairs+1) + "}": "f:4: more than 256 keys",
+		tree + "    - switch: s\n      SWITCH: t":                     `f:5: "SWITCH" is given twice`,
+		tree + "    - switch: s\n      <<: {nodes: x}":                `f:5: unknown key "<<"`,
+		tree + "    - switch: s\n      nodes: {a: b}":                 "f:5: want a single value",
+		tree + "    - switch: s\n      nodes: [a, [b]]":               "f:5: want a single value",
+		tree + "    - s":                                           `f:4: want "key: value" here`,
+		tree + "    -\n    - switch: s":                            `f:4: want "key: value" here`,
 		tree + "    - nodes: x":                                    "f:4: switch \"\": the name is empty",
 		tree + "    - switch: s\n      children: t":                `f:4: switch "s" lists unknown child "t"`,
 		tree + "    - switch: s\n      nodes: n[0-65535][0-65535]": "f:5: hostlist",
@@ -66,11 +73,17 @@ func TestYAMLSaysWhereAndWhy(t *testing.T) {
 	})
 }
 
-func TestTabsInYAMLAreReadWithAWarning(t *testing.T) {
+func TestTabsInYAMLAreRefused(t *testing.T) {
 	for _, spaces := range []string{"  ", "    ", "        "} {
-		f := parse(t, strings.ReplaceAll(fixture(t, "mixed.yaml"), spaces, "\t"))
-		assert.Equal(t, mixedSketch, sketch(f))
-		require.Len(t, f.Warnings, 1)
-		assert.Contains(t, f.Warnings[0], "Slurm will refuse")
+		_, err := read(strings.ReplaceAll(fixture(t, "mixed.yaml"), spaces, "\t"))
+		assert.Regexp(t, `^f:\d+: YAML forbids indenting with tabs: use spaces$`, err)
 	}
+}
+
+func TestAnAliasMayStandForALargeTree(t *testing.T) {
+	text := "- topology: a\n  tree: &big\n    switches:\n"
+	for i := range 2000 {
+		text += fmt.Sprintf("    - {switch: s%d, nodes: n%[1]d}\n", i)
+	}
+	assert.Equal(t, 2000, parse(t, text+"- {topology: b, tree: *big}").Topologies[1].Size())
 }
