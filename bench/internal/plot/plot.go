@@ -12,8 +12,12 @@ import (
 	"strings"
 	"time"
 
+	gonum "gonum.org/v1/plot"
+	"gonum.org/v1/plot/plotter"
+
 	"github.com/braid-collectives/braid/bench/internal/results"
 	"github.com/braid-collectives/braid/bench/internal/stats"
+	"github.com/braid-collectives/braid/bench/internal/svg"
 )
 
 // Command is `braid-bench plot`.
@@ -47,7 +51,7 @@ func (c Command) Run(out io.Writer) error {
 	}
 	for _, q := range quantities {
 		path := filepath.Join(dir, strings.TrimSuffix(filepath.Base(c.File), ".json")+"-"+q.name+".svg")
-		if err := os.WriteFile(path, draw(comparison, q), 0o644); err != nil {
+		if err := os.WriteFile(path, chart(comparison, q), 0o644); err != nil {
 			return err
 		}
 		fmt.Fprintln(out, path)
@@ -73,39 +77,33 @@ func read(path string) (results.Comparison, error) {
 
 func measured(c results.Contender) bool { return len(c.Sizes) > 0 }
 
-// draw needs a contender that was measured.
-func draw(c results.Comparison, q quantity) []byte {
-	picture := chart{title: q.title + ": " + c.Method.Title, caption: caption(c), quantity: q}
-	var drawn palette
-	for _, who := range c.Contenders {
-		if measured(who) {
-			picture.curves = append(picture.curves, curve{name: who.Name, style: drawn.next(who.Peer), points: q.points(who)})
-		}
-	}
-	return picture.draw()
-}
-
-func (q quantity) points(who results.Contender) (points []point) {
-	for _, m := range who.Sizes {
-		points = append(points, point{float64(m.Size), q.of(m.Size, stats.Median(m.Times))})
-	}
-	slices.SortStableFunc(points, func(a, b point) int { return cmp.Compare(a.x, b.x) })
-	return points
-}
-
-func caption(c results.Comparison) []string {
-	lines := []string{
-		fmt.Sprintf("Network: %s. All %d ranks on one machine of %d cores.", c.Network.Description, c.Network.Ranks, c.Machine.Cores),
-		"Method: " + c.Method.Description + ".",
-	}
-	var absent []string
+// chart needs a contender that was measured.
+func chart(c results.Comparison, q quantity) []byte {
+	p := svg.New(shorten(q.title+": "+c.Method.Title, titleRunes))
+	var styles palette
+	var curves []gonum.Plotter
 	for _, who := range c.Contenders {
 		if !measured(who) {
-			absent = append(absent, who.Name)
+			continue
 		}
+		line := &plotter.Line{XYs: q.points(who)}
+		markers := &plotter.Scatter{XYs: line.XYs}
+		line.LineStyle, markers.GlyphStyle = styles.next(who.Peer)
+		curves = append(curves, markers, line)
+		p.Legend.Add(shorten(who.Name, nameRunes), line, markers)
 	}
-	if absent != nil {
-		lines = append(lines, "Not measured: "+strings.Join(absent, "; ")+".")
+	slices.Reverse(curves) // Braid comes first, and so lies on top
+	p.Add(curves...)
+	p.X.Label.Text = "size of the tensor"
+	svg.Logarithmic(&p.X, 2, sizeLabel)
+	svg.Logarithmic(&p.Y, 10, q.label)
+	return svg.Draw(p, caption(c)...)
+}
+
+func (q quantity) points(who results.Contender) (points plotter.XYs) {
+	for _, m := range who.Sizes {
+		points = append(points, plotter.XY{X: float64(m.Size), Y: q.of(m.Size, stats.Median(m.Times))})
 	}
-	return lines
+	slices.SortStableFunc(points, func(a, b plotter.XY) int { return cmp.Compare(a.X, b.X) })
+	return points
 }

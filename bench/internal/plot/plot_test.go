@@ -3,6 +3,7 @@ package plot
 import (
 	"encoding/json"
 	"encoding/xml"
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -17,10 +18,27 @@ import (
 )
 
 type picture struct {
-	Texts []string `xml:"text"`
-	Lines []struct {
-		Points string `xml:"points,attr"`
-	} `xml:"polyline"`
+	Texts []string `xml:"g>text"`
+	Paths []struct {
+		Steps string `xml:"d,attr"`
+		Style string `xml:"style,attr"`
+	} `xml:"g>path"`
+}
+
+// curve returns the x and y of each point of the first contender.
+func (p picture) curve(t *testing.T) (points [][2]float64) {
+	for _, path := range p.Paths {
+		if points != nil || !strings.Contains(path.Style, "stroke:#0072B2") {
+			continue
+		}
+		for step := range strings.SplitSeq(path.Steps[1:], "L") {
+			var x, y float64
+			_, err := fmt.Sscanf(step, "%g,%g", &x, &y)
+			require.NoError(t, err)
+			points = append(points, [2]float64{x, y})
+		}
+	}
+	return points
 }
 
 func parse(t *testing.T, text []byte) (p picture) {
@@ -45,11 +63,16 @@ func example() results.Comparison {
 }
 
 func TestBothAxesAreLogarithmic(t *testing.T) {
-	p := parse(t, draw(example(), quantities[1]))
-	assert.Equal(t, "84.0,322.0 406.0,182.0 728.0,42.0", p.Lines[0].Points)
-	assert.Subset(t, p.Texts, []string{"10 µs", "100 µs", "1 ms", "64B", "1KiB", `<a href="x">&`, "Not measured: Gloo."})
+	p := parse(t, chart(example(), quantities[1]))
+	curve := p.curve(t)
+	require.Len(t, curve, 3)
+	for axis := range 2 {
+		assert.Greater(t, curve[2][axis], curve[0][axis]+100)
+		assert.InDelta(t, (curve[0][axis]+curve[2][axis])/2, curve[1][axis], 0.1)
+	}
+	assert.Subset(t, p.Texts, []string{"10 µs", "20 µs", "100 µs", "1 ms", "64B", "1KiB", `<a href="x">&`, "Not measured: Gloo."})
 	assert.Contains(t, strings.Join(p.Texts, " "), "links of 250mbit")
-	assert.Subset(t, parse(t, draw(example(), quantities[0])).Texts, []string{"1 Mbit/s", "100 Mbit/s"})
+	assert.Subset(t, parse(t, chart(example(), quantities[0])).Texts, []string{"1 Mbit/s", "100 Mbit/s"})
 }
 
 func TestLongCaptionsAreWrapped(t *testing.T) {
@@ -84,7 +107,9 @@ func FuzzDraw(f *testing.F) {
 			took(max(size1, 1), time.Duration(max(time1, 1))), took(max(size2, 1), time.Duration(max(time2, 1))),
 		}}}
 		for _, q := range quantities {
-			assert.Regexp(t, `^\d+\.\d,\d+\.\d \d+\.\d,\d+\.\d$`, parse(t, draw(c, q)).Lines[0].Points)
+			p := parse(t, chart(c, q))
+			assert.NotEmpty(t, p.curve(t))
+			assert.NotRegexp(t, "NaN|Inf", p.Paths)
 		}
 	})
 }

@@ -1,27 +1,31 @@
 package plot
 
-// A style tells curves apart by colour, marker and dashes, so that none needs colour vision.
-type style struct {
-	colour, dashes string
-	marker         string // a path, relative to its point
-	width          float64
-}
+import (
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
 
-var (
-	braidColours = []string{"#0072b2", "#009e73", "#56b4e9", "#332288", "#882255"}
-	peerColours  = []string{"#d55e00", "#e69f00", "#666666", "#cc79a7", "#999933"}
-	markers      = []string{"m-3.5 0a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0-7 0z", "m-3-3h6v6h-6z", "m0-4l4 7h-8z", "m0-4l4 4l-4 4l-4-4z"}
+	"github.com/braid-collectives/braid/bench/internal/svg"
 )
 
-// A palette hands out styles: solid and cool to Braid, and dashed and warm to its peers.
+var (
+	braidColours = []uint32{0x0072b2, 0x009e73, 0x56b4e9, 0x332288, 0x882255}
+	peerColours  = []uint32{0xd55e00, 0xe69f00, 0x666666, 0xcc79a7, 0x999933}
+	markers      = []draw.GlyphDrawer{draw.CircleGlyph{}, draw.BoxGlyph{}, draw.PyramidGlyph{}, draw.CrossGlyph{}}
+)
+
+// A palette tells curves apart by colour, marker and dashes, so that none needs colour vision. Braid's are solid
+// and cool, and its peers' dashed and warm.
 type palette struct{ braids, peers int }
 
-func (p *palette) next(peer bool) style {
-	s, count, colours := style{dashes: "none", width: 2.5}, &p.braids, braidColours
+func (p *palette) next(peer bool) (draw.LineStyle, draw.GlyphStyle) {
+	line := draw.LineStyle{Width: 2}
+	count, colours := &p.braids, braidColours
 	if peer {
-		s, count, colours = style{dashes: "6 3", width: 1.75}, &p.peers, peerColours
+		line = draw.LineStyle{Width: 1.5, Dashes: []vg.Length{5, 3}}
+		count, colours = &p.peers, peerColours
 	}
-	s.colour, s.marker = colours[*count%len(colours)], markers[*count%len(markers)]
+	line.Color = svg.Colour(colours[*count%len(colours)])
+	marker := draw.GlyphStyle{Color: line.Color, Radius: 3.5, Shape: markers[*count%len(markers)]}
 	*count++
-	return s
+	return line, marker
 }

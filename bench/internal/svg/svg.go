@@ -1,42 +1,98 @@
-// Package svg writes the pictures of the benchmarks.
+// Package svg gives the plots of the benchmarks one look, and writes them out.
 package svg
 
 import (
-	"encoding/xml"
-	"fmt"
+	"bytes"
+	"image/color"
+	"math"
 	"strings"
+	"unicode"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/font"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgsvg"
 )
 
-// A Picture has a white ground of its own, so that it reads the same on a dark page.
-type Picture struct{ text strings.Builder }
+// Sizes are in points.
+const (
+	width, height = 720, 300 // with the legend, and without the caption
+	margin        = 12
+)
 
-// New begins a picture of so many pixels.
-func New(width, height int) *Picture {
-	p := new(Picture)
-	p.Add(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="12">`, width, height)
-	p.Add(`<rect width="100%%" height="100%%" fill="white"/>`)
+// New returns an empty plot with a grid.
+func New(title string) *plot.Plot {
+	p := plot.New()
+	p.Title.Text = title
+	p.Title.Padding = margin
+	p.Title.TextStyle.Font = sans(14)
+	for _, style := range []*draw.TextStyle{&p.X.Label.TextStyle, &p.X.Tick.Label, &p.Y.Label.TextStyle, &p.Y.Tick.Label, &p.Legend.TextStyle} {
+		style.Font = sans(11)
+	}
+	p.X.Label.Padding, p.Y.Label.Padding = margin/2, margin/2
+	p.Legend.Top, p.Legend.Left = true, true
+	p.Legend.Padding = margin / 2
+	p.Legend.ThumbnailWidth = 30
+	grid := plotter.NewGrid()
+	grid.Vertical.Color, grid.Horizontal.Color = Colour(0xdddddd), Colour(0xdddddd)
+	p.Add(grid)
 	return p
 }
 
-// Add writes markup as it is. Words go through Text or Heading.
-func (p *Picture) Add(format string, args ...any) { fmt.Fprintf(&p.text, format+"\n", args...) }
-
-// Heading writes the first line of the picture.
-func (p *Picture) Heading(x int, s string) {
-	p.Add(`<text x="%d" y="22" font-size="15" font-weight="bold">%s</text>`, x, escape(s))
+func sans(size font.Length) font.Font {
+	return font.Font{Typeface: "Liberation", Variant: "Sans", Size: size}
 }
 
-// Text writes words with their start, middle or end at a point.
-func (p *Picture) Text(x, y float64, anchor, s string) {
-	p.Add(`<text x="%.1f" y="%.1f" text-anchor="%s">%s</text>`, x, y, anchor, escape(s))
+// Colour reads 0xRRGGBB.
+func Colour(rgb uint32) color.Color {
+	return color.RGBA{R: uint8(rgb >> 16), G: uint8(rgb >> 8), B: uint8(rgb), A: 0xff}
 }
 
-// Bytes is the finished file.
-func (p *Picture) Bytes() []byte { return []byte(p.text.String() + "</svg>\n") }
+// Logarithmic widens an axis, whose data have been added, to whole powers of a base, and labels it.
+func Logarithmic(a *plot.Axis, base float64, label func(value float64) string) {
+	const slack = 1e-9  // the logarithm of an exact power may be a little off
+	const maxTicks = 13 // whose labels fit side by side
+	low := math.Floor(math.Log(a.Min)/math.Log(base) + slack)
+	high := max(math.Ceil(math.Log(a.Max)/math.Log(base)-slack), low+1)
+	var ticks plot.ConstantTicks
+	add := func(value float64) { ticks = append(ticks, plot.Tick{Value: value, Label: label(value)}) }
+	for e := high; e >= low; e -= math.Floor((high-low)/maxTicks) + 1 { // from the top, so that the largest has a label
+		add(math.Pow(base, e))
+		if base == 10 && high-low <= 4 && e < high {
+			add(2 * math.Pow(base, e))
+			add(5 * math.Pow(base, e))
+		}
+	}
+	a.Min, a.Max = math.Pow(base, low), math.Pow(base, high)
+	a.Scale = plot.LogScale{}
+	a.Tick.Marker = ticks
+}
 
-// escape also replaces the characters that XML cannot hold at all.
-func escape(s string) string {
-	var b strings.Builder
-	_ = xml.EscapeText(&b, []byte(s)) // a Builder does not fail
-	return b.String()
+// Draw returns the file of a plot, with the legend beside it and some lines below. It has a white ground of its
+// own, so that it reads the same on a dark page.
+func Draw(p *plot.Plot, caption ...string) []byte {
+	legend := p.Legend
+	frame := *p
+	frame.Legend = plot.NewLegend()
+	lines := strings.Join(caption, "\n")
+	below := legend.TextStyle.Height(lines) + margin
+	picture := vgsvg.New(width, height+below)
+	all := draw.New(picture)
+	all.SetColor(color.White)
+	all.Fill(all.Path())
+	beside := legend.Rectangle(all).Size().X + margin
+	frame.Draw(draw.Crop(all, margin, -beside-margin, below+margin, -margin))
+	legend.Draw(draw.Crop(all, width-beside, 0, 0, -3*margin))
+	all.FillText(legend.TextStyle, draw.Crop(all, margin, 0, margin, 0).Min, lines)
+	var file bytes.Buffer
+	_, _ = picture.WriteTo(&file) // a Buffer does not fail
+	// A reader may lack the font that the words were measured in, and XML cannot hold every character.
+	text := bytes.ReplaceAll(file.Bytes(), []byte("font-family:Liberation Sans"), []byte("font-family:Liberation Sans,Arial,sans-serif"))
+	return bytes.Map(func(r rune) rune {
+		if r != '\n' && !unicode.IsGraphic(r) {
+			return ' '
+		}
+		return r
+	}, text)
 }
