@@ -54,10 +54,9 @@ type commands struct {
 	} `cmd:"" help:"Check the diagnosis of slow and stuck jobs. Needs root."`
 
 	// What the commands above start as their ranks.
-	CompareRank  compare.Rank    `cmd:"" hidden:""`
-	DiagnoseRank diagnose.Rank   `cmd:"" hidden:""`
-	DigestRank   soak.DigestRank `cmd:"" hidden:""`
-	StreamRank   stream.Rank     `cmd:"" hidden:""`
+	CompareRank compare.Rank    `cmd:"" hidden:""`
+	DigestRank  soak.DigestRank `cmd:"" hidden:""`
+	StreamRank  stream.Rank     `cmd:"" hidden:""`
 }
 
 type sweepCommand struct {

@@ -61,6 +61,16 @@ func (p *Process) Wait() error {
 	return p.err
 }
 
+// Running returns an error if the process has ended, however it did.
+func (p *Process) Running() error {
+	select {
+	case <-p.done:
+		return errors.Join(fmt.Errorf("%s ended by itself", p.Name), p.err)
+	default:
+		return nil
+	}
+}
+
 // LastWords waits for the process to end, and returns the end of what it wrote to stderr.
 func (p *Process) LastWords() string {
 	<-p.done

@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/braid-collectives/braid/bench/internal/child"
 	"github.com/braid-collectives/braid/bench/internal/testnet"
@@ -102,6 +104,33 @@ func (c *Cluster) Start(name string, cmd *exec.Cmd) (*child.Process, error) {
 	return p, err
 }
 
+// patience is how long a server may take to start, or to stop.
+const patience = 30 * time.Second
+
+// StartReady is Start for a server. It waits for the first line of output that contains ready, and returns it.
+func (c *Cluster) StartReady(ctx context.Context, name string, cmd *exec.Cmd, ready string) (*child.Process, string, error) {
+	seen := make(chan string, 1)
+	cmd.Stdout = child.Lines(func(line string) {
+		if strings.Contains(line, ready) && len(seen) == 0 {
+			seen <- line
+		}
+	})
+	p, err := c.Start(name, cmd)
+	if err != nil {
+		return nil, "", err
+	}
+	select {
+	case line := <-seen:
+		return p, line, nil
+	case <-p.Done():
+		return nil, "", p.Running()
+	case <-time.After(patience):
+		return nil, "", fmt.Errorf("%s was not ready within %v", name, patience)
+	case <-ctx.Done():
+		return nil, "", context.Cause(ctx)
+	}
+}
+
 // StartRanks starts one process for each rank.
 func (c *Cluster) StartRanks(command func(rank int) *exec.Cmd) ([]*child.Process, error) {
 	var ranks []*child.Process
@@ -126,6 +155,7 @@ type Access struct {
 	// Transport is BRAID_TRANSPORT. If neither it nor the environment has one, ranks on loopback that have a
 	// switch go through it, and not through shared memory.
 	Transport string
+	Named     bool     // each rank has the name of its host in the network as BRAID_NODE
 	Env       []string // further variables, which win over all others
 }
 
@@ -138,7 +168,7 @@ func Through(addr string) Access {
 }
 
 // StartJob runs this program with args as the ranks of a new Braid job. Each command is passed to
-// adjust, if there is one, before it starts.
+// adjust before it starts.
 func (c *Cluster) StartJob(access Access, args []string, adjust func(rank int, cmd *exec.Cmd)) ([]*child.Process, error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -167,9 +197,10 @@ func (c *Cluster) StartJob(access Access, args []string, adjust func(rank int, c
 		if access.Via != nil {
 			cmd.Env = append(cmd.Env, "BRAID_SWITCH="+access.Via(rank))
 		}
-		if adjust != nil {
-			adjust(rank, cmd)
+		if access.Named {
+			cmd.Env = append(cmd.Env, "BRAID_NODE="+c.Network.Hosts[c.Host(rank)].Name)
 		}
+		adjust(rank, cmd)
 		return cmd
 	})
 }

@@ -2,14 +2,12 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/braid-collectives/braid/bench/internal/child"
 )
@@ -36,8 +34,6 @@ type Switch struct {
 	Addr string
 }
 
-const switchPatience = 30 * time.Second
-
 // StartSwitch starts switchd and waits until it listens. Every switch that it starts has the address of
 // the first, so only one runs at a time.
 func (c *Cluster) StartSwitch(ctx context.Context, program string) (*Switch, error) {
@@ -54,43 +50,15 @@ func (c *Cluster) StartSwitch(ctx context.Context, program string) (*Switch, err
 
 func (c *Cluster) startSwitch(ctx context.Context, name string, cmd *exec.Cmd) (*Switch, error) {
 	cmd.Args = append(cmd.Args, "--key-file", c.KeyFile())
-	greeting := make(chan string, 1)
-	cmd.Stdout = child.Lines(func(line string) {
-		select {
-		case greeting <- line:
-		default:
-		}
-	})
-	p, err := c.Start(name, cmd)
+	p, line, err := c.StartReady(ctx, name, cmd, "")
 	if err != nil {
 		return nil, err
 	}
-	s := &Switch{Process: p}
-	select {
-	case line := <-greeting:
-		addr, err := netip.ParseAddrPort(strings.TrimPrefix(line, "listening on "))
-		if err != nil {
-			return nil, fmt.Errorf("%s printed %q instead of the address that it listens on", name, line)
-		}
-		s.Addr = addr.String()
-		return s, nil
-	case <-p.Done():
-		return nil, s.Running()
-	case <-time.After(switchPatience):
-		return nil, fmt.Errorf("%s did not listen within %v", name, switchPatience)
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	addr, err := netip.ParseAddrPort(strings.TrimPrefix(line, "listening on "))
+	if err != nil {
+		return nil, fmt.Errorf("%s printed %q instead of the address that it listens on", name, line)
 	}
-}
-
-// Running returns an error if the switch has ended. Ranks carry on without it, so nothing else would tell.
-func (s *Switch) Running() error {
-	select {
-	case <-s.Done():
-		return errors.Join(fmt.Errorf("%s ended by itself", s.Name), s.Wait())
-	default:
-		return nil
-	}
+	return &Switch{p, addr.String()}, nil
 }
 
 // Stop drains the switch. It is an error if it had ended already, or does not end cleanly.
@@ -98,5 +66,5 @@ func (s *Switch) Stop() error {
 	if err := s.Running(); err != nil {
 		return err
 	}
-	return s.Terminate(switchPatience)
+	return s.Terminate(patience)
 }

@@ -19,10 +19,10 @@ const encryptFlag = "--encrypt"
 
 func braidRunner(access cluster.Access) runner {
 	return func(ctx context.Context, c *cluster.Cluster, t turn) error {
+		if t.topology != "" {
+			access.Named, access.Env = true, []string{"BRAID_TOPOLOGY=" + t.topology}
+		}
 		ranks, err := c.StartJob(access, slices.Concat([]string{RankCommand}, t.variant.flags, t.args()), func(rank int, cmd *exec.Cmd) {
-			if t.env != nil {
-				cmd.Env = append(cmd.Env, t.env(rank)...)
-			}
 			if t.variant.python != nil {
 				t.variant.python.inPython(c, t, rank, cmd)
 			}
@@ -38,18 +38,18 @@ func braidRunner(access cluster.Access) runner {
 // A tally is the counters of each leaf and spine by name, added up over turns.
 type tally map[string]cluster.Counters
 
-// A route is how a contender's data meets the switches.
-type route struct {
+// conditions are those under which a contender's data goes through the switches.
+type conditions struct {
 	transport string  // BRAID_TRANSPORT, if not the environment's
 	loss      float64 // percent
 }
 
 // throughSwitchd runs the switches only for the length of a turn, so that they are absent from the others'.
-func (o Options) throughSwitchd(r route, switches tally) runner {
+func (o Options) throughSwitchd(via conditions, switches tally) runner {
 	return func(ctx context.Context, c *cluster.Cluster, t turn) (err error) {
-		if r.loss > 0 {
+		if via.loss > 0 {
 			defer func() { err = errors.Join(err, c.Network.SetLoss(0)) }()
-			if err := c.Network.SetLoss(r.loss); err != nil {
+			if err := c.Network.SetLoss(via.loss); err != nil {
 				return err
 			}
 		}
@@ -59,7 +59,7 @@ func (o Options) throughSwitchd(r route, switches tally) runner {
 		}
 		return c.WithFabric(ctx, o.Switchd, flags, func(f *cluster.Fabric) error {
 			access := f.Access()
-			access.Transport = r.transport
+			access.Transport = via.transport
 			t.variant.flags = slices.Concat(t.variant.flags, meterFlags(f))
 			if err := braidRunner(access)(ctx, c, t); err != nil {
 				return err

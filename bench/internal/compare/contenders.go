@@ -80,24 +80,24 @@ func (o Options) enlist(ctx context.Context, dir string) (contenders []*contende
 		o.enlistOnHost(ctx, dir, add)
 		return contenders
 	}
-	addSwitched := func(wanted bool, name, about string, route route, flags ...string) {
+	addSwitched := func(wanted bool, name, about string, via conditions, flags ...string) {
 		if wanted {
 			add(name, about, nil, noPython)
 			c := contenders[len(contenders)-1]
 			c.switches, c.variant.flags = tally{}, flags
-			c.run = o.throughSwitchd(route, c.switches)
+			c.run = o.throughSwitchd(via, c.switches)
 		}
 	}
 	pieces, piece := fmt.Sprintf("the tensor in pieces of %v, ", o.Piece), fmt.Sprint("--piece=", int64(o.Piece)/4)
-	addSwitched(o.wants("braid"), braid, "through a switchd in every switch", route{})
-	addSwitched(o.Loss > 0, braidLossy, fmt.Sprintf("the same, losing %v%% at every switchd and every rank", o.Loss), route{loss: o.Loss})
-	addSwitched(o.wants("switched"), braidSwitched, "with all data through switchd", route{transport: "switch"})
-	addSwitched(o.wants("bfloat16"), braidBFloat16, "as many bytes of bfloat16", route{}, "--bfloat16")
-	addSwitched(o.wants("reproducible"), braidReproducible, "with order-independent sums", route{}, "--reproducible")
-	addSwitched(o.wants("encrypted"), braidEncrypted, "with every hop encrypted", route{}, encryptFlag)
-	addSwitched(o.wants("fused"), braidFused, pieces+"through a Fuser", route{}, piece, "--mode="+string(workload.Fused))
-	addSwitched(o.wants("unfused"), braidAsync, pieces+"all started before any is awaited", route{}, piece, "--mode="+string(workload.Async))
-	addSwitched(o.wants("unfused"), braidOneByOne, pieces+"each awaited before the next", route{}, piece)
+	addSwitched(o.wants("braid"), braid, "through a switchd in every switch", conditions{})
+	addSwitched(o.Loss > 0, braidLossy, fmt.Sprintf("the same, losing %v%% at every switchd and every rank", o.Loss), conditions{loss: o.Loss})
+	addSwitched(o.wants("switched"), braidSwitched, "with all data through switchd", conditions{transport: "switch"})
+	addSwitched(o.wants("bfloat16"), braidBFloat16, "as many bytes of bfloat16", conditions{}, "--bfloat16")
+	addSwitched(o.wants("reproducible"), braidReproducible, "with order-independent sums", conditions{}, "--reproducible")
+	addSwitched(o.wants("encrypted"), braidEncrypted, "with every hop encrypted", conditions{}, encryptFlag)
+	addSwitched(o.wants("fused"), braidFused, pieces+"through a Fuser", conditions{}, piece, "--mode="+string(workload.Fused))
+	addSwitched(o.wants("unfused"), braidAsync, pieces+"all started before any is awaited", conditions{}, piece, "--mode="+string(workload.Async))
+	addSwitched(o.wants("unfused"), braidOneByOne, pieces+"each awaited before the next", conditions{}, piece)
 	if o.wants("direct") {
 		add(braidDirect, "no switchd", braidRunner(cluster.Access{}), noPython)
 	}
@@ -131,13 +131,13 @@ func (o Options) enlistPeers(ctx context.Context, dir string, add func(name, abo
 	}
 }
 
-// interleave follows each contender with a twin whose ranks are placed the other way.
+// interleave follows each contender with a copy whose ranks are placed the other way.
 func (o Options) interleave(contenders []*contender) (all []*contender) {
 	for _, c := range contenders {
-		twin := *c
-		twin.name, twin.about, twin.interleaved = c.name+interleaved, "the same, with neighbouring ranks far apart", true
-		twin.series, twin.switches = make([]series, len(o.Sizes)), nil
-		all = append(all, c, &twin)
+		apart := *c
+		apart.name, apart.about, apart.interleaved = c.name+interleaved, "the same, with neighbouring ranks far apart", true
+		apart.series, apart.switches = make([]series, len(o.Sizes)), nil
+		all = append(all, c, &apart)
 	}
 	return all
 }

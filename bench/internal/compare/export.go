@@ -42,8 +42,8 @@ func machine() results.Machine {
 
 func (o Options) exportNetwork() results.Network {
 	n := results.Network{Kind: o.Network, Description: o.describeNetwork(), Ranks: o.Ranks, Hosts: 1, Rate: testnet.Unshaped}
-	config := o.network()
 	if o.Network != oneHost {
+		config := o.network()
 		n.Hosts, n.Leaves, n.Spines, n.Rate, n.MTU = config.Hosts(), config.Leaves, config.Spines, config.Rate, config.MTU
 	}
 	return n

@@ -19,16 +19,16 @@ func (o Options) place(interleaved bool) []int {
 	hosts := make([]int, o.Ranks)
 	for rank := range hosts {
 		hosts[rank] = rank / max(o.PerHost, 1)
-		turn := rank % o.hosts()
 		if interleaved {
-			hosts[rank] = turn%leaves*(o.hosts()/leaves) + turn/leaves
+			i := rank % o.hosts()
+			hosts[rank] = i%leaves*(o.hosts()/leaves) + i/leaves
 		}
 	}
 	return hosts
 }
 
-// writeTopology describes the network as a Slurm topology.conf, and returns the variables that tell a rank of it.
-func writeTopology(c *cluster.Cluster) (func(rank int) []string, error) {
+// writeTopology describes the network as a Slurm topology.conf, and returns its path.
+func writeTopology(c *cluster.Cluster) (string, error) {
 	var file strings.Builder
 	names := func(nodes []*testnet.Node) string {
 		var all []string
@@ -46,9 +46,7 @@ func writeTopology(c *cluster.Cluster) (func(rank int) []string, error) {
 		fmt.Fprintf(&file, "SwitchName=%s Switches=%s\n", spine.Name, names(n.Leaves))
 	}
 	path := filepath.Join(c.Dir, "topology.conf")
-	return func(rank int) []string {
-		return []string{"BRAID_TOPOLOGY=" + path, "BRAID_NODE=" + n.Hosts[c.Host(rank)].Name}
-	}, os.WriteFile(path, []byte(file.String()), 0o600)
+	return path, os.WriteFile(path, []byte(file.String()), 0o600)
 }
 
 // A load is the bytes that a host's link has carried.

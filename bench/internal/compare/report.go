@@ -20,10 +20,7 @@ type ratio struct {
 	label   string
 }
 
-var ratios = []ratio{
-	{braid, []string{gloo, mpiDefault, mpiRing}, "the better of Gloo and Open MPI"},
-	{braid, []string{gloo}, gloo},
-	{braid, []string{mpiDefault, mpiRing}, "Open MPI at its best"},
+var ratios = slices.Concat(againstPeers(braid), []ratio{
 	{braid, []string{braidDirect}, braidDirect},
 	{braidLossy, []string{braid}, braid},
 	{braidBFloat16, []string{braid}, braid},
@@ -35,16 +32,14 @@ var ratios = []ratio{
 	{braid + interleaved, []string{gloo}, "Gloo in order"},
 	{braidDirect + interleaved, []string{gloo}, "Gloo in order"},
 	{gloo + interleaved, []string{gloo}, "Gloo in order"},
-	{braidDirect, []string{gloo, mpiDefault, mpiRing}, "the better of Gloo and Open MPI"},
-	{braidDirect, []string{gloo}, gloo},
-	{braidDirect, []string{mpiDefault, mpiRing}, "Open MPI at its best"},
-	{braidSwitched, []string{gloo, mpiDefault, mpiRing}, "the better of Gloo and Open MPI"},
-	{braidSwitched, []string{gloo}, gloo},
-	{braidSwitched, []string{mpiDefault, mpiRing}, "Open MPI at its best"},
-	{braidSwitched, []string{braid}, braid},
-	{braidTCP, []string{gloo, mpiDefault, mpiRing}, "the better of Gloo and Open MPI"},
-	{braidTCP, []string{gloo}, gloo},
-	{braidTCP, []string{mpiDefault, mpiRing}, "Open MPI at its best"},
+}, againstPeers(braidDirect), againstPeers(braidSwitched), []ratio{{braidSwitched, []string{braid}, braid}}, againstPeers(braidTCP))
+
+func againstPeers(of string) []ratio {
+	return []ratio{
+		{of, []string{gloo, mpiDefault, mpiRing}, "the better of Gloo and Open MPI"},
+		{of, []string{gloo}, gloo},
+		{of, []string{mpiDefault, mpiRing}, "Open MPI at its best"},
+	}
 }
 
 var titles = map[string]string{

@@ -84,7 +84,7 @@ func (o Options) takeTurn(ctx context.Context, c *cluster.Cluster, who *contende
 		c.Ranks, c.Place = o.Ranks, o.place(who.interleaved)
 	}
 	if o.Topology {
-		if t.env, err = writeTopology(c); err != nil {
+		if t.topology, err = writeTopology(c); err != nil {
 			return err
 		}
 	}

@@ -37,7 +37,7 @@ type turn struct {
 	shapes     []workload.Shape
 	collective string // empty for allreduce
 	variant    variant
-	env        func(rank int) []string // more for Braid's ranks, if not nil
+	topology   string // the file that Braid's ranks are given, if any
 }
 
 func (t turn) name() string { return cmp.Or(t.collective, workload.AllReduce) }

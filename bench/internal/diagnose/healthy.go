@@ -3,12 +3,13 @@ package diagnose
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"sync"
 	"time"
 
 	"github.com/braid-collectives/braid/bench/internal/option"
+	"github.com/braid-collectives/braid/bench/internal/printer"
+	"github.com/braid-collectives/braid/bench/internal/stream"
 )
 
 // Healthy counts the verdicts of a job to which nothing is done.
@@ -34,22 +35,17 @@ func (c Healthy) Run(ctx context.Context, out io.Writer) error {
 			}
 		})
 	}
+	p := printer.Printer{Out: out}
 	return c.each(ctx, func(s *stage) error {
-		return s.withJob(func(j *job) error {
-			early, err := j.warmUp(ctx)
-			if err != nil {
-				return err
-			}
-			verdicts, err := j.follow(ctx, c.For, never)
-			text := ""
-			for _, l := range append(early, verdicts...) {
-				text += fmt.Sprintf("%s %v\n", l.at.Format(time.TimeOnly), l)
+		return s.withJob(ctx, func(j *stream.Job) error {
+			err := j.Follow(ctx, c.For)
+			for _, v := range j.Verdicts {
+				p.Say("%s %v", v.At.Format(time.TimeOnly), v)
 			}
 			if err == nil {
-				text += fmt.Sprintf("%s: %d verdicts in %v and %d sums\n", s.name, len(early)+len(verdicts), c.For, j.sums)
+				p.Say("%s: %d verdicts in %v and %d sums", s.name, len(j.Verdicts), c.For, len(j.Completed))
 			}
-			_, printErr := io.WriteString(out, text)
-			return cmp.Or(err, printErr)
+			return cmp.Or(err, p.Err)
 		})
 	})
 }

@@ -11,15 +11,16 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/bench/internal/option"
+	"github.com/braid-collectives/braid/bench/internal/printer"
 	"github.com/braid-collectives/braid/bench/internal/stats"
+	"github.com/braid-collectives/braid/bench/internal/stream"
 	"github.com/braid-collectives/braid/bench/internal/testnet"
 	"github.com/braid-collectives/braid/faulttol"
 )
 
 const (
 	limit   = 10 * time.Second // for a verdict
-	lateBy  = 300 * time.Millisecond
-	slowing = 10 // a slow link has one part in so many of its rate
+	slowing = 10               // a slow link has one part in so many of its rate
 )
 
 // Inject puts each of the four main faults at random places, each under a new job.
@@ -33,7 +34,7 @@ type Inject struct {
 // A fault is one injection, and the culprit that its verdict must name.
 type fault struct {
 	culprit string
-	begin   func(*job) error
+	begin   func(*stream.Job) error
 	end     func() error
 }
 
@@ -46,9 +47,8 @@ func (c Inject) Run(ctx context.Context, out io.Writer) error {
 	seed := cmp.Or(c.Seed, rand.Uint64())
 	random, trials := rand.New(rand.NewPCG(seed, 0)), 0
 	var hits []time.Duration
-	if _, err := fmt.Fprintf(out, "seed %d; %d ranks, sums of %v, links of %s\n", seed, ranks, c.Size, c.Rate); err != nil {
-		return err
-	}
+	p := printer.Printer{Out: out}
+	p.Say("seed %d; %d ranks, sums of %v, links of %s", seed, ranks, c.Size, c.Rate)
 	err = c.each(ctx, func(s *stage) error {
 		for _, kind := range slices.Repeat(c.Faults, c.Places) {
 			f := s.place(kind, random, fmt.Sprintf("%.0fkbit", 1000*rate/slowing))
@@ -58,16 +58,14 @@ func (c Inject) Run(ctx context.Context, out io.Writer) error {
 			}
 			outcome := fmt.Sprintf("MISSED: no verdict in %v", limit)
 			trials++
-			if first != nil && first.Verdict == kind && first.Culprit == f.culprit && took > 0 && took <= limit {
+			if first != nil && first.Kind == kind && first.Culprit == f.culprit && took > 0 && took <= limit {
 				hits, outcome = append(hits, took), fmt.Sprintf("right in %.1f s: %s", took.Seconds(), first.Evidence)
 			} else if first != nil {
 				outcome = fmt.Sprintf("MISSED: after %.1f s, %v", took.Seconds(), first)
 			}
-			if _, err := fmt.Fprintf(out, "%s, %s, %s: %s\n", s.name, kind, f.culprit, outcome); err != nil {
-				return err
-			}
+			p.Say("%s, %s, %s: %s", s.name, kind, f.culprit, outcome)
 		}
-		return nil
+		return p.Err
 	})
 	if err != nil {
 		return err
@@ -76,8 +74,8 @@ func (c Inject) Run(ctx context.Context, out io.Writer) error {
 	if len(hits) > 0 {
 		summary += fmt.Sprintf(", after a median of %.1f s and at worst %.1f s", stats.Median(hits).Seconds(), slices.Max(hits).Seconds())
 	}
-	_, err = fmt.Fprintln(out, summary)
-	return err
+	p.Say("%s", summary)
+	return p.Err
 }
 
 // place picks where a fault goes. A cut is of a host's link, to which there is no other path. Any link may
@@ -88,11 +86,11 @@ func (s *stage) place(kind faulttol.Kind, random *rand.Rand, slow string) fault 
 	f := fault{culprit: fmt.Sprintf("rank %d (%s)", rank, a.Name), end: func() error { return nil }}
 	switch kind {
 	case faulttol.HungOutside:
-		f.begin = func(j *job) error { return j.ranks[rank].Signal(hangSignal) }
+		f.begin = func(j *stream.Job) error { return j.Ranks[rank].Signal(stream.HangSignal) }
 	case faulttol.SlowOutside:
-		f.begin = func(j *job) error { return j.ranks[rank].Signal(dawdleSignal) }
+		f.begin = func(j *stream.Job) error { return j.Ranks[rank].Signal(stream.LateSignal) }
 	case faulttol.HungInside:
-		f.begin, f.end = func(*job) error { return n.Cut(a, b) }, func() error { return n.Mend(a, b) }
+		f.begin, f.end = func(*stream.Job) error { return n.Cut(a, b) }, func() error { return n.Mend(a, b) }
 	default:
 		switch {
 		case s.NoSwitch:
@@ -102,28 +100,25 @@ func (s *stage) place(kind faulttol.Kind, random *rand.Rand, slow string) fault 
 		default:
 			f.culprit = fmt.Sprintf("the link between %s and switch %s", f.culprit, b.Name)
 		}
-		f.begin, f.end = func(*job) error { return n.SetRate(a, b, slow) }, func() error { return n.SetRate(a, b, s.Rate) }
+		f.begin, f.end = func(*stream.Job) error { return n.SetRate(a, b, slow) }, func() error { return n.SetRate(a, b, s.Rate) }
 	}
 	return f
 }
 
 // try returns the first verdict of a hang or of slowness that any rank logs, and how long after the fault that was.
-func (s *stage) try(ctx context.Context, f fault, wait time.Duration) (first *line, took time.Duration, err error) {
-	grave := func(l line) bool { return l.Verdict.Stops() || l.Verdict.Slows() }
-	err = s.withJob(func(j *job) error {
-		early, err := j.warmUp(ctx)
-		if err != nil {
+func (s *stage) try(ctx context.Context, f fault, wait time.Duration) (first *stream.Verdict, took time.Duration, err error) {
+	grave := func(v stream.Verdict) bool { return v.Kind.Stops() || v.Kind.Slows() }
+	err = s.withJob(ctx, func(j *stream.Job) error {
+		if err := j.Follow(ctx, wait); err != nil {
 			return err
 		}
-		time.Sleep(wait)
 		began := time.Now()
-		if err := f.begin(j); err != nil {
-			return err
-		}
-		verdicts, err := j.follow(ctx, limit-time.Since(began), func(all []line) bool { return slices.ContainsFunc(all, grave) })
-		if verdicts = append(early, verdicts...); slices.ContainsFunc(verdicts, grave) {
-			first = &verdicts[slices.IndexFunc(verdicts, grave)]
-			took = first.at.Sub(began)
+		err := f.begin(j)
+		for err == nil && first == nil && time.Since(began) < limit {
+			err = j.Follow(ctx, 20*time.Millisecond)
+			if i := slices.IndexFunc(j.Verdicts, grave); i >= 0 {
+				first, took = &j.Verdicts[i], j.Verdicts[i].At.Sub(began)
+			}
 		}
 		return err
 	})

@@ -5,18 +5,14 @@ package diagnose
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"os/exec"
 	"time"
 
-	"github.com/braid-collectives/braid/bench/internal/child"
 	"github.com/braid-collectives/braid/bench/internal/cluster"
 	"github.com/braid-collectives/braid/bench/internal/option"
+	"github.com/braid-collectives/braid/bench/internal/stream"
 	"github.com/braid-collectives/braid/bench/internal/testnet"
 	"github.com/braid-collectives/braid/bench/internal/workload"
-	"github.com/braid-collectives/braid/faulttol"
 )
 
 const (
@@ -72,82 +68,19 @@ func (s *stage) run(ctx context.Context, play func(*stage) error) (err error) {
 	})
 }
 
-// A line is what matters of a line in a rank's log.
-type line struct {
-	Msg, Culprit, Evidence string
-	Verdict                faulttol.Kind
-
-	at  time.Time
-	err error // with which the rank has ended
-}
-
-func (l line) String() string { return fmt.Sprintf("%s: %s: %s", l.Verdict, l.Culprit, l.Evidence) }
-
-// A job is a set of running Ranks.
-type job struct {
-	ranks []*child.Process
-	lines chan line
-	sums  int
-}
-
-// withJob runs a job with the default settings for as long as watch does.
-func (s *stage) withJob(watch func(*job) error) (err error) {
-	j, over := &job{lines: make(chan line, 1024)}, make(chan struct{})
-	send := func(l line) {
-		select {
-		case j.lines <- l:
-		case <-over:
+// withJob runs a job with the default settings, and calls watch once all its ranks are summing. It then kills
+// them, since they may hang.
+func (s *stage) withJob(ctx context.Context, watch func(*stream.Job) error) error {
+	access := s.access
+	access.Named, access.Env = true, []string{"BRAID_STATS=qp", "BRAID_HUNG_AFTER="}
+	return stream.Run(ctx, s.Cluster, access, patience, stream.Rank{Count: s.count, Verdicts: true}, func(j *stream.Job) error {
+		_, err := j.Sums(ctx, 2)
+		if err == nil {
+			err = watch(j)
 		}
-	}
-	j.ranks, err = s.StartJob(s.access, []string{"diagnose-rank", fmt.Sprint("--count=", s.count)}, func(rank int, cmd *exec.Cmd) {
-		cmd.Env = append(cmd.Env, "BRAID_NODE="+s.Network.Hosts[rank].Name, "BRAID_STATS=qp", "BRAID_HUNG_AFTER=")
-		cmd.Stdout = child.Lines(func(text string) {
-			l := line{at: time.Now()}
-			l.err = json.Unmarshal([]byte(text), &l)
-			send(l)
-		})
-	})
-	defer cluster.KillAll(j.ranks)
-	defer close(over)
-	if err != nil {
+		for rank := range j.Ranks {
+			err = errors.Join(err, j.Kill(rank))
+		}
 		return err
-	}
-	for _, p := range j.ranks {
-		go func() { send(line{err: errors.Join(fmt.Errorf("%s has ended", p.Name), p.Wait())}) }()
-	}
-	return watch(j)
-}
-
-// follow returns the verdicts that ranks log within a time, each once. It returns early when done says so.
-func (j *job) follow(ctx context.Context, d time.Duration, done func(verdicts []line) bool) (verdicts []line, err error) {
-	seen := map[[2]string]bool{}
-	for end := time.After(d); !done(verdicts); {
-		select {
-		case l := <-j.lines:
-			switch key := [2]string{string(l.Verdict), l.Culprit}; {
-			case l.err != nil:
-				return verdicts, l.err
-			case l.Msg == summed:
-				j.sums++
-			case l.Msg == "diagnosis" && !seen[key]:
-				seen[key], verdicts = true, append(verdicts, l)
-			}
-		case <-end:
-			return verdicts, nil
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-	}
-	return verdicts, nil
-}
-
-func never([]line) bool { return false }
-
-// warmUp waits until all ranks are summing.
-func (j *job) warmUp(ctx context.Context) ([]line, error) {
-	verdicts, err := j.follow(ctx, patience, func([]line) bool { return j.sums >= 2 })
-	if err == nil && j.sums < 2 {
-		err = fmt.Errorf("the job has not done two sums in %v", patience)
-	}
-	return verdicts, err
+	})
 }

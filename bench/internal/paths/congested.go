@@ -39,7 +39,7 @@ func (c Congested) play(ctx context.Context, s *stage) error {
 	if err != nil {
 		return err
 	}
-	s.say("quiet:")
+	s.Say("quiet:")
 	quiet, err := c.timePolicy(ctx, s, links, "adaptive", c.Iters)
 	if err != nil {
 		return err
@@ -78,14 +78,14 @@ func (c Congested) timePolicy(ctx context.Context, s *stage, links uplinks, poli
 			return err
 		}
 		carried, err := links.read()
-		s.say("    %v", carried)
+		s.Say("    %v", carried)
 		return err
 	})
 	return goodput, err
 }
 
 func (c Congested) slow(_ context.Context, s *stage, measure func() error) error {
-	s.say("with leaf0's links to spine0 and spine1 at %s:", c.Slow)
+	s.Say("with leaf0's links to spine0 and spine1 at %s:", c.Slow)
 	if err := s.setUplinks(c.Slow, 0, 1); err != nil {
 		return err
 	}
@@ -93,16 +93,16 @@ func (c Congested) slow(_ context.Context, s *stage, measure func() error) error
 }
 
 func (c Congested) filled(ctx context.Context, s *stage, measure func() error) error {
-	s.say("with leaf0's links to spine0 and spine1 filled by iperf3 %s:", c.Iperf)
+	s.Say("with leaf0's links to spine0 and spine1 filled by iperf3 %s:", c.Iperf)
 	if _, err := exec.LookPath("iperf3"); err != nil {
-		s.say("  iperf3 MISSING: it is not on PATH")
+		s.Say("  iperf3 MISSING: it is not on PATH")
 		return nil
 	}
 	return s.withIperf(ctx, c.Iperf, []int{0, 1}, measure)
 }
 
 func (c Congested) moving(ctx context.Context, s *stage, measure func() error) error {
-	s.say("with two of leaf0's links at %s, and the other two in their place every %v:", c.Slow, c.Every)
+	s.Say("with two of leaf0's links at %s, and the other two in their place every %v:", c.Slow, c.Every)
 	if err := s.setUplinks(c.Slow, 0, 1); err != nil {
 		return err
 	}
@@ -113,7 +113,7 @@ func (c Congested) moving(ctx context.Context, s *stage, measure func() error) e
 	if err != nil {
 		return err
 	}
-	s.say("  it moved %d times", moves)
+	s.Say("  it moved %d times", moves)
 	return s.setUplinks(c.Rate, 0, 1, 2, 3)
 }
 

@@ -42,7 +42,7 @@ func (c Crowd) Run(ctx context.Context, out io.Writer) error {
 					return err
 				}
 				n, err := f.Stop(s.net.Leaves[0])
-				s.say("  slots of %s: of %d partials, %d merged, %d found the pool full, and %d were sent on to make room",
+				s.Say("  slots of %s: of %d partials, %d merged, %d found the pool full, and %d were sent on to make room",
 					c.Memory, n.Partials, n.Merged, n.Declined, n.Evicted)
 				return err
 			})
@@ -68,7 +68,7 @@ func (c Crowd) watch(ctx context.Context, s *stage, jobs []*stream.Job) error {
 		g := sustained(c.Size, of)
 		goodputs, sum, squares = append(goodputs, g), sum+g, squares+g*g
 	}
-	s.say("  %d jobs beside a stalled one: %.1f to %.1f Mbit/s each; Jain's fairness %.3f",
+	s.Say("  %d jobs beside a stalled one: %.1f to %.1f Mbit/s each; Jain's fairness %.3f",
 		len(sums), slices.Min(goodputs), slices.Max(goodputs), sum*sum/squares/float64(len(sums)))
 	_, err = stalled.Sums(ctx, 2)
 	return err

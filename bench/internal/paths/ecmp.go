@@ -37,7 +37,7 @@ func (e ECMP) Run(ctx context.Context, out io.Writer) error {
 
 func (e ECMP) play(ctx context.Context, s *stage) error {
 	many := fmt.Sprintf("%d QPs", e.QPs)
-	s.say("quiet, no switchd:")
+	s.Say("quiet, no switchd:")
 	quiet, err := s.timeBraid(ctx, many, e.Iters, cluster.Access{QPs: e.QPs})
 	if err != nil {
 		return err
@@ -45,7 +45,7 @@ func (e ECMP) play(ctx context.Context, s *stage) error {
 	if err := s.setUplinks(e.Slow, 0); err != nil {
 		return err
 	}
-	s.say("with leaf0's link to spine0 at %s:", e.Slow)
+	s.Say("with leaf0's link to spine0 at %s:", e.Slow)
 	braid := func(qps, iters int) func(string) (float64, error) {
 		return func(label string) (float64, error) { return s.timeBraid(ctx, label, iters, cluster.Access{QPs: qps}) }
 	}
@@ -68,7 +68,7 @@ func (e ECMP) play(ctx context.Context, s *stage) error {
 func (e ECMP) playGloo(ctx context.Context, s *stage, quiet float64) error {
 	gloo, missing := compare.FindGloo(ctx, s.cluster, e.Peers)
 	if missing != nil {
-		s.say("  Gloo MISSING: %v", missing)
+		s.Say("  Gloo MISSING: %v", missing)
 		return context.Cause(ctx)
 	}
 	return freshRuns(s, "Gloo", e.BaselineRuns, quiet, func(label string) (float64, error) { return s.timeGloo(ctx, label, e.SlowIters, gloo) })

@@ -69,14 +69,14 @@ func (b *saboteur) watch(ctx context.Context) error {
 	if times, err = next(ctx, b.job, b.Iters); err != nil {
 		return err
 	}
-	b.stage.say("with everything repaired:")
+	b.stage.Say("with everything repaired:")
 	b.stage.ratio("goodput / quiet", b.stage.timesRow("goodput", times), b.quiet)
 	return nil
 }
 
 func (b *saboteur) repeat(ctx context.Context, name string) error {
 	var stalls, during []time.Duration
-	b.stage.say("%s:", name)
+	b.stage.Say("%s:", name)
 	for i := range b.Repeats {
 		what, o := b.fault(ctx, name, i)
 		if err := b.strike(ctx, what, o); err != nil {
@@ -84,7 +84,7 @@ func (b *saboteur) repeat(ctx context.Context, name string) error {
 		}
 		stalls, during = append(stalls, o.slowest()-b.usual), append(during, o.during...)
 	}
-	b.stage.say("  %-44s %6d ms      (median %d ms)", fmt.Sprintf("worst stall of %d", b.Repeats),
+	b.stage.Say("  %-44s %6d ms      (median %d ms)", fmt.Sprintf("worst stall of %d", b.Repeats),
 		slices.Max(stalls).Milliseconds(), stats.Median(stalls).Milliseconds())
 	b.stage.ratio("while it is broken / quiet", b.stage.timesRow("while it is broken", during), b.quiet)
 	return nil
@@ -125,7 +125,7 @@ func (b *saboteur) strike(ctx context.Context, what string, o *outage) error {
 		return err
 	}
 	b.stage.sayStall("stall, "+what, o, b.usual)
-	b.stage.say("    before it, %v", before)
+	b.stage.Say("    before it, %v", before)
 	return b.awaitReturn(ctx)
 }
 
@@ -136,7 +136,7 @@ func (b *saboteur) awaitReturn(ctx context.Context) error {
 		return last.End > repaired+b.Settle && last.Switched == last.Reports
 	})
 	if err == nil {
-		b.stage.say("    after the repair, slowest sum %d ms", slices.Max(stream.Times(b.job.Completed[first:])).Milliseconds())
+		b.stage.Say("    after the repair, slowest sum %d ms", slices.Max(stream.Times(b.job.Completed[first:])).Milliseconds())
 	}
 	return err
 }

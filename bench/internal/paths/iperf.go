@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/braid-collectives/braid/bench/internal/child"
 	"github.com/braid-collectives/braid/bench/internal/cluster"
@@ -33,38 +32,13 @@ func (s *stage) withIperf(ctx context.Context, flags string, spines []int, use f
 	}
 	err := use()
 	for _, p := range running {
-		select {
-		case <-p.Done():
-			err = errors.Join(err, fmt.Errorf("%s ended by itself", p.Name), p.Wait())
-		default:
-		}
+		err = errors.Join(err, p.Running())
 	}
 	return err
 }
 
-const iperfPatience = 30 * time.Second
-
 // startIperf returns once iperf3 has printed a line that contains ready.
 func (s *stage) startIperf(ctx context.Context, node *testnet.Node, ready, flags string) (*child.Process, error) {
-	cmd := node.Command("iperf3", strings.Fields("--forceflush "+flags)...)
-	seen := make(chan struct{}, 1)
-	cmd.Stdout = child.Lines(func(line string) {
-		if strings.Contains(line, ready) && len(seen) == 0 {
-			seen <- struct{}{}
-		}
-	})
-	p, err := s.cluster.Start("iperf3 in "+node.Name, cmd)
-	if err != nil {
-		return nil, err
-	}
-	select {
-	case <-seen:
-		return p, nil
-	case <-p.Done():
-		return nil, errors.Join(fmt.Errorf("%s ended before it was ready", p.Name), p.Wait())
-	case <-time.After(iperfPatience):
-		return nil, fmt.Errorf("%s was not ready within %v", p.Name, iperfPatience)
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
+	p, _, err := s.cluster.StartReady(ctx, "iperf3 in "+node.Name, node.Command("iperf3", strings.Fields("--forceflush "+flags)...), ready)
+	return p, err
 }

@@ -111,14 +111,14 @@ type lanesRun struct {
 
 func (r *lanesRun) play(ctx context.Context) error {
 	r.base = map[string]float64{}
-	r.stage.say("a second job has 2 ranks: as `small` it asks for level 1, and as `urgent` it sums %v", r.Small)
+	r.stage.Say("a second job has 2 ranks: as `small` it asks for level 1, and as `urgent` it sums %v", r.Small)
 	for _, mode := range append([]string{""}, r.Rates...) {
 		var flags []string
-		policy := fmt.Sprintf("version 1\nlarge_job %d\nrule job=urgent level=2\nqos_vlarb_low 0:20,1:80\nqos_vlarb_high 2:255\nqos_high_limit 4\n", r.Ranks)
 		if mode == "" {
-			r.stage.say("no policy:")
+			r.stage.Say("no policy:")
 		} else {
-			r.stage.say("weights 80 and 20, and a high lane; rate %s:", mode)
+			r.stage.Say("weights 80 and 20, and a high lane; rate %s:", mode)
+			policy := fmt.Sprintf("version 1\nlarge_job %d\nrule job=urgent level=2\nqos_vlarb_low 0:20,1:80\nqos_vlarb_high 2:255\nqos_high_limit 4\n", r.Ranks)
 			if mode == "configured" {
 				policy += "rate " + r.Rate
 			}
@@ -169,7 +169,7 @@ func (r *lanesRun) shares(ctx context.Context, access cluster.Access) error {
 		sums, err := followAll(ctx, jobs, r.Warmup, r.For)
 		if err == nil {
 			large, small := sustained(r.Size, sums[0]), sustained(r.Size, sums[1])
-			r.stage.say("  together: large %.1f Mbit/s, %.1f%%; small %.1f Mbit/s, %.1f%%", large, 100*large/(large+small), small, 100*small/(large+small))
+			r.stage.Say("  together: large %.1f Mbit/s, %.1f%%; small %.1f Mbit/s, %.1f%%", large, 100*large/(large+small), small, 100*small/(large+small))
 		}
 		return err
 	})
@@ -183,7 +183,7 @@ func (r *lanesRun) latency(ctx context.Context, access cluster.Access) error {
 		}
 		times := slices.Sorted(slices.Values(stream.Times(sums[1])))
 		p99 := stats.Microseconds(times[len(times)*99/100])
-		r.stage.say("  urgent beside large: median %.0f µs, p99 %.0f µs, of %d; large gets %.1f Mbit/s",
+		r.stage.Say("  urgent beside large: median %.0f µs, p99 %.0f µs, of %d; large gets %.1f Mbit/s",
 			stats.Microseconds(stats.Median(times)), p99, len(times), sustained(r.Size, sums[0]))
 		r.against("p99", p99)
 		return nil

@@ -70,6 +70,6 @@ func (s *stage) timesRow(label string, times []time.Duration) float64 {
 
 // sayStall also sets the slowest sum against those that followed, which tells a pause from lost bandwidth.
 func (s *stage) sayStall(label string, o *outage, usual time.Duration) {
-	s.say("  %-44s %6d ms      (slowest sum %d ms; median %d ms before, %d ms after)", label, (o.slowest() - usual).Milliseconds(),
+	s.Say("  %-44s %6d ms      (slowest sum %d ms; median %d ms before, %d ms after)", label, (o.slowest() - usual).Milliseconds(),
 		o.slowest().Milliseconds(), usual.Milliseconds(), stats.Median(o.during).Milliseconds())
 }

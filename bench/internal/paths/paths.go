@@ -15,6 +15,7 @@ import (
 	"github.com/braid-collectives/braid/bench/internal/cluster"
 	"github.com/braid-collectives/braid/bench/internal/compare"
 	"github.com/braid-collectives/braid/bench/internal/option"
+	"github.com/braid-collectives/braid/bench/internal/printer"
 	"github.com/braid-collectives/braid/bench/internal/stats"
 	"github.com/braid-collectives/braid/bench/internal/stream"
 	"github.com/braid-collectives/braid/bench/internal/testnet"
@@ -35,16 +36,15 @@ type Setup struct {
 // A stage is what a scene plays on, and where it reports.
 type stage struct {
 	Setup
+	printer.Printer
 	count   int
 	cluster *cluster.Cluster // only inside on
 	net     *testnet.Network // likewise
-	out     io.Writer
-	outErr  error
 }
 
 // run checks the setup and the scene's own flags, and plays the scene.
 func (s Setup) run(out io.Writer, needsSwitchd bool, flags error, play func(*stage) error) (err error) {
-	st := &stage{Setup: s, out: out}
+	st := &stage{Setup: s, Printer: printer.Printer{Out: out}}
 	st.count, err = s.Size.Floats("--size")
 	err = cmp.Or(err, option.Between("--ranks", s.Ranks, 2, 250), checkRate("--rate", s.Rate),
 		option.Between("-n", s.Iters, 1, 100_000), option.Between("-w", s.Warmup, 0, 100_000),
@@ -61,8 +61,8 @@ func (s Setup) run(out io.Writer, needsSwitchd bool, flags error, play func(*sta
 	if err != nil {
 		return err
 	}
-	st.say("no error and no wrong element")
-	return st.outErr
+	st.Say("no error and no wrong element")
+	return st.Err
 }
 
 func checkRate(flag, rate string) error {
@@ -79,7 +79,7 @@ func (s *stage) on(ctx context.Context, config testnet.Config, play func() error
 	}
 	defer func() { err = errors.Join(err, s.cluster.Close()) }()
 	s.cluster.Ranks, s.net = s.Ranks, s.cluster.Network
-	s.say("%d ranks, checked float32 sums of %v, on a %v", s.Ranks, s.Size, config)
+	s.Say("%d ranks, checked float32 sums of %v, on a %v", s.Ranks, s.Size, config)
 	return play()
 }
 
@@ -137,7 +137,7 @@ func (s *stage) row(label string, t compare.Timing) float64 {
 	if t.Merge > 1 {
 		merge = fmt.Sprintf(", merge %.2f", t.Merge)
 	}
-	s.say("  %-44s %6.1f Mbit/s  (median of %d, %.1f to %.1f%s)",
+	s.Say("  %-44s %6.1f Mbit/s  (median of %d, %.1f to %.1f%s)",
 		label, median, len(t.Times), goodput(slices.Max(t.Times)), goodput(slices.Min(t.Times)), merge)
 	return median
 }
@@ -145,11 +145,6 @@ func (s *stage) row(label string, t compare.Timing) float64 {
 // ratio prints nothing unless both figures were measured.
 func (s *stage) ratio(label string, of, against float64) {
 	if of > 0 && against > 0 {
-		s.say("  %-44s %6.2fx", label, of/against)
+		s.Say("  %-44s %6.2fx", label, of/against)
 	}
-}
-
-func (s *stage) say(format string, args ...any) {
-	_, err := fmt.Fprintf(s.out, format+"\n", args...)
-	s.outErr = cmp.Or(s.outErr, err)
 }

@@ -9,13 +9,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/bench/internal/printer"
 	"github.com/braid-collectives/braid/bench/internal/testnet"
 )
 
 // printed is what a scene says, with runs of spaces shortened. Its tensor is one Mbit.
 func printed(scene func(*stage)) string {
 	var out strings.Builder
-	scene(&stage{Setup: Setup{Size: 125_000}, out: &out})
+	scene(&stage{Setup: Setup{Size: 125_000}, Printer: printer.Printer{Out: &out}})
 	return strings.Join(strings.Fields(out.String()), " ")
 }
 

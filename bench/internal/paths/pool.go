@@ -37,7 +37,7 @@ func (p Pool) play(ctx context.Context, s *stage) error {
 	var ring float64
 	gloo, err := compare.FindGloo(ctx, s.cluster, p.Peers)
 	if err != nil {
-		s.say("  Gloo MISSING: %v", err)
+		s.Say("  Gloo MISSING: %v", err)
 	} else if ring, err = s.timeGloo(ctx, "Gloo", p.Iters, gloo); err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (p Pool) play(ctx context.Context, s *stage) error {
 		if err != nil {
 			return err
 		}
-		s.say("  %-44s %6.2fx", "the links allow, against a ring", allowed(p.Ranks, n))
+		s.Say("  %-44s %6.2fx", "the links allow, against a ring", allowed(p.Ranks, n))
 	}
 	return nil
 }

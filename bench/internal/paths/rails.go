@@ -48,7 +48,7 @@ func (r Rails) Run(ctx context.Context, out io.Writer) error {
 func (r Rails) inEachMode(ctx context.Context, s *stage, config testnet.Config, play func(string, cluster.Access) error) error {
 	return s.on(ctx, config, func() error {
 		for _, mode := range r.Via {
-			s.say("%s:", mode)
+			s.Say("%s:", mode)
 			if err := s.withAccess(ctx, mode, func(access cluster.Access) error { return play(mode, access) }); err != nil {
 				return err
 			}

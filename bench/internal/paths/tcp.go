@@ -43,9 +43,9 @@ func (t TCP) play(ctx context.Context, s *stage) error {
 	if err != nil {
 		return err
 	}
-	s.say("the flow is a socket of this program, from h%d to h0; shares are of the rate of the link into h0", t.Ranks)
+	s.Say("the flow is a socket of this program, from h%d to h0; shares are of the rate of the link into h0", t.Ranks)
 	for _, mode := range t.Via {
-		s.say("%s:", mode)
+		s.Say("%s:", mode)
 		err := s.withAccess(ctx, mode, func(access cluster.Access) error {
 			return s.follow(ctx, access, func(j *stream.Job) error { return bottleneck{t, s, meter, j}.watch(ctx) })
 		})
@@ -72,7 +72,7 @@ func (b bottleneck) beside(ctx context.Context, algorithm string) (err error) {
 	hosts := b.stage.net.Hosts
 	f, err := startFlow(hosts[b.Ranks], hosts[0], algorithm)
 	if errors.Is(err, errNoAlgorithm) {
-		b.stage.say("  %s MISSING: %v", algorithm, errNoAlgorithm)
+		b.stage.Say("  %s MISSING: %v", algorithm, errNoAlgorithm)
 		return nil
 	} else if err != nil {
 		return err
@@ -106,6 +106,6 @@ func (b bottleneck) measure(ctx context.Context, label string) error {
 	}
 	rate, _ := testnet.Megabits(b.Rate) // it has been checked
 	b.stage.timesRow(label, times)
-	b.stage.say("    share of the link: Braid %.0f%%, TCP %.0f%%", 100*traffic.UDP/rate, 100*traffic.TCP/rate)
+	b.stage.Say("    share of the link: Braid %.0f%%, TCP %.0f%%", 100*traffic.UDP/rate, 100*traffic.TCP/rate)
 	return nil
 }

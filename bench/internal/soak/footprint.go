@@ -22,11 +22,8 @@ type Footprint struct {
 
 // Run plays the scenario.
 func (f Footprint) Run(ctx context.Context, out io.Writer) error {
-	err := cmp.Or(option.Between("--sums", f.Sums, 1, 1_000_000), option.Between("--idle", f.Idle, 10*time.Millisecond, 1000*time.Hour))
-	if err != nil {
-		return err
-	}
-	return f.run(ctx, out, 0, func(ctx context.Context, s *stage) error {
+	flags := cmp.Or(option.Between("--sums", f.Sums, 1, 1_000_000), option.Between("--idle", f.Idle, 10*time.Millisecond, 1000*time.Hour))
+	return f.run(ctx, out, 0, flags, func(ctx context.Context, s *stage) error {
 		return s.withSwitchedJob(ctx, stream.Rank{Operations: f.Sums}, func(j *stream.Job, switchd *cluster.Switch) error {
 			return f.watch(ctx, s, j, switchd)
 		})
@@ -38,7 +35,7 @@ func (f Footprint) watch(ctx context.Context, s *stage, j *stream.Job, switchd *
 	if err != nil {
 		return err
 	}
-	s.say("%s; %d ranks were using switchd", s.speed(stats.Median(stream.Times(sums))), sums[f.Sums-1].Switched)
+	s.Say("%s; %d ranks were using switchd", s.speed(stats.Median(stream.Times(sums))), sums[f.Sums-1].Switched)
 	processes := append(slices.Clone(j.Ranks), switchd.Process)
 	start := stream.Now()
 	before, err := measureAll(processes)
@@ -53,14 +50,14 @@ func (f Footprint) watch(ctx context.Context, s *stage, j *stream.Job, switchd *
 		return err
 	}
 	idle := stream.Now() - start
-	s.say("resident memory beyond the tensor, and share of one core over %v of idling:", f.Idle)
-	s.say("%-10s %12s %12s %10s", "", "peak", "after idling", "idle CPU")
+	s.Say("resident memory beyond the tensor, and share of one core over %v of idling:", f.Idle)
+	s.Say("%-10s %12s %12s %10s", "", "peak", "after idling", "idle CPU")
 	for i, p := range processes {
 		tensor := int64(f.Size)
 		if p == switchd.Process {
 			tensor = 0
 		}
-		s.say("%-10s %12s %12s %9.3f%%", p.Name, mebibytes(after[i].PeakResident-tensor), mebibytes(after[i].Resident-tensor),
+		s.Say("%-10s %12s %12s %9.3f%%", p.Name, mebibytes(after[i].PeakResident-tensor), mebibytes(after[i].Resident-tensor),
 			100*float64(after[i].CPU-before[i].CPU)/float64(idle))
 	}
 	return nil

@@ -24,11 +24,8 @@ type Loss struct {
 
 // Run plays the scenario.
 func (l Loss) Run(ctx context.Context, out io.Writer) error {
-	err := cmp.Or(option.Between("--loss", l.Loss, 0, 50), option.Between("--duration", l.Duration, 100*time.Millisecond, 1000*time.Hour))
-	if err != nil {
-		return err
-	}
-	return l.run(ctx, out, l.Loss, func(ctx context.Context, s *stage) error {
+	flags := cmp.Or(option.Between("--loss", l.Loss, 0, 50), option.Between("--duration", l.Duration, 100*time.Millisecond, 1000*time.Hour))
+	return l.run(ctx, out, l.Loss, flags, func(ctx context.Context, s *stage) error {
 		return s.withSwitchedJob(ctx, stream.Rank{}, func(j *stream.Job, switchd *cluster.Switch) error { return l.watch(ctx, s, j, switchd) })
 	})
 }
@@ -58,7 +55,7 @@ func (l Loss) watch(ctx context.Context, s *stage, j *stream.Job, switchd *clust
 			return errors.New("a sum is taking longer than --patience")
 		}
 		if i%samplesPerTenth == 0 {
-			s.say("%6.0f s: %d sums; rank 0 holds %s, switchd %s", (stream.Now() - start).Seconds(), len(j.Completed),
+			s.Say("%6.0f s: %d sums; rank 0 holds %s, switchd %s", (stream.Now() - start).Seconds(), len(j.Completed),
 				mebibytes(usages[0].Resident), mebibytes(usages[len(j.Ranks)].Resident))
 		}
 	}
@@ -67,7 +64,7 @@ func (l Loss) watch(ctx context.Context, s *stage, j *stream.Job, switchd *clust
 
 func (l Loss) report(s *stage, j *stream.Job, processes []*child.Process, resident [][]int64) error {
 	took := stream.Times(j.Completed)
-	s.say("%d sums: median %s; worst %s", len(took), s.speed(stats.Median(took)), milliseconds(slices.Max(took)))
+	s.Say("%d sums: median %s; worst %s", len(took), s.speed(stats.Median(took)), milliseconds(slices.Max(took)))
 	if l.Loss > 0 {
 		var dropped uint64
 		for _, node := range s.cluster.Network.Nodes() {
@@ -77,12 +74,12 @@ func (l Loss) report(s *stage, j *stream.Job, processes []*child.Process, reside
 			}
 			dropped += n
 		}
-		s.say("a loss of %v%% dropped %d packets or batches", l.Loss, dropped)
+		s.Say("a loss of %v%% dropped %d packets or batches", l.Loss, dropped)
 	}
-	s.say("%-16s %12s %12s %12s", "resident memory", "early", "late", "growth")
+	s.Say("%-16s %12s %12s %12s", "resident memory", "early", "late", "growth")
 	for p, samples := range resident {
 		early, late := earlyAndLate(samples)
-		s.say("%-16s %12s %12s %12s", processes[p].Name, mebibytes(early), mebibytes(late), mebibytes(late-early))
+		s.Say("%-16s %12s %12s %12s", processes[p].Name, mebibytes(early), mebibytes(late), mebibytes(late-early))
 	}
 	return nil
 }

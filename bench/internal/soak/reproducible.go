@@ -34,12 +34,9 @@ const sumsInARun = 3
 
 // Run plays the scenario.
 func (r Reproducible) Run(ctx context.Context, out io.Writer) error {
-	err := cmp.Or(option.Between("--runs", r.Runs, 1, 100_000), option.Between("--plain-runs", r.PlainRuns, 0, 100_000),
+	flags := cmp.Or(option.Between("--runs", r.Runs, 1, 100_000), option.Between("--plain-runs", r.PlainRuns, 0, 100_000),
 		option.Between("--loss", r.Loss, 0, 50))
-	if err != nil {
-		return err
-	}
-	return r.run(ctx, out, r.Loss, r.play)
+	return r.run(ctx, out, r.Loss, flags, r.play)
 }
 
 func (r Reproducible) play(ctx context.Context, s *stage) error {
@@ -55,7 +52,7 @@ func (r Reproducible) play(ctx context.Context, s *stage) error {
 				return fmt.Errorf("%s run %d: %w", mode.name, run+1, err)
 			}
 		}
-		s.say("%-12s %d runs, %d results, %d distinct; switchd merged %d blocks, ranks lost it %d times and resent %d packets",
+		s.Say("%-12s %d runs, %d results, %d distinct; switchd merged %d blocks, ranks lost it %d times and resent %d packets",
 			mode.name, mode.runs, seen.results, len(seen.distinct), seen.merged, seen.switchFailures, seen.resent)
 		if mode.reproducible && (len(seen.distinct) != 1 || seen.results != mode.runs*s.Ranks*sumsInARun) {
 			return fmt.Errorf("the reproducible sums gave %d different results in %d", len(seen.distinct), seen.results)

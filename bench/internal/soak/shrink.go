@@ -24,13 +24,10 @@ type Shrink struct {
 
 // Run plays the scenario.
 func (k Shrink) Run(ctx context.Context, out io.Writer) error {
-	err := cmp.Or(
+	flags := cmp.Or(
 		option.Between("--ranks", k.Ranks, 3, 254), // the survivors must be a majority
 		option.Between("--kills", k.Kills, 1, 1_000_000), option.Between("--dead-after", k.DeadAfter, time.Millisecond, time.Hour))
-	if err != nil {
-		return err
-	}
-	return k.run(ctx, out, 0, k.play)
+	return k.run(ctx, out, 0, flags, k.play)
 }
 
 // survival has one entry in each list for each survivor.
@@ -52,15 +49,15 @@ func (k Shrink) play(ctx context.Context, s *stage) error {
 		if err != nil {
 			return fmt.Errorf("kill %d, of rank %d: %w", i+1, victim, err)
 		}
-		s.say("kill %3d, of rank %d: errors after %s to %s; at most %s more to shrink, %s to the first sum",
+		s.Say("kill %3d, of rank %d: errors after %s to %s; at most %s more to shrink, %s to the first sum",
 			i+1, victim, milliseconds(slices.Min(one.noticed)), milliseconds(slices.Max(one.noticed)),
 			milliseconds(slices.Max(one.shrunk)), milliseconds(slices.Max(one.summed)))
 		all = survival{append(all.noticed, one.noticed...), append(all.shrunk, one.shrunk...), append(all.summed, one.summed...)}
 	}
-	s.say("over all survivors, with BRAID_DEAD_AFTER=%v:", k.DeadAfter)
-	s.say("from the kill to RankLostError: %s", medianAndWorst(all.noticed))
-	s.say("from the error to the end of Shrink: %s", medianAndWorst(all.shrunk))
-	s.say("from the error to the first checked sum on %d ranks: %s", k.Ranks-1, medianAndWorst(all.summed))
+	s.Say("over all survivors, with BRAID_DEAD_AFTER=%v:", k.DeadAfter)
+	s.Say("from the kill to RankLostError: %s", medianAndWorst(all.noticed))
+	s.Say("from the error to the end of Shrink: %s", medianAndWorst(all.shrunk))
+	s.Say("from the error to the first checked sum on %d ranks: %s", k.Ranks-1, medianAndWorst(all.summed))
 	return nil
 }
 

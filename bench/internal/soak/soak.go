@@ -14,6 +14,7 @@ import (
 
 	"github.com/braid-collectives/braid/bench/internal/cluster"
 	"github.com/braid-collectives/braid/bench/internal/option"
+	"github.com/braid-collectives/braid/bench/internal/printer"
 	"github.com/braid-collectives/braid/bench/internal/stats"
 	"github.com/braid-collectives/braid/bench/internal/stream"
 	"github.com/braid-collectives/braid/bench/internal/testnet"
@@ -32,18 +33,17 @@ type Setup struct {
 // A stage is the cluster that a scenario plays on.
 type stage struct {
 	Setup
+	printer.Printer
 	cluster *cluster.Cluster
 	count   int
-	out     io.Writer
-	outErr  error
 }
 
-// run checks the setup, builds its stage, and removes it after play.
-func (s Setup) run(ctx context.Context, out io.Writer, loss float64, play func(context.Context, *stage) error) (err error) {
-	st := &stage{Setup: s, out: out}
+// run checks the setup and the scenario's own flags, builds its stage, and removes it after play.
+func (s Setup) run(ctx context.Context, out io.Writer, loss float64, flags error, play func(context.Context, *stage) error) (err error) {
+	st := &stage{Setup: s, Printer: printer.Printer{Out: out}}
 	network := testnet.Star(s.Ranks, s.Rate)
 	st.count, err = s.Size.Floats("--size")
-	err = cmp.Or(err, option.Between("--ranks", s.Ranks, 2, 254), option.Between("--patience", s.Patience, time.Second, 24*time.Hour),
+	err = cmp.Or(flags, err, option.Between("--ranks", s.Ranks, 2, 254), option.Between("--patience", s.Patience, time.Second, 24*time.Hour),
 		network.Validate(), workload.CheckFits(int64(s.Size), int64(s.Ranks)))
 	if err != nil {
 		return err
@@ -61,23 +61,18 @@ func (s Setup) run(ctx context.Context, out io.Writer, loss float64, play func(c
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, st.outErr, st.cluster.Close()) }()
+	defer func() { err = errors.Join(err, st.Err, st.cluster.Close()) }()
 	if loss > 0 {
 		if err := st.cluster.Network.SetLoss(loss); err != nil {
 			return err
 		}
 	}
-	st.say("%d ranks, checked float32 sums of %v, on %s", s.Ranks, s.Size, where)
+	st.Say("%d ranks, checked float32 sums of %v, on %s", s.Ranks, s.Size, where)
 	if err := play(ctx, st); err != nil {
 		return err
 	}
-	st.say("no error and no wrong element")
+	st.Say("no error and no wrong element")
 	return nil
-}
-
-func (s *stage) say(format string, args ...any) {
-	_, err := fmt.Fprintf(s.out, format+"\n", args...)
-	s.outErr = cmp.Or(s.outErr, err)
 }
 
 func (s *stage) startSwitch(ctx context.Context) (*cluster.Switch, error) {
@@ -105,7 +100,7 @@ func (s *stage) withSwitchedJob(ctx context.Context, r stream.Rank, watch func(*
 // random says which seed it uses, so that the same choices can be made again.
 func (s *stage) random(seed uint64) *rand.Rand {
 	seed = cmp.Or(seed, 1+uint64(rand.Uint32()))
-	s.say("random choices from --seed %d", seed)
+	s.Say("random choices from --seed %d", seed)
 	return rand.New(rand.NewPCG(seed, 0))
 }
 

@@ -25,12 +25,9 @@ type SwitchKill struct {
 
 // Run plays the scenario.
 func (k SwitchKill) Run(ctx context.Context, out io.Writer) error {
-	err := cmp.Or(option.Between("--kills", k.Kills, 1, 1_000_000), option.Between("--pause", k.Pause, time.Millisecond, time.Hour),
+	flags := cmp.Or(option.Between("--kills", k.Kills, 1, 1_000_000), option.Between("--pause", k.Pause, time.Millisecond, time.Hour),
 		option.Between("--recovered", k.Recovered, 0.1, 100))
-	if err != nil {
-		return err
-	}
-	return k.run(ctx, out, 0, k.play)
+	return k.run(ctx, out, 0, flags, k.play)
 }
 
 // A killer is the state of a SwitchKill.
@@ -51,7 +48,7 @@ func (k SwitchKill) play(ctx context.Context, s *stage) error {
 	if err != nil {
 		return fmt.Errorf("without a switch: %w", err)
 	}
-	s.say("direct:          %s", s.speed(r.direct))
+	s.Say("direct:          %s", s.speed(r.direct))
 	if r.switchd, err = s.startSwitch(ctx); err != nil {
 		return err
 	}
@@ -65,7 +62,7 @@ func (k *killer) watch(ctx context.Context, j *stream.Job) (err error) {
 	if k.switched, err = baseline(ctx, j); err != nil {
 		return err
 	}
-	k.stage.say("through switchd: %s", k.stage.speed(k.switched))
+	k.stage.Say("through switchd: %s", k.stage.speed(k.switched))
 	var slowest, recoveries []time.Duration
 	for i := range k.Kills {
 		first := len(j.Completed)
@@ -74,13 +71,13 @@ func (k *killer) watch(ctx context.Context, j *stream.Job) (err error) {
 			return fmt.Errorf("kill %d: %w", i+1, err)
 		}
 		slowest, recoveries = append(slowest, slices.Max(stream.Times(j.Completed[first:]))), append(recoveries, recovery)
-		k.stage.say("kill %3d: slowest sum %s, back at %v%% %s after the restart",
+		k.stage.Say("kill %3d: slowest sum %s, back at %v%% %s after the restart",
 			i+1, milliseconds(slowest[i]), k.Recovered, milliseconds(recovery))
 	}
-	k.stage.say("%d kills in %d sums", k.Kills, len(j.Completed))
-	k.stage.say("slowest sum of each kill: %s", medianAndWorst(slowest))
-	k.stage.say("worst sum minus the direct time: %s", milliseconds(slices.Max(slowest)-k.direct))
-	k.stage.say("from restart to %v%% of the earlier goodput: %s", k.Recovered, medianAndWorst(recoveries))
+	k.stage.Say("%d kills in %d sums", k.Kills, len(j.Completed))
+	k.stage.Say("slowest sum of each kill: %s", medianAndWorst(slowest))
+	k.stage.Say("worst sum minus the direct time: %s", milliseconds(slices.Max(slowest)-k.direct))
+	k.stage.Say("from restart to %v%% of the earlier goodput: %s", k.Recovered, medianAndWorst(recoveries))
 	return nil
 }
 

@@ -1,9 +1,12 @@
 package stream
 
 import (
+	"fmt"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/braid-collectives/braid/faulttol"
 )
 
 // An Event is a line of JSON on the stdout of a rank.
@@ -27,6 +30,15 @@ const (
 	Lost   Kind = "lost"   // a sum has ended with a RankLostError
 	Shrunk Kind = "shrunk" // Shrink has returned a group
 )
+
+// A Verdict is a diagnosis in the log of a rank.
+type Verdict struct {
+	Kind              faulttol.Kind `json:"verdict"`
+	Culprit, Evidence string
+	At                time.Time `json:"-"` // when it was read
+}
+
+func (v Verdict) String() string { return fmt.Sprintf("%s: %s: %s", v.Kind, v.Culprit, v.Evidence) }
 
 // Now reads the clock that all processes of the machine share.
 func Now() time.Duration {

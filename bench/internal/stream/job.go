@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
 	"syscall"
 	"time"
 
@@ -24,12 +25,15 @@ type Job struct {
 	exited   int
 
 	pending   map[int]*Sum
-	Completed []Sum   // by all ranks that were started, in order
-	Faults    []Event // every event other than a sum of the whole job
+	Completed []Sum     // by all ranks that were started, in order
+	Faults    []Event   // every event other than a sum of the whole job
+	Verdicts  []Verdict // the first of each kind and culprit, if the Rank prints them
 }
 
 type message struct {
 	Event
+	Msg  string // of a line of the log, which is no Event
+	Log  Verdict
 	exit bool
 	err  error
 }
@@ -55,13 +59,13 @@ func startJob(c *cluster.Cluster, access cluster.Access, patience time.Duration,
 	}
 	args := []string{
 		RankCommand, fmt.Sprint("--count=", r.Count), fmt.Sprint("--operations=", r.Operations),
-		fmt.Sprint("--shrink=", r.Shrink), fmt.Sprint("--dead-after=", r.DeadAfter),
+		fmt.Sprint("--shrink=", r.Shrink), fmt.Sprint("--dead-after=", r.DeadAfter), fmt.Sprint("--verdicts=", r.Verdicts),
 	}
 	var err error
 	j.Ranks, err = c.StartJob(access, args, func(rank int, cmd *exec.Cmd) {
 		cmd.Stdout = child.Lines(func(line string) {
-			m := message{Event: Event{Rank: rank}}
-			if err := json.Unmarshal([]byte(line), &m.Event); err != nil {
+			m := message{Event: Event{Rank: rank}, Log: Verdict{At: time.Now()}}
+			if err := json.Unmarshal([]byte(line), &m); err != nil {
 				m.err = fmt.Errorf("rank %d printed %q: %w", rank, line, err)
 			}
 			j.send(m)
@@ -156,6 +160,11 @@ func (j *Job) note(m message) error {
 			return nil
 		}
 	case m.err != nil:
+	case m.Msg != "":
+		known := func(v Verdict) bool { return v.Kind == m.Log.Kind && v.Culprit == m.Log.Culprit }
+		if m.Msg == "diagnosis" && !slices.ContainsFunc(j.Verdicts, known) {
+			j.Verdicts = append(j.Verdicts, m.Log)
+		}
 	case m.Kind != Summed || m.Ranks != len(j.Ranks):
 		j.Faults = append(j.Faults, m.Event)
 	default:

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/braid-collectives/braid/bench/internal/printer"
 	"github.com/braid-collectives/braid/bench/internal/stats"
 )
 
@@ -57,17 +58,15 @@ type report struct {
 	BusBW      float64 `json:"average_bus_bandwidth"`
 	Traffic    traffic `json:"traffic"`
 
-	out         io.Writer
+	out         printer.Printer
 	percentiles bool     // in the table
 	file        *os.File // nil without -J
-	err         error    // the first from out
 }
 
 const heading = `#
 #                                                          out-of-place                        in-place
 #       size         count      type   redop    root        time   algbw   busbw #wrong        time   algbw   busbw #wrong
-#        (B)    (elements)                                  (us)  (GB/s)  (GB/s)               (us)  (GB/s)  (GB/s)
-`
+#        (B)    (elements)                                  (us)  (GB/s)  (GB/s)               (us)  (GB/s)  (GB/s)`
 
 // heading puts the percentiles last, so that what reads the columns of nccl-tests by position still can.
 func (r *report) heading() string {
@@ -90,33 +89,28 @@ const percentileColumns = "  %10s %10s"
 
 // newReport creates the JSON file at once, so that a bad path does not cost a whole sweep.
 func newReport(out io.Writer, p plan, ranks int) (*report, error) {
-	r := &report{Collective: p.collective.Name, Ranks: ranks, out: out, percentiles: p.Percentiles}
+	r := &report{Collective: p.collective.Name, Ranks: ranks, out: printer.Printer{Out: out}, percentiles: p.Percentiles}
 	if p.JSON != "" {
 		var err error
 		if r.file, err = os.Create(p.JSON); err != nil {
 			return nil, fmt.Errorf("-J: %w", err)
 		}
 	}
-	r.printf("# braid-bench %s nRanks %d minBytes %d maxBytes %d warmup iters: %d iters: %d agg iters: %d\n",
+	r.out.Say("# braid-bench %s nRanks %d minBytes %d maxBytes %d warmup iters: %d iters: %d agg iters: %d",
 		r.Collective, ranks, p.MinBytes, p.MaxBytes, p.Warmup, p.Iters, p.Batch)
-	r.printf("# Times are the slowest rank's, median over iterations. Every iteration is checked.\n%s", r.heading())
+	r.out.Say("# Times are the slowest rank's, median over iterations. Every iteration is checked.\n%s", r.heading())
 	return r, nil
-}
-
-func (r *report) printf(format string, args ...any) {
-	_, err := fmt.Fprintf(r.out, format, args...)
-	r.err = cmp.Or(r.err, err)
 }
 
 func (r *report) add(row row) {
 	r.Rows = append(r.Rows, row)
 	r.Wrong += row.OutOfPlace.Wrong + row.InPlace.Wrong
-	r.printf("%12d  %12d  %8s  %6s  %6d  %v  %v", row.Size, row.Count, row.Type, row.Op, row.Root, row.OutOfPlace, row.InPlace)
+	line := fmt.Sprintf("%12d  %12d  %8s  %6s  %6d  %v  %v", row.Size, row.Count, row.Type, row.Op, row.Root, row.OutOfPlace, row.InPlace)
 	if r.percentiles {
-		r.printf(percentileColumns, stats.Cell(row.OutOfPlace.P90), stats.Cell(row.OutOfPlace.P99))
-		r.printf(percentileColumns, stats.Cell(row.InPlace.P90), stats.Cell(row.InPlace.P99))
+		line += fmt.Sprintf(percentileColumns, stats.Cell(row.OutOfPlace.P90), stats.Cell(row.OutOfPlace.P99))
+		line += fmt.Sprintf(percentileColumns, stats.Cell(row.InPlace.P90), stats.Cell(row.InPlace.P99))
 	}
-	r.printf("\n")
+	r.out.Say("%s", line)
 }
 
 func (r *report) finish(t traffic) error {
@@ -128,16 +122,16 @@ func (r *report) finish(t traffic) error {
 	if r.Wrong != 0 {
 		verdict = "FAILED"
 	}
-	r.printf("# Out of bounds values : %d %s\n", r.Wrong, verdict)
-	r.printf("# Avg bus bandwidth    : %.6g\n", r.BusBW)
-	r.printf("# Merged by switches   : %d of %d blocks\n", t.Contributions-t.Partials, t.Contributions)
-	r.printf("# Sent again           : %d of %d packets\n#\n", t.Resent, t.Sent)
+	r.out.Say("# Out of bounds values : %d %s", r.Wrong, verdict)
+	r.out.Say("# Avg bus bandwidth    : %.6g", r.BusBW)
+	r.out.Say("# Merged by switches   : %d of %d blocks", t.Contributions-t.Partials, t.Contributions)
+	r.out.Say("# Sent again           : %d of %d packets\n#", t.Resent, t.Sent)
 	if r.file == nil {
-		return r.err
+		return r.out.Err
 	}
 	encoder := json.NewEncoder(r.file)
 	encoder.SetIndent("", "  ")
-	return cmp.Or(encoder.Encode(r), r.err)
+	return cmp.Or(encoder.Encode(r), r.out.Err)
 }
 
 func (r *report) close() error {

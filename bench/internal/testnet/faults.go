@@ -54,19 +54,11 @@ func onLink(a, b *Node, do func(from, to *Node) error) error {
 // lossSteps is the number of steps between no loss and total loss.
 const lossSteps = 1_000_000
 
-// checkLoss reports whether SetLoss would refuse percent.
-func checkLoss(percent float64) error {
-	if percent >= 0 && percent <= 100 {
-		return nil
-	}
-	return fmt.Errorf("a loss of %v%% is not between 0 and 100", percent)
-}
-
 // SetLoss drops at random a share of the UDP packets that are addressed to the node. What it only
 // forwards is spared. A socket with GRO is handed a batch as one packet, so one drop can take a batch.
 func (n *Node) SetLoss(percent float64) error {
-	if err := checkLoss(percent); err != nil {
-		return err
+	if !(percent >= 0 && percent <= 100) {
+		return fmt.Errorf("a loss of %v%% is not between 0 and 100", percent)
 	}
 	chain := ""
 	if steps := int(math.Round(percent / 100 * lossSteps)); steps > 0 {
