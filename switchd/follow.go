@@ -46,8 +46,7 @@ func newFollower(cmd *serveCommand, log *slog.Logger) (f *follower, peers []stri
 	}
 	host, _ := os.Hostname()
 	f = &follower{file: cmd.TopologyFile, choice: cmd.Topology, switchMap: cmd.SwitchMap, name: cmp.Or(cmd.Name, host), fixed: cmd.Peer, log: log}
-	f.apply = func(first []string) error { peers = first; return nil }
-	err = f.load()
+	err = f.load(func(first []string) error { peers = first; return nil })
 	return f, peers, err
 }
 
@@ -70,7 +69,7 @@ func (s snapshot) equal(other snapshot) bool {
 }
 
 // load reads the files, and hands over the peers' addresses if they are sound.
-func (f *follower) load() error {
+func (f *follower) load(apply func(peers []string) error) error {
 	f.read = f.look()
 	file, err := topology.Load(f.file)
 	if err != nil {
@@ -103,7 +102,7 @@ func (f *follower) load() error {
 			file.Warnings = append(file.Warnings, fmt.Sprintf("%s: the topology lacks %.200s", f.switchMap, hostlist.Fold(strays)))
 		}
 	}
-	if err := f.apply(slices.Concat(f.fixed, m.Addresses(peers...))); err != nil {
+	if err := apply(slices.Concat(f.fixed, m.Addresses(peers...))); err != nil {
 		return fmt.Errorf("%s: %w", f.switchMap, err)
 	}
 	for _, warning := range file.Warnings {
@@ -142,7 +141,7 @@ func (f *follower) follow(ctx context.Context, signals <-chan os.Signal) {
 }
 
 func (f *follower) reload() {
-	err := f.load()
+	err := f.load(f.apply)
 	if err == nil {
 		f.complaint = ""
 		return

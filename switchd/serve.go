@@ -22,7 +22,7 @@ type serveCommand struct {
 	TopologyFile string   `and:"topology" placeholder:"FILE" help:"Take peers from this topology, in which --name is this switch. It is read again when it changes, and on SIGHUP."`
 	Topology     string   `placeholder:"NAME" help:"Which of the file's topologies (default: the one that has this switch)."`
 	SwitchMap    string   `and:"topology" placeholder:"FILE" help:"The switches of the topology that run switchd, in lines of NAME ADDR:PORT."`
-	Policy       string   `default:"adaptive" enum:"adaptive,static" help:"adaptive sends each packet by the least loaded way; static keeps to default paths."`
+	Policy       string   `default:"adaptive" enum:"adaptive,static" help:"adaptive sends each packet by the least loaded path; static keeps to default paths."`
 	KeyFile      string   `xor:"trust" placeholder:"FILE" help:"The secret shared with the ranks: at least 16 bytes."`
 	Insecure     bool     `xor:"trust" help:"Serve beyond loopback with no key."`
 	Tenants      string   `placeholder:"DIR" help:"Tenants' keys, in files TENANT.key or TENANT.ANYTHING.key. It is read again when it changes."`

@@ -32,7 +32,8 @@ func (s *settings) parseAddressing() error {
 func parseAdvertised(text string) (addrs []netip.Addr, err error) {
 	for _, word := range setting.List(text) {
 		addr, err := netip.ParseAddr(strings.Trim(word, "[]"))
-		if addr = addr.Unmap(); err != nil || addr.Zone() != "" || !addr.IsGlobalUnicast() {
+		addr = addr.Unmap()
+		if err != nil || addr.Zone() != "" || !addr.IsGlobalUnicast() {
 			return nil, fmt.Errorf("%q is not an IP address that another machine could send to (give no name and no port)", word)
 		}
 		if !slices.Contains(addrs, addr) {
@@ -71,10 +72,11 @@ func (s *settings) checkInterfaces(all udp.Interfaces) error {
 		return nil
 	}
 	err := fmt.Errorf("%q matches no interface that is up and has an address: there are %s", s.Interfaces, cmp.Or(strings.Join(all.Names(), ", "), "none"))
-	if !s.borrowed("BRAID_INTERFACES") {
+	source := s.sourceOf("BRAID_INTERFACES")
+	if source == "" {
 		return about("BRAID_INTERFACES", err)
 	}
-	s.Logger.Warn("ignoring "+s.lender("BRAID_INTERFACES"), "why", err)
+	s.Logger.Warn("ignoring "+source, "why", err)
 	s.Interfaces, s.interfaces = "", setting.Interfaces{}
 	return nil
 }

@@ -36,10 +36,10 @@ type Config struct {
 	Switch string
 	// Rendezvous is a host:port on rank 0's machine, where it listens for the others (BRAID_RENDEZVOUS).
 	Rendezvous string
-	// Transport lists the ways that data may take, out of shm, switch, direct and tcp; after a leading ^, the
-	// ways that it may not (BRAID_TRANSPORT). A job that loses its switches goes directly whatever this says.
+	// Transport lists the transports that data may take, out of shm, switch, direct and tcp; after a leading ^,
+	// those that it may not (BRAID_TRANSPORT). A job that loses its switches goes directly whatever this says.
 	Transport string
-	// QPs is the number of UDP flows, each from its own source port, to each address of a rank or switch
+	// QPs is the number of UDP source ports from which this rank sends to each address of a rank or switch
 	// (BRAID_QPS, 1 to 32, default 4). Routers that hash on ports spread them over their links.
 	QPs int
 	// StaticQPs makes them take turns whatever their load (BRAID_STATIC_QPS=1).
@@ -137,7 +137,7 @@ func (s *settings) readEnvironment() error {
 		fill(&s.StaticQPs, "BRAID_STATIC_QPS", parseBool), fill(&s.MinStripes, "BRAID_MIN_STRIPES", parseCount),
 		fill(&s.TrafficClass, "BRAID_TRAFFIC_CLASS", parseByte), fill(&s.ServiceLevel, "BRAID_SERVICE_LEVEL", parseByte),
 		fill(&s.QPs, "BRAID_QPS", parseCount), fill(&s.Reproducible, "BRAID_REPRODUCIBLE", parseBool))
-	s.borrow()
+	s.readStandIns()
 	s.Timeout, s.DeadAfter = cmp.Or(s.Timeout, setting.DefaultTimeout), cmp.Or(s.DeadAfter, setting.DefaultDeadAfter)
 	return err
 }

@@ -10,13 +10,15 @@ import (
 
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/rank"
 	"github.com/braid-collectives/braid/internal/site/setting"
+	"github.com/braid-collectives/braid/internal/transport/loop"
 	"github.com/braid-collectives/braid/internal/transport/udp"
 	"github.com/braid-collectives/braid/wire"
 )
 
-// A name that leaves something to wish for is looked up again after a quarter of the time that it has done so. Every
-// rank asks, so one that serves well, or has been of no use for long, is left alone for restingLookUp.
+// While some of a name's addresses are out of use, it is looked up again after a quarter of the time that this has
+// lasted. Every rank asks, so the pause grows to restingLookUp, which is also that of a name whose addresses all work.
 const (
 	followEvery   = time.Second
 	ownersLookUp  = 10 * time.Second
@@ -48,7 +50,9 @@ func (n *followedName) due(now time.Time, used int, longest time.Duration) bool 
 // A follower keeps a process's switches and meeting points to what their names say: a switchd or a rank 0 that is
 // started again, as a Kubernetes pod, has a new address.
 type follower struct {
-	*process
+	*settings
+	loop  *loop.Loop
+	node  *rank.Node // guarded by loop
 	plan  *plan
 	mu    sync.Mutex
 	names []name // as they last resolved
@@ -56,7 +60,7 @@ type follower struct {
 
 // followNames returns once ctx has ended, or at once if the plan has only addresses.
 func (p *process) followNames(ctx context.Context, plan *plan) {
-	f := &follower{process: p, plan: plan, names: slices.Clone(plan.names)}
+	f := &follower{settings: p.settings, loop: p.loop, node: p.node, plan: plan, names: slices.Clone(plan.names)}
 	var all sync.WaitGroup
 	for i, n := range plan.names {
 		_, notAnAddress := netip.ParseAddrPort(strings.TrimSpace(n.text))
@@ -68,8 +72,9 @@ func (p *process) followNames(ctx context.Context, plan *plan) {
 }
 
 func (f *follower) follow(ctx context.Context, i int, first name) {
-	n := &followedName{name: first, since: time.Now()}
-	for n.at = n.since; sleep(ctx, followEvery); {
+	began := time.Now()
+	n := &followedName{name: first, since: began, at: began}
+	for sleep(ctx, followEvery) {
 		used, longest := f.use(&n.name)
 		if longest == 0 || !n.due(time.Now(), used, longest) {
 			continue
@@ -163,7 +168,8 @@ func (f *follower) replan() *plan {
 
 // towards lists the interfaces only for a switch that is new: of the others the Node needs just the address.
 func (f *follower) towards(switches []netip.AddrPort) (rails []wire.Rail) {
-	known := f.switchesNow()
+	var known []netip.AddrPort
+	f.loop.Do(func(packet.Time) { known = f.node.SwitchAddresses() })
 	interfaces := sync.OnceValues(udp.ListInterfaces)
 	for _, addr := range switches {
 		rail := wire.Rail{Addr: addr}
@@ -174,10 +180,4 @@ func (f *follower) towards(switches []netip.AddrPort) (rails []wire.Rail) {
 		rails = append(rails, rail)
 	}
 	return rails
-}
-
-// switchesNow lists the switches that data may go through.
-func (p *process) switchesNow() (addrs []netip.AddrPort) {
-	p.loop.Do(func(packet.Time) { addrs = p.node.SwitchAddresses() })
-	return addrs
 }

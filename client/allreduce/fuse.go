@@ -27,8 +27,8 @@ type Fuser[T Element] struct {
 	op       Op
 	capacity int // of a bucket, in elements
 	lengths  lengthHash
-	open     *bucket[T]
-	flying   []*bucket[T] // oldest first
+	filling  *bucket[T]
+	inFlight []*bucket[T] // oldest first
 	spare    []*bucket[T]
 	err      error // the first since Wait
 }
@@ -70,15 +70,16 @@ func (f *Fuser[T]) Add(ctx context.Context, tensor []T) {
 		return
 	}
 	for len(tensor) > 0 {
-		if f.open == nil {
-			f.open = f.take()
+		if f.filling == nil {
+			f.filling = f.take()
 		}
-		b := f.open
+		b := f.filling
 		n := min(len(tensor), f.capacity-len(b.values))
 		if len(b.values)+n > cap(b.values) {
 			b.values = append(make([]T, 0, min(f.capacity, 4*(len(b.values)+n))), b.values...)
 		}
-		b.values, b.parts, tensor = append(b.values, tensor[:n]...), append(b.parts, tensor[:n]), tensor[n:]
+		b.values, b.parts = append(b.values, tensor[:n]...), append(b.parts, tensor[:n])
+		tensor = tensor[n:]
 		if len(b.values) == f.capacity {
 			f.Flush(ctx)
 		}
@@ -87,8 +88,8 @@ func (f *Fuser[T]) Add(ctx context.Context, tensor []T) {
 
 // Flush starts the bucket that is partly full. All ranks must call it at the same point.
 func (f *Fuser[T]) Flush(ctx context.Context) {
-	if b := f.open; b != nil {
-		f.open = nil
+	if b := f.filling; b != nil {
+		f.filling = nil
 		f.start(ctx, b, b.values)
 	}
 	f.lengths = 0 // those of empty tensors, which start nothing
@@ -98,14 +99,14 @@ func (f *Fuser[T]) Flush(ctx context.Context) {
 // context ends first, the group breaks. After an error, which is the first that occurred, all are undefined.
 func (f *Fuser[T]) Wait(ctx context.Context) error {
 	f.Flush(ctx)
-	for len(f.flying) > 0 {
-		r := f.flying[0].request
+	for len(f.inFlight) > 0 {
+		r := f.inFlight[0].request
 		select {
 		case <-r.Done():
 		case <-ctx.Done():
 			f.group.cancel(ctx, r)
 		}
-		f.land()
+		f.completeOldest()
 	}
 	err := f.err
 	f.err = nil
@@ -115,15 +116,15 @@ func (f *Fuser[T]) Wait(ctx context.Context) error {
 func (f *Fuser[T]) start(ctx context.Context, b *bucket[T], values []T) {
 	b.request = f.group.start(ctx, allReduce(f.group, f.op, values, values).tagged(f.lengths.tag()))
 	f.lengths = 0
-	f.flying = append(f.flying, b)
+	f.inFlight = append(f.inFlight, b)
 }
 
-// take returns an empty bucket: one whose operation has ended, if it can.
+// take returns an empty bucket: one whose operation has completed, if it can.
 func (f *Fuser[T]) take() *bucket[T] {
-	if len(f.spare) == 0 && len(f.flying) > 0 {
+	if len(f.spare) == 0 && len(f.inFlight) > 0 {
 		select {
-		case <-f.flying[0].request.Done():
-			f.land()
+		case <-f.inFlight[0].request.Done():
+			f.completeOldest()
 		default:
 		}
 	}
@@ -136,9 +137,9 @@ func (f *Fuser[T]) take() *bucket[T] {
 	return b
 }
 
-// land waits for the oldest bucket, and hands its results out.
-func (f *Fuser[T]) land() {
-	b := f.flying[0]
+// completeOldest waits for the oldest bucket, and hands its results out.
+func (f *Fuser[T]) completeOldest() {
+	b := f.inFlight[0]
 	f.err = cmp.Or(f.err, b.request.Wait())
 	results := b.values
 	for _, part := range b.parts {
@@ -146,5 +147,5 @@ func (f *Fuser[T]) land() {
 	}
 	clear(b.parts)
 	b.values, b.parts, b.request = b.values[:0], b.parts[:0], nil
-	f.flying, f.spare = f.flying[1:], append(f.spare, b)
+	f.inFlight, f.spare = f.inFlight[1:], append(f.spare, b)
 }

@@ -24,12 +24,14 @@ const (
 )
 
 // A meeting keeps up this process's part of the meeting point, where that is not a switch: it posts or
-// reads the card on the local socket, and serves the rendezvous address. Those duties move with rank 0.
+// reads the card on the local socket, and serves the rendezvous address. Both move with rank 0.
 type meeting struct {
-	*process
-	plan  *plan
-	began time.Time
-	fail  func(error)
+	*settings
+	plan      *plan
+	card      *wire.Card              // this process's
+	withAgent func(func(*join.Agent)) // holds the loop meanwhile
+	began     time.Time
+	fail      func(error)
 
 	kin       *launch.Kin // while this process is joining a job that has no name
 	post      *local.Post
@@ -42,7 +44,8 @@ type meeting struct {
 
 func startMeeting(p *process, plan *plan, fail func(error)) *meeting {
 	ctx, quit := context.WithCancel(context.Background())
-	m := &meeting{process: p, plan: plan, began: time.Now(), fail: fail, changed: make(chan struct{}, 1), quit: quit}
+	m := &meeting{settings: p.settings, plan: plan, card: &p.node.Card, began: time.Now(), fail: fail, changed: make(chan struct{}, 1), quit: quit}
+	m.withAgent = func(use func(*join.Agent)) { p.loop.Do(func(packet.Time) { use(p.node.Agent()) }) }
 	if plan.meet == nil {
 		m.kin = plan.kin
 	}
@@ -51,7 +54,7 @@ func startMeeting(p *process, plan *plan, fail func(error)) *meeting {
 	return m
 }
 
-// review makes the meeting look at its duties again, after the membership has changed.
+// review makes the meeting look at its role again, after the membership has changed.
 func (m *meeting) review() {
 	select {
 	case m.changed <- struct{}{}:
@@ -89,12 +92,12 @@ func (m *meeting) keep(ctx context.Context) {
 	}
 }
 
-// tend does what is this process's duty now, and reports whether something is to be tried again.
+// tend does what this process's role asks for now, and reports whether something is to be tried again.
 func (m *meeting) tend() (unfinished bool, err error) {
 	var role join.Role
-	m.loop.Do(func(packet.Time) { role = m.node.Agent().Role() })
-	for _, duty := range []func(join.Role) (bool, error){m.tendKin, m.tendLocal, m.tendRendezvous} {
-		again, err := duty(role)
+	m.withAgent(func(a *join.Agent) { role = a.Role() })
+	for _, tend := range []func(join.Role) (bool, error){m.tendKin, m.tendLocal, m.tendRendezvous} {
+		again, err := tend(role)
 		if err != nil {
 			return false, err
 		}
@@ -125,7 +128,7 @@ func (m *meeting) tendLocal(role join.Role) (unfinished bool, err error) {
 	}
 	name := m.localName()
 	if role.Owner && m.post == nil {
-		m.post, err = local.Open(name, &m.node.Card)
+		m.post, err = local.Open(name, m.card)
 		taken := errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, syscall.EWOULDBLOCK) // whoever has it is found below
 		if err != nil && !taken && role.Seeking {
 			return false, fmt.Errorf("cannot open the socket at which this machine's ranks meet: %w", err)
@@ -139,7 +142,7 @@ func (m *meeting) tendLocal(role join.Role) (unfinished bool, err error) {
 	}
 	var owner *wire.Card
 	if owner, err = local.Find(name); err == nil {
-		m.loop.Do(func(packet.Time) { m.node.Agent().Found(owner) })
+		m.withAgent(func(a *join.Agent) { a.Found(owner) })
 	}
 	return true, err
 }
@@ -179,6 +182,6 @@ func (m *meeting) served() (yes bool) {
 	if m.plan.rendezvousOnly {
 		directories = m.plan.rendezvous.Addrs
 	}
-	m.loop.Do(func(packet.Time) { yes = m.node.Agent().Heard(directories) })
+	m.withAgent(func(a *join.Agent) { yes = a.Heard(directories) })
 	return yes
 }

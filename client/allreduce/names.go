@@ -66,7 +66,8 @@ func (s *settings) awaitNames(ctx context.Context, names []name, canMeet bool) e
 				if err := s.lookUp(limited, n); err != nil {
 					return err
 				}
-				missing, canMeet = errors.Join(missing, n.err), canMeet || n.resolved()
+				missing = errors.Join(missing, n.err)
+				canMeet = canMeet || n.resolved()
 			}
 		}
 		switch waited := time.Since(began); {

@@ -82,7 +82,8 @@ func (s *settings) resolve(ctx context.Context, p *plan, names []name) error {
 		}
 	}
 	slices.SortFunc(p.switches, netip.AddrPort.Compare)
-	if p.switches = slices.Compact(p.switches); len(p.switches)+len(p.late) > maxSwitches {
+	p.switches = slices.Compact(p.switches)
+	if len(p.switches)+len(p.late) > maxSwitches {
 		return fmt.Errorf("BRAID_SWITCH: %d addresses, where the limit is %d", len(p.switches)+len(p.late), maxSwitches)
 	}
 	toldLocalhost := s.launch.Host == launch.Localhost

@@ -1,6 +1,7 @@
 package allreduce
 
 import (
+	"cmp"
 	"os"
 	"strings"
 
@@ -18,8 +19,6 @@ func (s *settings) locate() (err error) {
 		query.SwitchMap = s.SwitchMap
 	}
 	s.place, err = topology.Locate(query)
-	if s.Switch == "" {
-		s.Switch = strings.Join(s.place.Switches, ",")
-	}
+	s.Switch = cmp.Or(s.Switch, strings.Join(s.place.Switches, ","))
 	return err
 }

@@ -18,7 +18,7 @@ type settings struct {
 	addressing
 	launch     launch.Launch // only its Run, unless the launcher's ranks are this job's
 	nameless   bool          // Job is a stand-in until nameJob
-	loans      []loan
+	standIns   []standIn
 	resolver   func(context.Context, string) (udp.Endpoint, error)
 	key        wire.Key
 	keyChosen  bool // so that a subgroup keeps its parent's

@@ -4,16 +4,16 @@ import (
 	"github.com/braid-collectives/braid/internal/site/setting"
 )
 
-// A loan is a variable of another library's that is set, and what became of it.
-type loan struct {
-	setting.Loan
+// A standIn is a variable of another library's that is set, and what became of it.
+type standIn struct {
+	setting.StandIn
 	value, taken string
 	err          error
 }
 
-// borrow fills the fields that neither the caller nor a variable of ours has spoken for. The variables that
+// readStandIns fills the fields that neither the caller nor a variable of ours has spoken for. The variables that
 // it reads were not set for Braid's sake, so nothing in them is an error.
-func (s *settings) borrow() {
+func (s *settings) readStandIns() {
 	text := func(value string) (string, error) { return value, nil }
 	fields := map[string]func(string) bool{
 		"BRAID_LOG": offer(&s.Log, text), "BRAID_INTERFACES": offer(&s.Interfaces, text), "BRAID_TRANSPORT": offer(&s.Transport, text),
@@ -21,14 +21,14 @@ func (s *settings) borrow() {
 		"BRAID_MIN_STRIPES": offer(&s.MinStripes, parseCount),
 		"BRAID_DEAD_AFTER":  offer(&s.DeadAfter, parseDuration), "BRAID_STATS": offer(&s.Stats, text), "BRAID_SERVICE_LEVEL": offer(&s.ServiceLevel, parseByte),
 	}
-	for _, l := range setting.Loans {
-		value, _ := setting.Variable(l.Theirs)
-		ours, _ := setting.Variable(l.Ours)
-		if value == "" || ours != "" || l.Ours == "BRAID_LOG" && s.Logger != nil {
+	for _, in := range setting.StandIns {
+		value, _ := setting.Variable(in.Theirs)
+		ours, _ := setting.Variable(in.Ours)
+		if value == "" || ours != "" || in.Ours == "BRAID_LOG" && s.Logger != nil {
 			continue
 		}
-		if taken, err := l.Translate(value); err != nil || taken != "" && fields[l.Ours](taken) {
-			s.loans = append(s.loans, loan{l, value, taken, err})
+		if taken, err := in.Translate(value); err != nil || taken != "" && fields[in.Ours](taken) {
+			s.standIns = append(s.standIns, standIn{in, value, taken, err})
 		}
 	}
 }
@@ -46,26 +46,22 @@ func offer[T comparable](field *T, parse func(string) (T, error)) func(string) b
 	}
 }
 
-// lender returns the other library's variable that one of ours got its value from, or "".
-func (s *settings) lender(ours string) string {
-	for _, l := range s.loans {
-		if l.Ours == ours && l.err == nil {
-			return l.Theirs
+// sourceOf returns the other library's variable that one of ours got its value from, or "".
+func (s *settings) sourceOf(ours string) string {
+	for _, in := range s.standIns {
+		if in.Ours == ours && in.err == nil {
+			return in.Theirs
 		}
 	}
 	return ""
 }
 
-// borrowed reports whether one of our variables got its value from another library's.
-func (s *settings) borrowed(ours string) bool { return s.lender(ours) != "" }
-
 func (s *settings) logLoans() {
-	for _, l := range s.loans {
-		switch {
-		case l.err != nil:
-			s.Logger.Warn("ignoring "+l.Theirs, "value", l.value, "why", l.err)
-		default:
-			s.Logger.Info(l.Theirs+" stands in for "+l.Ours, "value", l.value, "as", l.taken)
+	for _, in := range s.standIns {
+		if in.err != nil {
+			s.Logger.Warn("ignoring "+in.Theirs, "value", in.value, "why", in.err)
+		} else {
+			s.Logger.Info(in.Theirs+" stands in for "+in.Ours, "value", in.value, "as", in.taken)
 		}
 	}
 }

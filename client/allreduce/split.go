@@ -8,11 +8,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
 
-// rollCallEvery is how often ranks that are still joining their subgroups check on each other.
-const rollCallEvery = 200 * time.Millisecond
+// pollEvery is how often ranks that are still joining their subgroups check on each other.
+const pollEvery = 200 * time.Millisecond
 
 // Split divides the ranks into new groups, one for each colour, numbered in the order of their keys and
 // then of their ranks in g. A rank with a negative colour is in none, and gets nil. All ranks of g call it,
@@ -29,10 +30,10 @@ func (g *Group) Split(ctx context.Context, colour, key int) (*Group, error) {
 	}
 	d := divide(choices, g.Rank())
 	if colour < 0 {
-		if _, err := d.shareTickets(ctx, g, nil); err != nil {
+		if _, err := d.exchangeTickets(ctx, g, nil); err != nil {
 			return nil, err
 		}
-		return nil, g.rollCall(ctx, nil)
+		return nil, g.awaitAll(ctx, nil)
 	}
 	return g.joinPart(ctx, colour, d)
 }
@@ -65,8 +66,8 @@ func divide(choices []int64, self int) (d division) {
 	return d
 }
 
-// shareTickets is the MeetFunc of all parts at once: each has a place, which only its rank 0 fills.
-func (d division) shareTickets(ctx context.Context, g *Group, ticket []byte) ([]byte, error) {
+// exchangeTickets is the MeetFunc of all parts at once: each has a place, which only its rank 0 fills.
+func (d division) exchangeTickets(ctx context.Context, g *Group, ticket []byte) ([]byte, error) {
 	const place = 2 + MaxTicket
 	all := make([]byte, max(d.parts, 1)*place)
 	own := all[d.part*place:]
@@ -80,15 +81,18 @@ func (d division) shareTickets(ctx context.Context, g *Group, ticket []byte) ([]
 
 func (g *Group) joinPart(ctx context.Context, colour int, d division) (*Group, error) {
 	s, plan := *g.process.settings, *g.process.meeting.plan
-	if moved := g.process.switchesNow(); len(moved) > 0 {
-		plan.switches = moved
-	}
+	g.process.loop.Do(func(packet.Time) {
+		if moved := g.process.node.SwitchAddresses(); len(moved) > 0 {
+			plan.switches = moved
+		}
+	})
 	s.Rank, s.WorldSize, s.Replacement = d.rank, d.size, false
-	s.Job, s.Logger = wire.Printable(fmt.Sprintf("%s/%d", s.Job, colour), wire.MaxJob), s.Logger.With("colour", colour)
-	shared, done := make(chan error, 1), make(chan struct{})
+	s.Job = wire.Printable(fmt.Sprintf("%s/%d", s.Job, colour), wire.MaxJob)
+	s.Logger = s.Logger.With("colour", colour)
+	met, done := make(chan error, 1), make(chan struct{})
 	plan.meet = func(_ context.Context, ticket []byte) ([]byte, error) {
-		ticket, err := d.shareTickets(ctx, g, ticket)
-		shared <- err
+		ticket, err := d.exchangeTickets(ctx, g, ticket)
+		met <- err
 		return ticket, err
 	}
 	joining, cancel := context.WithCancel(ctx)
@@ -106,11 +110,11 @@ func (g *Group) joinPart(ctx context.Context, colour int, d division) (*Group, e
 		}
 	}()
 	select {
-	case err = <-shared:
+	case err = <-met:
 	case <-done:
 	}
 	if err == nil {
-		err = g.rollCall(ctx, done)
+		err = g.awaitAll(ctx, done)
 	}
 	if err == nil {
 		return part, nil
@@ -123,15 +127,15 @@ func (g *Group) joinPart(ctx context.Context, colour int, d division) (*Group, e
 	return nil, err
 }
 
-// rollCall returns once every rank's channel is closed, or nil. Waiting in g, and not only in the new group,
+// awaitAll returns once done is closed, or nil, on every rank. Waiting in g, and not only in the new group,
 // finds a rank that dies before it has joined within DeadAfter, where Join would wait for the Timeout.
-func (g *Group) rollCall(ctx context.Context, done <-chan struct{}) error {
+func (g *Group) awaitAll(ctx context.Context, done <-chan struct{}) error {
 	for {
 		busy := []uint8{0}
 		if done != nil {
 			select {
 			case <-done:
-			case <-time.After(rollCallEvery):
+			case <-time.After(pollEvery):
 				busy[0] = 1
 			}
 		}

@@ -59,7 +59,8 @@ func (c Inject) Run(ctx context.Context, out io.Writer) error {
 			outcome := fmt.Sprintf("MISSED: no verdict in %v", limit)
 			trials++
 			if first != nil && first.Kind == kind && first.Culprit == f.culprit && took > 0 && took <= limit {
-				hits, outcome = append(hits, took), fmt.Sprintf("right in %.1f s: %s", took.Seconds(), first.Evidence)
+				hits = append(hits, took)
+				outcome = fmt.Sprintf("right in %.1f s: %s", took.Seconds(), first.Evidence)
 			} else if first != nil {
 				outcome = fmt.Sprintf("MISSED: after %.1f s, %v", took.Seconds(), first)
 			}

@@ -66,7 +66,8 @@ func (c Crowd) watch(ctx context.Context, s *stage, jobs []*stream.Job) error {
 	var sum, squares float64
 	for _, of := range sums {
 		g := sustained(c.Size, of)
-		goodputs, sum, squares = append(goodputs, g), sum+g, squares+g*g
+		goodputs = append(goodputs, g)
+		sum, squares = sum+g, squares+g*g
 	}
 	s.Say("  %d jobs beside a stalled one: %.1f to %.1f Mbit/s each; Jain's fairness %.3f",
 		len(sums), slices.Min(goodputs), slices.Max(goodputs), sum*sum/squares/float64(len(sums)))

@@ -41,7 +41,8 @@ func (s *stage) together(ctx context.Context, access cluster.Access, jobs []tena
 		return watch(nil)
 	}
 	t, own := jobs[0], access
-	s.cluster.Ranks, s.cluster.Place, own.Env = len(t.hosts), t.hosts, append([]string{"BRAID_JOB=" + t.name}, t.env...)
+	s.cluster.Ranks, s.cluster.Place = len(t.hosts), t.hosts
+	own.Env = append([]string{"BRAID_JOB=" + t.name}, t.env...)
 	return stream.Run(ctx, s.cluster, own, s.Patience, t.rank, func(j *stream.Job) error {
 		return s.together(ctx, access, jobs[1:], func(rest []*stream.Job) error { return watch(append([]*stream.Job{j}, rest...)) })
 	})
@@ -58,7 +59,8 @@ func followAll(ctx context.Context, jobs []*stream.Job, warmup int, span time.Du
 	for i, j := range jobs {
 		done.Go(func() {
 			_, errs[i] = j.Sums(ctx, max(1, warmup))
-			for warm.Done(); errs[i] == nil && !closed(starts); {
+			warm.Done()
+			for errs[i] == nil && !closed(starts) {
 				errs[i] = j.Follow(ctx, 20*time.Millisecond)
 			}
 			if errs[i] = errors.Join(errs[i], j.Follow(ctx, span)); errs[i] == nil {

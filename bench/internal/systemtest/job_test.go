@@ -28,7 +28,7 @@ type job struct {
 }
 
 func newJob(t *testing.T, size int) *job {
-	j := (&job{t: t, size: size}).set("BRAID_TRANSPORT", "^shm") // unless it is told to be sharing
+	j := (&job{t: t, size: size}).set("BRAID_TRANSPORT", "^shm") // unless it is told to use shared memory
 	return j.set(asPuppet, 1).set("BRAID_JOB", rand.Uint64()).set("BRAID_WORLD_SIZE", size).set("BRAID_DEAD_AFTER", deadAfter)
 }
 
@@ -50,7 +50,7 @@ func everyMeeting(t *testing.T, size int, test func(*testing.T, *job)) {
 		"switch":        func(j *job) { j.withSwitch() },
 		"rendezvous":    func(j *job) { j.set("BRAID_RENDEZVOUS", freeAddress(j.t)) },
 		"local":         func(*job) {},
-		"shared memory": func(j *job) { j.sharing() },
+		"shared memory": func(j *job) { j.overSharedMemory() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -21,7 +21,7 @@ import (
 	"github.com/braid-collectives/braid/internal/testing/need"
 )
 
-func (j *job) sharing() *job { return j.set("BRAID_TRANSPORT", "") }
+func (j *job) overSharedMemory() *job { return j.set("BRAID_TRANSPORT", "") }
 
 // gather checks AllGathers of parts that take several steps, so many times or until one fails.
 func gather(ctx context.Context, g *allreduce.Group, times int) error {
@@ -74,7 +74,7 @@ func TestRankKilledOrFrozenInsideSharedMemory(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(c.signal, " in ", c.work.Do), func(t *testing.T) {
 			t.Parallel()
-			all := newJob(t, 3).sharing().join()
+			all := newJob(t, 3).overSharedMemory().join()
 			all.tell(c.work).until("operations go on", func(r reply) bool { return r.Stats.InMemory > 2 })
 			victim, rest := all[c.victim], all.without(c.victim)
 			victim.signal(c.signal)
@@ -94,7 +94,7 @@ func TestRankKilledOrFrozenInsideSharedMemory(t *testing.T) {
 
 func TestSystemCallForbiddenInMidJob(t *testing.T) {
 	t.Parallel()
-	all := newJob(t, 3).sharing().set("BRAID_LOG", "info").join()
+	all := newJob(t, 3).overSharedMemory().set("BRAID_LOG", "info").join()
 	all.tell(order{Do: "gather", Count: 4}).succeed()
 
 	all[:1].tell(order{Do: "forbid", Count: unix.SYS_MEMFD_CREATE}).succeed()
@@ -108,32 +108,32 @@ func TestSystemCallForbiddenInMidJob(t *testing.T) {
 func TestSharedMemoryNeedsNoFilesAndLeavesNoSocket(t *testing.T) {
 	need.Root(t)
 	t.Parallel()
-	j := newJob(t, 2).sharing()
+	j := newJob(t, 2).overSharedMemory()
 	j.wrapper = []string{need.Program(t, "unshare"), "--mount", "sh", "-c",
 		`mount -t tmpfs -o ro none /dev/shm && mount -o remount,bind,ro / && exec "$0"`}
 	all := j.join()
 	require.EqualValues(t, 1, all.sum()[1].Stats.InMemory)
-	doors := doorsOf(t, all)
-	require.Len(t, doors, 2)
+	listeners := listenersOf(t, all)
+	require.Len(t, listeners, 2)
 	for _, r := range all {
 		r.kill()
 	}
 	sockets, err := os.ReadFile("/proc/net/unix")
 	require.NoError(t, err)
-	for _, name := range doors {
+	for _, name := range listeners {
 		require.NotContains(t, string(sockets), name)
 	}
 }
 
-func doorsOf(t *testing.T, all ranks) (names []string) {
+func listenersOf(t *testing.T, all ranks) (names []string) {
 	sockets, err := os.ReadFile("/proc/net/unix")
 	require.NoError(t, err)
 	for _, r := range all {
 		fds, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", r.cmd.Process.Pid))
 		for _, fd := range fds {
 			target, _ := os.Readlink(fd)
-			door := regexp.MustCompile(`01 +` + regexp.QuoteMeta(strings.Trim(target, "socket:[]")) + ` (@braid/shm/\w+)`)
-			if found := door.FindSubmatch(sockets); found != nil {
+			listener := regexp.MustCompile(`01 +` + regexp.QuoteMeta(strings.Trim(target, "socket:[]")) + ` (@braid/shm/\w+)`)
+			if found := listener.FindSubmatch(sockets); found != nil {
 				names = append(names, string(found[1]))
 			}
 		}
@@ -144,7 +144,7 @@ func doorsOf(t *testing.T, all ranks) (names []string) {
 func TestRanksOfOneHostUseRingsAcrossEpochs(t *testing.T) {
 	s := newSite(t, star(2))
 	s.size, s.hosts = 5, append(s.hosts[:2:2], s.Hosts[0], s.Hosts[1], s.Hosts[0])
-	all := s.sharing().set("BRAID_WORLD_SIZE", 5).set("BRAID_RENDEZVOUS", addressOf(s.Hosts[0])).join()
+	all := s.overSharedMemory().set("BRAID_WORLD_SIZE", 5).set("BRAID_RENDEZVOUS", addressOf(s.Hosts[0])).join()
 	useRings := func(all ranks) {
 		all.spin()
 		for _, r := range all {

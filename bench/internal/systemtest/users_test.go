@@ -166,7 +166,7 @@ func TestKeyOutlastsSquattersAndCleaners(t *testing.T) {
 
 func TestLocalMeetingNeedsNowhereToWrite(t *testing.T) {
 	t.Parallel()
-	m, j := newMachine(t), newJob(t, 2).sharing()
+	m, j := newMachine(t), newJob(t, 2).overSharedMemory()
 	j.wrapper = m.command(alice, "bind,ro", "puppet")
 	j.join().finish()
 	got := j.set("BRAID_RENDEZVOUS", freeAddress(t)).start(0, "BRAID_RANK=0").reply()
@@ -177,7 +177,7 @@ func TestLocalMeetingNeedsNowhereToWrite(t *testing.T) {
 func TestNoSocketIsNamedAfterTheNonce(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "ticket")
-	all := newJob(t, 2).sharing().set(ticketFile, path).join()
+	all := newJob(t, 2).overSharedMemory().set(ticketFile, path).join()
 	names, err := os.ReadFile("/proc/net/unix")
 	require.NoError(t, err)
 	require.Contains(t, string(names), "@braid/shm/")

@@ -324,7 +324,7 @@ class ProcessGroupBraid(dist.ProcessGroup):
         return self._start(plan, [], opts)
 
     def monitored_barrier(self, timeout: timedelta, wait_all_ranks: bool = False) -> None:
-        """A barrier at which rank 0 calls the roll, so that it can name all who are late."""
+        """A barrier at which rank 0 hears from each rank, so that it can name all who are late."""
         if self.rank() > 0:
             self.send([torch.empty(0, device="cpu")], 0, _ROLL_CALL).wait()
         else:
@@ -337,7 +337,7 @@ class ProcessGroupBraid(dist.ProcessGroup):
                 raise LateRankError(f"braid: {words}", late)
         self.barrier().wait()
 
-    # Messages match in order. Each is led by its tag, so that one out of order is an error and not wrong data.
+    # Messages match in order. Each starts with its tag, so that one out of order is an error and not wrong data.
 
     def send(self, tensors: list[Tensor], to: int, tag: int = 0) -> Work:
         plan = self._plan()

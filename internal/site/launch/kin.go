@@ -104,9 +104,9 @@ func (k *Kin) find(r Rank) error {
 	if !seen {
 		return errors.New("its parent cannot be seen")
 	}
-	own := seat{rank: r.Rank, size: r.Size}
+	own := claim{rank: r.Rank, size: r.Size}
 	if r.Replacement {
-		own = seat{apart: true}
+		own = claim{apart: true}
 	}
 	d, err := findStarter(all, self, own)
 	if err != nil {

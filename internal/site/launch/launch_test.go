@@ -154,10 +154,8 @@ func TestAncestorsBeginWithTheParent(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("this system has no /proc")
 	}
-	require.Equal(t, os.Getppid(), parentOf(os.Getpid()))
-	require.Zero(t, parentOf(-1))
 	if os.Getppid() > 0 {
-		require.NotEmpty(t, Ancestors()[0])
+		require.Equal(t, strings.Join(argumentsOf(task{pid: os.Getppid()}), " "), Ancestors()[0])
 	}
 }
 

@@ -13,11 +13,11 @@ const recount = 100 * time.Millisecond
 // A sibling is a child of the starter that is, or may yet become, a rank of a launch with no name.
 type sibling struct {
 	task
-	seat // its size is 0 if it cannot be seen
+	claim // its size is 0 if it cannot be seen
 }
 
-func (all tasks) siblings(d descent, own seat) []sibling {
-	found, program, inherited := []sibling{{d.head, own}}, programOf(all[os.Getpid()]), seatOf(d.starter)
+func (all tasks) siblings(d descent, own claim) []sibling {
+	found, program, inherited := []sibling{{d.head, own}}, programOf(all[os.Getpid()]), claimOf(d.starter)
 	if d.starter.pid != d.head.pid && inherited.size > 0 && programOf(d.starter) == program {
 		found = append(found, sibling{d.starter, inherited})
 	}
@@ -31,8 +31,8 @@ func (all tasks) siblings(d descent, own seat) []sibling {
 		may := slices.ContainsFunc(chain, func(t task) bool { return programOf(t) == program }) ||
 			(c.forked || c.isOneOf(shells) || c.isOneOf(wrappers)) && len(all.commands(last)) == 0
 		for _, t := range chain {
-			if next := seatOf(t); next != inherited && s.size == 0 && !s.apart {
-				s.seat = next
+			if next := claimOf(t); next != inherited && s.size == 0 && !s.apart {
+				s.claim = next
 			}
 		}
 		if !s.apart && (may || s.size > 0) {
@@ -59,7 +59,7 @@ func crowded(siblings []sibling, size int) bool {
 
 // checkSiblings refuses a rank whose starter has started two launches. It leaves a note for each of the others,
 // since the slowest would otherwise find only each other, look like one launch, and join.
-func checkSiblings(all tasks, d descent, own seat) error {
+func checkSiblings(all tasks, d descent, own claim) error {
 	siblings := all.siblings(d, own)
 	if len(siblings) > own.size || crowded(siblings, own.size) {
 		time.Sleep(recount)

@@ -38,7 +38,7 @@ type descent struct {
 // findStarter climbs from a rank past all that can only be wrapping it. Ranks that come to the same process were
 // started by it. One that stops too soon meets nobody, whereas one that climbed too far could meet strangers, so
 // it climbs only on evidence. The error says why no process will do.
-func findStarter(all tasks, self task, own seat) (descent, error) {
+func findStarter(all tasks, self task, own claim) (descent, error) {
 	if all.startsOthers(self, task{}, own) {
 		return descent{self, self}, nil
 	}
@@ -74,13 +74,13 @@ func (all tasks) parentOf(t task) (task, error) {
 }
 
 // wraps reports whether a parent is there for one rank only.
-func (all tasks) wraps(parent, child task, own seat) bool {
-	switch s := seatOf(parent); {
+func (all tasks) wraps(parent, child task, own claim) bool {
+	switch s := claimOf(parent); {
 	case s.size > 0 && s != own, all.startsOthers(parent, child, own):
 		return false
 	case s == own, parent.isOneOf(wrappers):
 		return true
-	case child.deaf && !parent.deaf:
+	case child.background && !parent.background:
 		return false // a script that starts a rank in the background may have started others, which have died
 	}
 	return waitsOnlyFor(parent, child)
@@ -88,23 +88,23 @@ func (all tasks) wraps(parent, child task, own seat) bool {
 
 // startsOthers reports whether a process has a child, besides the one given, that is another rank or may become
 // one. A shell may turn into the last command of its script, and leave that its earlier ones as children.
-func (all tasks) startsOthers(t, besides task, own seat) bool {
+func (all tasks) startsOthers(t, besides task, own claim) bool {
 	return slices.ContainsFunc(all.commands(t), func(c task) bool {
 		if c.pid == besides.pid || c.dead {
 			return false
 		}
 		other := slices.ContainsFunc(all.chain(c), func(d task) bool {
-			s := seatOf(d)
-			return !s.apart && s.size == own.size && s.rank != own.rank && s != seatOf(t)
+			s := claimOf(d)
+			return !s.apart && s.size == own.size && s.rank != own.rank && s != claimOf(t)
 		})
-		return other || c.forked && seatOf(c) != own && programOf(c) != programOf(t) && c.isOneOf(shells)
+		return other || c.forked && claimOf(c) != own && programOf(c) != programOf(t) && c.isOneOf(shells)
 	})
 }
 
 // waitsOnlyFor reports whether a process can do nothing, and so start no other rank, until its child has ended.
 func waitsOnlyFor(parent, child task) bool {
 	for began := time.Now(); parent.threads == 1 && time.Since(began) < settling; time.Sleep(2 * time.Millisecond) {
-		before := restOf(parent)
+		before := blockingOf(parent)
 		others := slices.ContainsFunc(listTasks().commands(parent), func(c task) bool {
 			feeds := pipeOf(c, 1) != "" && pipeOf(c, 1) == pipeOf(child, 0)
 			return c.pid != child.pid && !feeds
@@ -112,7 +112,7 @@ func waitsOnlyFor(parent, child task) bool {
 		if others {
 			return false
 		}
-		if !before.running && restOf(parent) == before {
+		if !before.running && blockingOf(parent) == before {
 			return before.forChild
 		}
 	}

@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// maxAncestors bounds a walk up or down the tree of processes.
+const maxAncestors = 32
+
 // A task is a process of this machine.
 type task struct {
 	pid, parent, group, session int
@@ -14,12 +17,12 @@ type task struct {
 	threads                     int
 	terminal                    bool // its session has one
 	forked                      bool // it still runs the program that it was forked from, as a subshell does
-	deaf                        bool // it ignores SIGINT, as a command does that a script has put in the background
+	background                  bool // it ignores SIGINT, as a command does that a script has put in the background
 	dead                        bool
 }
 
-// A rest is what a task is blocked in.
-type rest struct {
+// A blocking is what a task is blocked in.
+type blocking struct {
 	running  bool
 	forChild bool   // only a child's end, or a signal, will wake it
 	wakings  string // differs after every waking
@@ -65,20 +68,20 @@ func (all tasks) chain(head task) []task {
 	return chain
 }
 
-// A seat is the place in a job that a task's first environment gives it.
-type seat struct {
+// A claim is the rank and size that a task's first environment gives it.
+type claim struct {
 	rank, size int  // size is 0 if it gives none
 	apart      bool // it is not in a job that is known by its parent
 }
 
-func seatOf(t task) seat {
+func claimOf(t task) claim {
 	variables := map[string]string{}
 	for _, pair := range environmentOf(t) {
 		name, value, _ := strings.Cut(pair, "=")
 		variables[name] = value
 	}
 	p := Process{Getenv: func(name string) string { return variables[name] }, Ancestors: func() []string { return nil }}
-	s := seat{apart: p.get("BRAID_JOB")+p.get("BRAID_RENDEZVOUS") != "" || p.get("BRAID_REPLACEMENT") == "1"}
+	s := claim{apart: p.get("BRAID_JOB")+p.get("BRAID_RENDEZVOUS") != "" || p.get("BRAID_REPLACEMENT") == "1"}
 	if id, err := Identify(p); err == nil && id.Size > 1 && id.Run == "" {
 		s.rank, s.size = id.Rank, id.Size
 	}

@@ -30,7 +30,10 @@ func listTasks() tasks {
 	return all
 }
 
-func restOf(task) rest { return rest{} }
+// Ancestors returns none, since there is no /proc.
+func Ancestors() []string { return nil }
+
+func blockingOf(task) blocking { return blocking{} }
 
 // environmentOf has the arguments too, which kern.procargs2 gives first.
 func environmentOf(t task) []string {

@@ -23,6 +23,16 @@ func linkInProc(pid int, file string) string {
 	return target
 }
 
+// Ancestors returns the command lines of this process's parent, its parent and so on, as far as /proc shows them.
+func Ancestors() (lines []string) {
+	for pid := os.Getppid(); pid > 0 && len(lines) < maxAncestors; {
+		lines = append(lines, strings.ReplaceAll(readProc(pid, "cmdline"), "\x00", " "))
+		t, _ := parseStat(readProc(pid, "stat")) // one that cannot be read has no parent
+		pid = t.parent
+	}
+	return lines
+}
+
 func listTasks() tasks {
 	all := tasks{}
 	if self, _ := os.Readlink("/proc/self"); self != strconv.Itoa(os.Getpid()) {
@@ -60,14 +70,14 @@ func parseStat(text string) (task, bool) {
 	return task{
 		pid: number(1), name: fields[2], dead: fields[3] == "Z" || fields[3] == "X", parent: number(4), group: number(5), session: number(6),
 		terminal: number(7) != 0, forked: number(9)&forkedWithoutExec != 0, threads: number(20), start: uint64(number(22)),
-		deaf: ignored&(1<<(syscall.SIGINT-1)) != 0,
+		background: ignored&(1<<(syscall.SIGINT-1)) != 0,
 	}, true
 }
 
-func restOf(t task) rest {
+func blockingOf(t task) blocking {
 	status, call := readProc(t.pid, "status"), readProc(t.pid, "wchan")
 	_, wakings, _ := strings.Cut(status, "\nvoluntary_ctxt_switches:")
-	return rest{
+	return blocking{
 		running:  strings.Contains(status, "\nState:\tR") || strings.Contains(status, "\nState:\tD"),
 		forChild: strings.HasPrefix(call, "do_wait") || strings.Contains(call, "sigsuspend"), wakings: wakings,
 	}

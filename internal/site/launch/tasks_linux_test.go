@@ -13,7 +13,7 @@ const stat = "21 (a) S 1 (b) S 20 19 17 34816 -1 4194368 98 0 0 0 0 0 0 0 20 0 3
 func TestATasksNameMayLookLikeItsFields(t *testing.T) {
 	got, ok := parseStat(stat)
 	require.True(t, ok)
-	require.Equal(t, task{pid: 21, name: "a) S 1 (b", parent: 20, group: 19, session: 17, terminal: true, forked: true, deaf: true, threads: 3, start: 42135}, got)
+	require.Equal(t, task{pid: 21, name: "a) S 1 (b", parent: 20, group: 19, session: 17, terminal: true, forked: true, background: true, threads: 3, start: 42135}, got)
 }
 
 func FuzzParseStat(f *testing.F) {

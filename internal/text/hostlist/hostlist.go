@@ -62,7 +62,8 @@ func Cut(list string) (text, rest string) {
 	list = strings.TrimLeftFunc(list, separates)
 	inside := false
 	for i, r := range list {
-		if inside = r == '[' || inside && r != ']'; !inside && separates(r) {
+		inside = r == '[' || inside && r != ']'
+		if !inside && separates(r) {
 			return list[:i], list[i:]
 		}
 	}
@@ -73,7 +74,8 @@ func parse(text string) (it item, count int, err error) {
 	count, longest := 1, ""
 	for {
 		before, after, opens := strings.Cut(text, "[")
-		it.texts, longest = append(it.texts, before), longest+before
+		it.texts = append(it.texts, before)
+		longest += before
 		if !opens || len(longest) > MaxName {
 			return it, count, Check(longest)
 		}
@@ -92,9 +94,13 @@ func parse(text string) (it item, count int, err error) {
 			if size > MaxNames/count {
 				return it, 0, ErrTooMany
 			}
-			group, digits = append(group, s), max(digits, len(s.format(s.high)))
+			group = append(group, s)
+			digits = max(digits, len(s.format(s.high)))
 		}
-		it.groups, count, longest, text = append(it.groups, group), count*size, longest+strings.Repeat("0", digits), rest
+		it.groups = append(it.groups, group)
+		count *= size
+		longest += strings.Repeat("0", digits)
+		text = rest
 	}
 }
 

@@ -17,12 +17,12 @@ func Open(wire.Nonce, *slog.Logger) (*Listener, error) { return nil, errors.New(
 
 // None of these is ever made here. They let callers compile.
 type (
-	Listener struct{ door }
+	Listener struct{ listener }
 	Engine   struct{ engine }
 	Rings    struct{ rings }
 )
 
-type door interface {
+type listener interface {
 	Attach(context.Context, Config) (*Engine, error)
 	Withdraw(wire.Epoch)
 	Rings() *Rings

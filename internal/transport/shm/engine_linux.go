@@ -21,7 +21,7 @@ type Engine struct {
 	stepper
 	scratch []byte // one tile's sum, where that is wider than its elements
 
-	surveyed    bool
+	compared    bool
 	likeKernels bool // all ranks get the same bits from the same arithmetic
 	housemates  bool // another rank is in this process
 	interrupted atomic.Bool
@@ -34,11 +34,11 @@ var processID = rand.Uint64()
 
 // Attach maps the memory of an epoch, which rank 0 makes and offers until it calls Withdraw.
 // No rank may call Run before all have attached.
-func (d *Listener) Attach(ctx context.Context, cfg Config) (*Engine, error) {
+func (l *Listener) Attach(ctx context.Context, cfg Config) (*Engine, error) {
 	if cfg.Size > MaxRanks {
 		return nil, fmt.Errorf("%d ranks are more than the %d that can share memory", cfg.Size, MaxRanks)
 	}
-	memory, err := d.segmentOf(ctx, cfg)
+	memory, err := l.segmentOf(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -49,11 +49,11 @@ func (d *Listener) Attach(ctx context.Context, cfg Config) (*Engine, error) {
 	return e, nil
 }
 
-func (d *Listener) segmentOf(ctx context.Context, cfg Config) ([]byte, error) {
+func (l *Listener) segmentOf(ctx context.Context, cfg Config) ([]byte, error) {
 	size := segmentSize(cfg.Size)
 	if cfg.Rank == 0 {
 		fd, err := createMemory(size)
-		d.offer(cfg.Epoch, offer{fd, err})
+		l.offer(cfg.Epoch, offer{fd, err})
 		if err != nil {
 			return nil, err
 		}
@@ -69,7 +69,7 @@ func (d *Listener) segmentOf(ctx context.Context, cfg Config) ([]byte, error) {
 
 func fetchSegment(ctx context.Context, cfg Config) ([]int, error) {
 	for pause := time.Millisecond; ; pause = min(2*pause, maxAttachPause) {
-		fds, err := visit(ctx, cfg.Owner, request{Want: wantSegment, Key: uint64(cfg.Epoch)}, 1)
+		fds, err := fetch(ctx, cfg.Owner, request{Want: wantSegment, Key: uint64(cfg.Epoch)}, 1)
 		if !errors.Is(err, errNotYet) {
 			return fds, err
 		}
@@ -86,8 +86,8 @@ func fetchSegment(ctx context.Context, cfg Config) ([]int, error) {
 // No other rank ever touches the call's buffers: one that was stopped could not be kept from them afterwards.
 func (e *Engine) Run(call Call) error {
 	c := &call
-	if !e.surveyed {
-		e.survey()
+	if !e.compared {
+		e.compareMembers()
 	}
 	if max(len(c.Dst), len(c.Src)) > slotBytes {
 		e.Lingering()
@@ -105,9 +105,10 @@ func (e *Engine) Run(call Call) error {
 	}
 }
 
-// survey draws from the members what all ranks conclude alike.
-func (e *Engine) survey() {
-	e.surveyed, e.likeKernels = true, true
+// compareMembers runs once all have attached. Every rank finds the same likeKernels.
+func (e *Engine) compareMembers() {
+	e.compared = true
+	e.likeKernels = true
 	self := e.members[e.Rank]
 	for r, m := range e.members {
 		e.likeKernels = e.likeKernels && m.kernels == self.kernels

@@ -48,7 +48,7 @@ func (l *transcript) String() string {
 	return l.text.String()
 }
 
-func openDoor(t testing.TB, log *transcript) *Listener {
+func openListener(t testing.TB, log *transcript) *Listener {
 	d, err := Open(wire.Nonce(rand.Uint64()), slog.New(slog.NewTextHandler(log, nil)))
 	require.NoError(t, err)
 	t.Cleanup(d.Close)
@@ -62,11 +62,11 @@ type group struct {
 
 func newGroup(t testing.TB, size int, adjust ...func(*Config)) *group {
 	g, epoch := new(group), wire.Epoch(rand.Uint64())
-	owner := openDoor(t, &g.log)
+	owner := openListener(t, &g.log)
 	for r := range size {
 		d := owner
 		if r > 0 {
-			d = openDoor(t, &g.log)
+			d = openListener(t, &g.log)
 		}
 		cfg := Config{Epoch: epoch, Rank: r, Size: size, Owner: owner.nonce, Kernels: kernel.Best(), Progressed: func() {}, Lingering: func() {}}
 		for _, f := range adjust {

@@ -30,7 +30,7 @@ const (
 // Rings is the loop.Carrier of data and acknowledgements between ranks of one host, with one ring for each
 // direction. Probes stay with UDP, as does whatever finds no ring or a full one.
 type Rings struct {
-	door     *Listener
+	listener *Listener
 	do       func(func(packet.Time))
 	signal   int // an eventfd, on which writers wake this process
 	ctx      context.Context
@@ -58,8 +58,8 @@ type neighbour struct {
 }
 
 // Rings returns the process's Carrier.
-func (d *Listener) Rings() *Rings {
-	r := &Rings{door: d, signal: none}
+func (l *Listener) Rings() *Rings {
+	r := &Rings{listener: l, signal: none}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	return r
 }
@@ -72,9 +72,9 @@ func (r *Rings) Open(set *poll.Set, do func(func(packet.Time))) error {
 		return fmt.Errorf("create an eventfd: %w", err)
 	}
 	r.signal = fd
-	r.door.mu.Lock()
-	defer r.door.mu.Unlock()
-	r.door.rings = r
+	r.listener.mu.Lock()
+	defer r.listener.mu.Unlock()
+	r.listener.rings = r
 	return set.Watch(fd, poll.Readable)
 }
 
@@ -170,7 +170,7 @@ func (r *Rings) Read(_ packet.Time, handle func(packet.Path, []byte)) (more bool
 			continue
 		}
 		if err := n.in.take(bytesPerTurn, func(datagram []byte) { handle(n.from, datagram) }); err != nil {
-			r.door.log.Warn("shared memory: "+err.Error()+", and packets go by UDP once it is full", "from", n.from.Remote)
+			r.listener.log.Warn("shared memory: "+err.Error()+", and packets go by UDP once it is full", "from", n.from.Remote)
 			unmapMemory(n.in.memory)
 			n.in = nil
 		} else {
@@ -216,13 +216,13 @@ func (r *Rings) Doze(now packet.Time) packet.Time {
 
 // dial asks a neighbour for a ring to it. If it is refused, UDP serves on.
 func (r *Rings) dial(n *neighbour) {
-	out, signal, err := fetchRing(r.ctx, n.nonce, r.door.nonce)
+	out, signal, err := fetchRing(r.ctx, n.nonce, r.listener.nonce)
 	r.do(func(packet.Time) {
 		switch {
 		case errors.Is(err, errNotYet):
 			n.runs = 0
 		case err != nil && !n.gone:
-			r.door.log.Info("shared memory: packets to a rank on this host go by UDP", "to", n.from.Remote, "reason", err)
+			r.listener.log.Info("shared memory: packets to a rank on this host go by UDP", "to", n.from.Remote, "reason", err)
 		case err == nil:
 			n.out, n.signal = out, signal
 			if n.gone {
@@ -233,7 +233,7 @@ func (r *Rings) dial(n *neighbour) {
 }
 
 func fetchRing(ctx context.Context, from, self wire.Nonce) (out *ring, signal int, err error) {
-	fds, err := visit(ctx, from, request{Want: wantRing, Key: uint64(self)}, 2)
+	fds, err := fetch(ctx, from, request{Want: wantRing, Key: uint64(self)}, 2)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -249,10 +249,10 @@ func fetchRing(ctx context.Context, from, self wire.Nonce) (out *ring, signal in
 }
 
 // grantRing makes the ring from a neighbour. The reader does, so that it alone bounds its memory.
-func (d *Listener) grantRing(c *net.UnixConn, from wire.Nonce) error {
-	d.mu.Lock()
-	r := d.rings
-	d.mu.Unlock()
+func (l *Listener) grantRing(c *net.UnixConn, from wire.Nonce) error {
+	l.mu.Lock()
+	r := l.rings
+	l.mu.Unlock()
 	if r == nil {
 		return errNotYet
 	}
@@ -295,7 +295,8 @@ func (r *Rings) Close() {
 		return
 	}
 	r.do(func(packet.Time) {
-		r.left, r.neighbours, r.byAddress = append(r.left, r.neighbours...), nil, nil
+		r.left = append(r.left, r.neighbours...)
+		r.neighbours, r.byAddress = nil, nil
 		r.forget()
 	})
 	r.dialling.Wait()

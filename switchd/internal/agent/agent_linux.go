@@ -43,7 +43,8 @@ func Run(ctx context.Context, cfg Config, ready func()) (err error) {
 		return err
 	}
 	complaint := a.complain("", a.mark())
-	for ready(); ; {
+	ready()
+	for {
 		select {
 		case <-ctx.Done():
 			return nil

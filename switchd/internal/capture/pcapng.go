@@ -93,7 +93,8 @@ func (p *pcapng) addInterface(body []byte) error {
 	i := ngInterface{link: LinkType(p.order.Uint16(body)), perSecond: 1e6}
 	for options := body[8:]; len(options) >= 4; {
 		code, length := p.order.Uint16(options), int(p.order.Uint16(options[2:]))
-		if options = options[4:]; length > len(options) {
+		options = options[4:]
+		if length > len(options) {
 			return errBlock
 		}
 		if code == optionResolution && length == 1 {

@@ -70,7 +70,8 @@ func (p *printer) full() bool { return p.Count > 0 && p.Printed >= p.Count }
 func (p *printer) batch(frame capture.Frame, d capture.Datagram) error {
 	var b layer.Braid
 	for i, rest := 1, d.Payload; !p.full() && b.DecodeFromBytes(rest, gopacket.NilDecodeFeedback) == nil && b.Kind.Known(); i++ {
-		if rest = b.LayerPayload(); frame.Cut && len(rest) == 0 && b.Damage != nil {
+		rest = b.LayerPayload()
+		if frame.Cut && len(rest) == 0 && b.Damage != nil {
 			b.Damage = errCut
 		}
 		p.Seen++

@@ -29,7 +29,7 @@ type Inbox struct {
 	shard  uint8
 	unrung uint32 // the shards that have been handed something in this turn
 	dozing bool
-	owed   int // rings of the bell that have not been read
+	owed   int // bytes that have been written to the bell, and not read
 	bell   struct {
 		read, write     *os.File
 		readFD, writeFD int

@@ -33,14 +33,13 @@ type Switch struct {
 }
 
 type surveyor struct {
-	conn   *net.UDPConn
 	out    *packet.Outbox
 	client *join.Client
 }
 
-// Crawl asks some switches, and then all that they lead to. Unless open, it talks only to loopback addresses.
+// Crawl asks some switches, and then all that they lead to. Unless mayLeaveHost, it talks only to loopback addresses.
 // A switch that does not answer is an error, since the tree would lack all that is behind it.
-func Crawl(ctx context.Context, seeds []netip.AddrPort, key wire.Key, open bool) (switches []Switch, err error) {
+func Crawl(ctx context.Context, seeds []netip.AddrPort, key wire.Key, mayLeaveHost bool) (switches []Switch, err error) {
 	s := &surveyor{out: packet.NewOutbox()}
 	s.client = join.NewClient(key, wire.Nonce(setting.Random().Uint64()), s.out, new(packet.Drops))
 	var queue []wire.Contact
@@ -52,7 +51,7 @@ func Crawl(ctx context.Context, seeds []netip.AddrPort, key wire.Key, open bool)
 		if asked[next.ID] {
 			continue
 		}
-		all, err := s.visit(ctx, next.Addr, open)
+		all, err := s.visit(ctx, next.Addr, mayLeaveHost)
 		if err == nil && next.ID != 0 && all.Switch != next.ID {
 			err = errors.New("another switch answers there")
 		}
@@ -67,7 +66,9 @@ func Crawl(ctx context.Context, seeds []netip.AddrPort, key wire.Key, open bool)
 			return nil, fmt.Errorf("the fabric has more than %d switches, which is the limit", maxSwitches)
 		}
 		found, links := digest(all, next.Addr.Addr())
-		asked[found.ID], switches, queue = true, append(switches, found), append(queue, links...)
+		asked[found.ID] = true
+		switches = append(switches, found)
+		queue = append(queue, links...)
 	}
 	return switches, nil
 }
@@ -89,20 +90,21 @@ func digest(all *wire.Surveyed, host netip.Addr) (found Switch, links []wire.Con
 }
 
 // visit returns all of a switch's pages as one.
-func (s *surveyor) visit(ctx context.Context, addr netip.AddrPort, open bool) (all *wire.Surveyed, err error) {
-	if !open && !addr.Addr().IsLoopback() {
+func (s *surveyor) visit(ctx context.Context, addr netip.AddrPort, mayLeaveHost bool) (all *wire.Surveyed, err error) {
+	if !mayLeaveHost && !addr.Addr().IsLoopback() {
 		return nil, errors.New("it is not on loopback, and there is no key: give --key-file, or --insecure on a network that you trust")
 	}
-	if s.conn, err = net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(addr)); err != nil {
+	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(addr))
+	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = s.conn.Close() }()
+	defer func() { _ = conn.Close() }()
 	for range maxRestarts {
-		if all, err = s.ask(ctx, addr, 0); err != nil {
+		if all, err = s.ask(ctx, conn, addr, 0); err != nil {
 			return nil, err
 		}
 		for len(all.Contacts) < int(all.Total) {
-			page, err := s.ask(ctx, addr, len(all.Contacts))
+			page, err := s.ask(ctx, conn, addr, len(all.Contacts))
 			if err != nil {
 				return nil, err
 			}
@@ -118,23 +120,23 @@ func (s *surveyor) visit(ctx context.Context, addr netip.AddrPort, open bool) (a
 	return nil, errors.New("its links and nodes keep changing")
 }
 
-func (s *surveyor) ask(ctx context.Context, addr netip.AddrPort, first int) (*wire.Surveyed, error) {
+func (s *surveyor) ask(ctx context.Context, conn net.Conn, addr netip.AddrPort, first int) (*wire.Surveyed, error) {
 	for i := 0; i < maxAsks && ctx.Err() == nil; i++ {
 		s.client.Ask(addr, &wire.Survey{First: uint16(first)})
-		if page, err := s.await(addr, first); !errors.Is(err, os.ErrDeadlineExceeded) {
+		if page, err := s.await(conn, addr, first); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return page, err
 		}
 	}
 	return nil, cmp.Or(ctx.Err(), errors.New("it does not answer"))
 }
 
-func (s *surveyor) await(addr netip.AddrPort, first int) (*wire.Surveyed, error) {
-	if err := s.conn.SetReadDeadline(time.Now().Add(askEvery)); err != nil {
+func (s *surveyor) await(conn net.Conn, addr netip.AddrPort, first int) (*wire.Surveyed, error) {
+	if err := conn.SetReadDeadline(time.Now().Add(askEvery)); err != nil {
 		return nil, err
 	}
 	for buffer := make([]byte, wire.MaxDatagram); ; {
-		s.out.Drain(func(_ packet.Path, datagram []byte) { _, _ = s.conn.Write(datagram) }) // as good as lost, if it fails
-		n, err := s.conn.Read(buffer)
+		s.out.Drain(func(_ packet.Path, datagram []byte) { _, _ = conn.Write(datagram) }) // as good as lost, if it fails
+		n, err := conn.Read(buffer)
 		if err != nil {
 			return nil, err
 		}

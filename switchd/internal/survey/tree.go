@@ -38,7 +38,8 @@ func Tree(switches []Switch) (*topology.File, error) {
 		}
 		slices.SortFunc(spec.Nodes, hostlist.Compare)
 		slices.SortFunc(spec.Children, hostlist.Compare)
-		names[s.ID], specs = spec.Name, append(specs, spec)
+		names[s.ID] = spec.Name
+		specs = append(specs, spec)
 	}
 	f, err := topology.New(source, topology.Tree, specs)
 	if err != nil || spanned(f.Default()) {
@@ -53,13 +54,15 @@ func levels(switches []Switch) map[wire.Nonce]int {
 	for _, s := range switches {
 		neighbours[s.ID] = s.Neighbours
 		if len(s.Nodes) > 0 {
-			level[s.ID], queue = 0, append(queue, s.ID)
+			level[s.ID] = 0
+			queue = append(queue, s.ID)
 		}
 	}
 	for ; len(queue) > 0; queue = queue[1:] {
 		for _, id := range neighbours[queue[0]] {
 			if _, reached := level[id]; !reached {
-				level[id], queue = level[queue[0]]+1, append(queue, id)
+				level[id] = level[queue[0]] + 1
+				queue = append(queue, id)
 			}
 		}
 	}

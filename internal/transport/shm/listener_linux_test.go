@@ -30,7 +30,7 @@ func attach(ctx context.Context, d *Listener, rank, size int, owner wire.Nonce) 
 }
 
 func TestAttachWaitsForTheOwnerAndSaysWhyNot(t *testing.T) {
-	owner, other := openDoor(t, new(transcript)), openDoor(t, new(transcript))
+	owner, other := openListener(t, new(transcript)), openListener(t, new(transcript))
 	soon, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
 	require.Error(t, attach(soon, other, 1, 2, owner.nonce))
@@ -51,9 +51,9 @@ func TestAttachWaitsForTheOwnerAndSaysWhyNot(t *testing.T) {
 	require.ErrorContains(t, attach(t.Context(), other, 1, 2, owner.nonce), "rank 0: cannot allocate memory")
 }
 
-// knock sends a Listener any bytes, and returns how many descriptors came back.
-func knock(nonce wire.Nonce, message []byte) int {
-	c, err := net.DialUnix("unixpacket", nil, doorOf(nonce))
+// sendRaw sends a Listener any bytes, and returns how many descriptors came back.
+func sendRaw(nonce wire.Nonce, message []byte) int {
+	c, err := net.DialUnix("unixpacket", nil, addressOf(nonce))
 	if err != nil {
 		return 0
 	}
@@ -73,19 +73,19 @@ func soundRequest() []byte {
 }
 
 func offering(t testing.TB) *Listener {
-	d := openDoor(t, new(transcript))
+	d := openListener(t, new(transcript))
 	require.NoError(t, attach(t.Context(), d, 0, 2, 0))
 	t.Cleanup(func() { d.Withdraw(1) })
 	return d
 }
 
-func FuzzDoor(f *testing.F) {
+func FuzzListener(f *testing.F) {
 	d, sound := offering(f), soundRequest()
 	for _, seed := range [][]byte{sound, sound[:5], {}, append([]byte{9}, sound[1:]...)} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, message []byte) {
-		fds := knock(d.nonce, message)
+		fds := sendRaw(d.nonce, message)
 		require.Equal(t, len(message) >= len(sound) && string(message[:len(sound)]) == string(sound), fds == 1)
 	})
 }
@@ -98,12 +98,12 @@ func visitAsStranger() {
 	if err != nil {
 		return
 	}
-	before := knock(wire.Nonce(nonce), soundRequest())
+	before := sendRaw(wire.Nonce(nonce), soundRequest())
 	if err := unix.Setuid(65534); err != nil {
 		panic(err)
 	}
-	after := knock(wire.Nonce(nonce), soundRequest())
-	_, err = visit(context.Background(), wire.Nonce(nonce), request{Want: wantSegment, Key: 1}, 1)
+	after := sendRaw(wire.Nonce(nonce), soundRequest())
+	_, err = fetch(context.Background(), wire.Nonce(nonce), request{Want: wantSegment, Key: 1}, 1)
 	fmt.Print(before, after, err)
 	os.Exit(0)
 }
@@ -118,7 +118,7 @@ func TestOtherUsersGetNothing(t *testing.T) {
 }
 
 func TestReasonOutlivesTheWithdrawalOfOtherEpochs(t *testing.T) {
-	owner, other := openDoor(t, new(transcript)), openDoor(t, new(transcript))
+	owner, other := openListener(t, new(transcript)), openListener(t, new(transcript))
 	withdraw := func(epoch wire.Epoch) {
 		owner.offer(epoch, offer{none, unix.ENOMEM})
 		owner.Withdraw(epoch)

@@ -29,15 +29,15 @@ const (
 	maxFiles     = 2
 	maxWithdrawn = 64 // a process's groups end in any order, so the latest alone would not do
 	acceptPause  = 50 * time.Millisecond
-	visitorLimit = 10 * time.Second // for a visitor to say what it wants
+	requestLimit = 10 * time.Second // for a client to say what it wants
 )
 
-// A request is the one message that a visitor sends. The answer is a byte with descriptors, or else the
+// A request is the one message that a client sends. The answer is a byte with descriptors, or else the
 // text of a refusal.
 type request struct {
 	Version uint32
 	Want    uint32
-	Key     uint64 // the epoch of a segment, or the visitor's nonce
+	Key     uint64 // the epoch of a segment, or the client's nonce
 }
 
 const (
@@ -50,12 +50,12 @@ var errNotYet = errors.New("its memory is not ready")
 // Listener is where a process hands out shared memory: an abstract Unix socket named after its nonce. It is
 // opened before the process joins, so a peer that finds none knows at once that there is nothing to share.
 type Listener struct {
-	nonce    wire.Nonce
-	listener *net.UnixListener
-	log      *slog.Logger
-	closing  context.Context
-	close    context.CancelFunc
-	serving  sync.WaitGroup
+	nonce   wire.Nonce
+	socket  *net.UnixListener
+	log     *slog.Logger
+	closing context.Context
+	close   context.CancelFunc
+	serving sync.WaitGroup
 
 	mu        sync.Mutex
 	segments  map[wire.Epoch]offer
@@ -69,8 +69,8 @@ type offer struct {
 	err error
 }
 
-// doorOf hides the nonce, which admits to a job: every user can list the names of sockets.
-func doorOf(nonce wire.Nonce) *net.UnixAddr {
+// addressOf hides the nonce, which admits to a job: every user can list the names of sockets.
+func addressOf(nonce wire.Nonce) *net.UnixAddr {
 	sum := sha256.Sum256(binary.LittleEndian.AppendUint64(nil, uint64(nonce)))
 	return &net.UnixAddr{Net: "unixpacket", Name: fmt.Sprintf("@braid/shm/%x", sum[:16])}
 }
@@ -82,26 +82,26 @@ func Open(nonce wire.Nonce, log *slog.Logger) (*Listener, error) {
 		return nil, err
 	}
 	closeAll(trial)
-	listener, err := net.ListenUnix("unixpacket", doorOf(nonce))
+	socket, err := net.ListenUnix("unixpacket", addressOf(nonce))
 	if err != nil {
 		return nil, err
 	}
-	d := &Listener{nonce: nonce, listener: listener, log: log, segments: map[wire.Epoch]offer{}}
-	d.closing, d.close = context.WithCancel(context.Background())
-	d.serving.Go(d.accept)
-	return d, nil
+	l := &Listener{nonce: nonce, socket: socket, log: log, segments: map[wire.Epoch]offer{}}
+	l.closing, l.close = context.WithCancel(context.Background())
+	l.serving.Go(l.accept)
+	return l, nil
 }
 
 // Close shuts the Listener. Memory that has been handed out stays usable.
-func (d *Listener) Close() {
-	d.close()
-	_ = d.listener.Close()
-	d.serving.Wait()
+func (l *Listener) Close() {
+	l.close()
+	_ = l.socket.Close()
+	l.serving.Wait()
 }
 
-func (d *Listener) accept() {
+func (l *Listener) accept() {
 	for {
-		c, err := d.listener.AcceptUnix()
+		c, err := l.socket.AcceptUnix()
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
@@ -110,36 +110,36 @@ func (d *Listener) accept() {
 		case !local.SameUser(c):
 			_ = c.Close()
 		default:
-			d.serving.Go(func() { d.serve(c) })
+			l.serving.Go(func() { l.serve(c) })
 		}
 	}
 }
 
-func (d *Listener) serve(c *net.UnixConn) {
+func (l *Listener) serve(c *net.UnixConn) {
 	defer func() { _ = c.Close() }()
-	defer context.AfterFunc(d.closing, func() { _ = c.Close() })()
-	_ = c.SetReadDeadline(time.Now().Add(visitorLimit))
+	defer context.AfterFunc(l.closing, func() { _ = c.Close() })()
+	_ = c.SetReadDeadline(time.Now().Add(requestLimit))
 	var r request
 	err := binary.Read(c, binary.LittleEndian, &r)
 	_ = c.SetReadDeadline(time.Time{})
 	switch {
 	case err != nil:
 	case r.Version == layoutVersion && r.Want == wantSegment:
-		err = d.grantSegment(c, wire.Epoch(r.Key))
+		err = l.grantSegment(c, wire.Epoch(r.Key))
 	case r.Version == layoutVersion && r.Want == wantRing:
-		err = d.grantRing(c, wire.Nonce(r.Key))
+		err = l.grantRing(c, wire.Nonce(r.Key))
 	default:
 		err = errors.New("it has another version of Braid, or another word size")
 	}
 	if err != nil {
-		_, _ = c.Write([]byte(wire.Printable(err.Error(), maxAnswer))) // a visitor that has gone needs no reason
+		_, _ = c.Write([]byte(wire.Printable(err.Error(), maxAnswer))) // a client that has gone needs no reason
 	}
 }
 
-func (d *Listener) grantSegment(c *net.UnixConn, epoch wire.Epoch) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	o, ok := d.segments[epoch]
+func (l *Listener) grantSegment(c *net.UnixConn, epoch wire.Epoch) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	o, ok := l.segments[epoch]
 	switch {
 	case !ok:
 		return errNotYet
@@ -149,26 +149,27 @@ func (d *Listener) grantSegment(c *net.UnixConn, epoch wire.Epoch) error {
 	return grant(c, o.fd)
 }
 
-func (d *Listener) offer(epoch wire.Epoch, o offer) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.segments[epoch] = o
+func (l *Listener) offer(epoch wire.Epoch, o offer) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.segments[epoch] = o
 }
 
 // Withdraw ends the offer of an epoch's memory, if there is one. Those who still come for it are refused, and
 // not kept waiting.
-func (d *Listener) Withdraw(epoch wire.Epoch) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	o, ok := d.segments[epoch]
+func (l *Listener) Withdraw(epoch wire.Epoch) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	o, ok := l.segments[epoch]
 	if !ok {
 		return
 	}
 	closeAll(o.fd)
-	d.segments[epoch] = offer{none, cmp.Or(o.err, errors.New("it has let go of its memory"))}
-	if d.withdrawn = append(d.withdrawn, epoch); len(d.withdrawn) > maxWithdrawn {
-		delete(d.segments, d.withdrawn[0])
-		d.withdrawn = d.withdrawn[1:]
+	l.segments[epoch] = offer{none, cmp.Or(o.err, errors.New("it has let go of its memory"))}
+	l.withdrawn = append(l.withdrawn, epoch)
+	if len(l.withdrawn) > maxWithdrawn {
+		delete(l.segments, l.withdrawn[0])
+		l.withdrawn = l.withdrawn[1:]
 	}
 }
 
@@ -177,14 +178,14 @@ func grant(c *net.UnixConn, fds ...int) error {
 	return err
 }
 
-// visit asks at another process's Listener for so many descriptors, which are the caller's to close.
-func visit(ctx context.Context, nonce wire.Nonce, r request, count int) ([]int, error) {
-	c, err := net.DialUnix("unixpacket", nil, doorOf(nonce))
+// fetch asks at another process's Listener for so many descriptors, which are the caller's to close.
+func fetch(ctx context.Context, nonce wire.Nonce, r request, count int) ([]int, error) {
+	c, err := net.DialUnix("unixpacket", nil, addressOf(nonce))
 	switch {
 	case errors.Is(err, unix.ECONNREFUSED):
 		return nil, errors.New("it does not use shared memory")
 	case errors.Is(err, unix.EAGAIN):
-		return nil, errNotYet // too many visitors at once
+		return nil, errNotYet // too many clients at once
 	case err != nil:
 		return nil, err
 	}

@@ -10,7 +10,7 @@ import (
 
 func translate(assignment string) (string, error) {
 	name, value, _ := strings.Cut(assignment, "=")
-	return Loans[slices.IndexFunc(Loans, func(l Loan) bool { return l.Theirs == name })].Translate(value)
+	return StandIns[slices.IndexFunc(StandIns, func(l StandIn) bool { return l.Theirs == name })].Translate(value)
 }
 
 func TestTranslations(t *testing.T) {

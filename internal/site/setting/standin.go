@@ -11,19 +11,19 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/hop"
 )
 
-// A Loan lets a variable that sites set for another library stand in for one of Braid's.
-type Loan struct {
+// A StandIn is a variable that sites set for another library, and that gives its value to one of Braid's.
+type StandIn struct {
 	Theirs string
 	Ours   string
 	// Translate returns the value for Ours, or "" if theirs asks for nothing.
 	Translate func(string) (string, error)
 }
 
-// Loans lists them all. Of two for one variable, the first that asks for something wins.
+// StandIns lists them all. Of two for one variable, the first that asks for something wins.
 //
 // NCCL_IB_TC is not among them: it is the class that a site's switches make lossless for RoCE, in which a
 // queue of Braid's packets would pause everybody's RDMA.
-var Loans = []Loan{
+var StandIns = []StandIn{
 	{"NCCL_DEBUG", "BRAID_LOG", choice("none=error version=warn warn=warn info=info abort=debug trace=debug")},
 	{"GLOO_SOCKET_IFNAME", "BRAID_INTERFACES", wholeNames},
 	{"NCCL_SOCKET_IFNAME", "BRAID_INTERFACES", interfaces},
