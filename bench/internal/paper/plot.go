@@ -41,12 +41,19 @@ func (r *Report) SVG() []byte {
 	p.X.Min, p.X.Max = -0.5, float64(len(rows))-0.5
 	p.X.Tick.Marker = labels
 	if r.Unit.Name == micros.Name {
-		svg.Logarithmic(&p.Y, 10, func(value float64) string { return fmt.Sprintf("%.7g", value) })
+		svg.Logarithmic(&p.Y, 10, label)
 	} else {
 		p.Y.Min, p.Y.Max = 0, max(1.1*p.Y.Max, 1)
+		ticks := plot.DefaultTicks{}.Ticks(p.Y.Min, p.Y.Max)
+		for i, tick := range ticks { // the minor ones too, which gives each a line of the grid
+			ticks[i].Label = label(tick.Value)
+		}
+		p.Y.Tick.Marker = plot.ConstantTicks(ticks)
 	}
 	return svg.Draw(p)
 }
+
+func label(value float64) string { return fmt.Sprintf("%.7g", value) }
 
 func (r *Report) lines(p *plot.Plot, columns []plotter.XYs) {
 	for j, a := range r.Columns {

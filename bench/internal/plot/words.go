@@ -9,7 +9,7 @@ import (
 	"github.com/braid-collectives/braid/bench/internal/results"
 )
 
-const titleRunes, nameRunes, captionRunes = 70, 30, 130 // that fit
+const titleRunes, nameRunes, captionRunes = 80, 30, 130 // that fit
 
 func sizeLabel(size float64) string {
 	if size >= 1<<50 { // beyond the largest unit

@@ -17,7 +17,7 @@ import (
 
 // Sizes are in points.
 const (
-	width, height = 720, 300 // with the legend, and without the caption
+	width, height = 780, 360 // with the legend, and without the caption
 	margin        = 12
 )
 
@@ -35,7 +35,8 @@ func New(title string) *plot.Plot {
 	p.Legend.Padding = margin / 2
 	p.Legend.ThumbnailWidth = 30
 	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = Colour(0xdddddd), Colour(0xdddddd)
+	grid.Vertical = draw.LineStyle{Color: Colour(0xdddddd), Width: 1}
+	grid.Horizontal = grid.Vertical
 	p.Add(grid)
 	return p
 }
