@@ -15,151 +15,145 @@ const (
 	classes
 )
 
-// A backlog is what one job has waiting at a hop. On a hop that carries many, their backlogs take turns, so
-// that none waits behind another's.
+const (
+	allLevels     = 1<<wire.Levels - 1 // as a mask
+	emptyJobBytes = 256                // the memory of a jobQueues that holds nothing
+)
+
+type queue = packet.Queue[*packet.Fragment]
+
+// noData stands for the queue of a hop that has only lost packets to send. It stays empty.
+var noData queue
+
+// A backlog is the data that waits at a hop. Jobs take turns, a run each, so that none waits behind another.
 type backlog struct {
+	oneJob bool // the hop carries one job, whatever the tokens of its fragments
+	jobs   []*jobQueues
+	len    int // fragments in all
+	turn   int
+}
+
+type jobQueues struct {
 	token  wire.Token
 	level  uint8
-	queues [classes]packet.Queue[*packet.Fragment]
+	queues [classes]queue
 }
 
-func (b *backlog) len() int {
-	return b.queues[signals].Len() + b.queues[results].Len() + b.queues[partials].Len()
+func (j *jobQueues) len() int {
+	return j.queues[signals].Len() + j.queues[results].Len() + j.queues[partials].Len()
 }
 
-// first returns the first queue, up to the given class, that has anything; or else that class's.
-func (b *backlog) first(class int) *packet.Queue[*packet.Fragment] {
-	for earlier := range class {
-		if b.queues[earlier].Len() > 0 {
-			return &b.queues[earlier]
-		}
-	}
-	return &b.queues[class]
-}
-
-func (h *Hop) backlogOf(f *packet.Fragment) *backlog {
-	var spare *backlog
-	for _, b := range h.backlogs {
-		if b.token == f.Token || h.Size > 0 { // it has only one job
-			return b
-		} else if b.len() == 0 {
-			spare = b
+// of returns a job's queues. A new job takes over empty ones, if there are any.
+func (b *backlog) of(job wire.Token) *jobQueues {
+	var spare *jobQueues
+	for _, j := range b.jobs {
+		if j.token == job || b.oneJob {
+			return j
+		} else if j.len() == 0 {
+			spare = j
 		}
 	}
 	if spare == nil {
-		spare = new(backlog)
-		h.backlogs = append(h.backlogs, spare)
+		spare = new(jobQueues)
+		b.jobs = append(b.jobs, spare)
 	}
-	spare.token = f.Token
+	spare.token = job
 	return spare
 }
 
-// Send queues a fragment, and holds it until it is acknowledged.
-func (h *Hop) Send(f *packet.Fragment) {
-	b, class := h.backlogOf(f), partials
-	if len(f.Payload) == 0 {
-		class = signals
-	} else if f.Kind == wire.KindResult {
-		class = results
-		h.port.order(f)
-	}
-	b.level = f.Level
-	b.queues[class].Push(f.Hold())
-	h.waiting++
-	h.port.wake(h)
+func (b *backlog) push(f *packet.Fragment, class int) {
+	j := b.of(f.Token)
+	j.level = f.Level
+	j.queues[class].Push(f.Hold())
+	b.len++
 }
 
-// Waiting is the number of fragments that have not been sent yet.
-func (h *Hop) Waiting() int { return h.waiting }
+// pop takes a fragment from one of the backlog's queues. The hold on it passes to the caller.
+func (b *backlog) pop(q *queue) *packet.Fragment {
+	b.len--
+	return q.Pop()
+}
 
-// Ahead is how many of those are of the same job as f.
-func (h *Hop) Ahead(f *packet.Fragment) int { return h.backlogOf(f).len() }
-
-// nextBacklog returns the one whose turn it is, of those in the lanes of a mask; or else an empty one.
-func (h *Hop) nextBacklog(lanes uint16) *backlog {
-	for i := range h.backlogs {
-		at := (h.turn + i) % len(h.backlogs)
-		if b := h.backlogs[at]; b.len() > 0 && lanes&h.port.laneBit(b.level) != 0 {
-			h.turn = at
-			return b
+// levels returns the service levels that have data, as a mask.
+func (b *backlog) levels() (mask uint16) {
+	for _, j := range b.jobs {
+		if j.len() > 0 {
+			mask |= 1 << j.level
 		}
 	}
-	return &h.port.nothing
+	return mask
 }
 
-// takeWaiting empties the backlogs. take may queue the fragment again, and must hold one that it keeps.
-func (h *Hop) takeWaiting(take func(*packet.Fragment)) {
-	for _, b := range h.backlogs {
-		h.empty(b, take)
+// next returns the queue to serve. It belongs to the job whose turn it is among those with data at the given levels,
+// and is that job's most urgent, up to lastClass.
+func (b *backlog) next(levels uint16, lastClass int) *queue {
+	for i := range b.jobs {
+		at := (b.turn + i) % len(b.jobs)
+		if j := b.jobs[at]; j.len() > 0 && levels&(1<<j.level) != 0 {
+			b.turn = at
+			class := signals
+			for class < lastClass && j.queues[class].Len() == 0 {
+				class++
+			}
+			return &j.queues[class]
+		}
+	}
+	return &noData
+}
+
+// drain empties the backlog. take may queue the fragment again, and must hold one that it keeps.
+func (b *backlog) drain(take func(*packet.Fragment)) {
+	for _, j := range b.jobs {
+		b.drainJob(j, take)
 	}
 }
 
-func (h *Hop) empty(b *backlog, take func(*packet.Fragment)) {
-	for class := range b.queues {
-		for range b.queues[class].Len() {
-			f := b.queues[class].Pop()
-			h.waiting--
+func (b *backlog) drainJob(j *jobQueues, take func(*packet.Fragment)) {
+	for class := range j.queues {
+		for range j.queues[class].Len() {
+			f := b.pop(&j.queues[class])
 			take(f)
 			f.Release()
 		}
 	}
 }
 
-// Forget drops what a job has waiting. What is in flight has its numbers, and is still delivered.
-func (h *Hop) Forget(job wire.Token) {
-	for _, b := range h.backlogs {
-		if b.token == job {
-			h.empty(b, func(*packet.Fragment) {})
+func (b *backlog) forget(job wire.Token) {
+	for _, j := range b.jobs {
+		if j.token == job {
+			b.drainJob(j, func(*packet.Fragment) {})
 		}
 	}
 }
 
-// Longest is the longest datagram that a hop between switches has yet to deliver; 0 if there is none.
-func (h *Hop) Longest() (bytes int) {
-	measure := func(f *packet.Fragment) {
-		if f != nil {
-			bytes = max(bytes, wire.DataHeaderLen(f.Size)+len(f.Payload))
-		}
-	}
-	for i := range h.out.sent.Len() {
-		measure(h.out.sent.At(i).fragment)
-	}
-	for _, b := range h.backlogs {
-		for class := range b.queues {
-			for i := range b.queues[class].Len() {
-				measure(*b.queues[class].At(i))
+func (b *backlog) allQueues(yield func(*queue) bool) {
+	for _, j := range b.jobs {
+		for class := range j.queues {
+			if !yield(&j.queues[class]) {
+				return
 			}
 		}
 	}
-	return bytes
 }
 
-// backlogBytes is the memory of an empty backlog.
-const backlogBytes = 256
+func (b *backlog) unused(j *jobQueues) bool { return !b.oneJob && j.len() == 0 }
 
-// Spare is about how many bytes Trim would free.
-func (h *Hop) Spare() int {
-	bytes := h.out.sent.Spare()
-	for _, b := range h.backlogs {
-		for class := range b.queues {
-			bytes += b.queues[class].Spare()
-		}
-		if h.needless(b) {
-			bytes += backlogBytes
+// spare is about how many bytes trim would free.
+func (b *backlog) spare() (bytes int) {
+	for q := range b.allQueues {
+		bytes += q.Spare()
+	}
+	for _, j := range b.jobs {
+		if b.unused(j) {
+			bytes += emptyJobBytes
 		}
 	}
 	return bytes
 }
 
-func (h *Hop) needless(b *backlog) bool { return h.Size == 0 && b.len() == 0 }
-
-// Trim shrinks the hop's queues to what they hold.
-func (h *Hop) Trim() {
-	h.out.sent.Trim()
-	h.backlogs = slices.DeleteFunc(h.backlogs, h.needless)
-	for _, b := range h.backlogs {
-		for class := range b.queues {
-			b.queues[class].Trim()
-		}
+func (b *backlog) trim() {
+	b.jobs = slices.DeleteFunc(b.jobs, b.unused)
+	for q := range b.allQueues {
+		q.Trim()
 	}
 }

@@ -152,8 +152,8 @@ func TestAnEgressGoesWithItsLastHop(t *testing.T) {
 	h := b.hops[1][0]
 	h.Path.Remote = netip.MustParseAddrPort("192.0.2.2:1")
 	b.near.Transmit(b.now)
-	require.Len(t, b.near.egresses, 1, "after the hop has moved")
+	require.Len(t, b.near.scheduler.egresses, 1, "after the hop has moved")
 	h.Close()
 	b.near.Transmit(b.now)
-	require.Empty(t, b.near.egresses, "after it was closed while busy")
+	require.Empty(t, b.near.scheduler.egresses, "after it was closed while busy")
 }

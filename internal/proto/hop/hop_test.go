@@ -133,8 +133,8 @@ func TestCreditIsSharedAmongRecentSenders(t *testing.T) {
 		h.Accept(0, &wire.HopHeader{})
 	}
 	for i, want := range []uint16{25, 25, 100} {
-		h.Accept(time.Duration(i)*sharePeriod*h.port.target, &wire.HopHeader{})
-		require.Equal(t, want, p.credit(datagram))
+		h.Accept(time.Duration(i)*creditPeriod*h.port.target, &wire.HopHeader{})
+		require.Equal(t, want, p.credit.each(datagram))
 	}
 }
 

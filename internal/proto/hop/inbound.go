@@ -14,17 +14,48 @@ const (
 	ackEvery = 16
 )
 
+// creditPeriod is in queue targets. A hop counts as a sender for one to two periods after its last packet.
+const creditPeriod = 12
+
+// credit divides a socket's receive buffer among the hops that have lately sent to it.
+type credit struct {
+	buffer              int // bytes
+	period              time.Duration
+	current             int64 // the period's number, from 1
+	senders, oldSenders int   // in that period, and in the one before
+}
+
+// heard counts a sender that was last heard in the given period, and returns the current one.
+func (c *credit) heard(now packet.Time, last int64) int64 {
+	if current := int64(now/c.period) + 1; current != c.current {
+		c.current = current
+		c.oldSenders, c.senders = c.senders, 0
+	}
+	if last != c.current {
+		c.senders++
+	}
+	return c.current
+}
+
+// each is one sender's part of the buffer, in datagrams of the given size.
+func (c *credit) each(datagram int) uint16 {
+	return uint16(min(max(1, c.buffer/max(1, c.senders, c.oldSenders)/datagram), maxSpan))
+}
+
 // inbound is the receiving half of a hop.
 type inbound struct {
 	next, end wire.Seq              // all before next have arrived, and none from end on
 	arrived   *[maxSpan / 64]uint64 // for those between, by number modulo maxSpan; nil until there is a gap
 	shared    *[sharedRuns]arrivals // nil until there are any
-	unacked   int
 	latest    packet.Time
 	due       packet.Time // of the next acknowledgement
+	news      news
+}
 
-	// Since the last acknowledgement:
-	heard            uint8 // the sender's rails that packets came on
+// news is what has happened since the last acknowledgement.
+type news struct {
+	packets          int
+	rails            uint8 // the sender's, on which they came, as a mask
 	marked, markedQP uint8
 	probed           bool // a duplicate asked to be acknowledged
 }
@@ -33,19 +64,19 @@ func (in *inbound) has(seq wire.Seq) bool { return in.arrived[seq%maxSpan/64]>>(
 
 func (in *inbound) flip(seq wire.Seq) { in.arrived[seq%maxSpan/64] ^= 1 << (seq % 64) }
 
-func (in *inbound) accept(now packet.Time, link *wire.HopHeader, ackDelay time.Duration) (fresh bool) {
-	seq := link.Seq
+func (in *inbound) accept(now packet.Time, header *wire.HopHeader, ackDelay time.Duration) (fresh bool) {
+	seq := header.Seq
 	inOrder := seq == in.next && in.next == in.end
 	if inOrder {
 		in.next++
 		in.end++
 	}
 	fresh = inOrder || in.acceptOutOfOrder(seq)
-	in.unacked++
+	in.news.packets++
 	in.latest = now
-	in.heard |= 1 << route(link.QP).rail()
-	in.probed = in.probed || link.AckNow && !fresh
-	if link.AckNow || !inOrder || in.unacked >= ackEvery {
+	in.news.rails |= 1 << qpID(header.QP).rail()
+	in.news.probed = in.news.probed || header.AckNow && !fresh
+	if header.AckNow || !inOrder || in.news.packets >= ackEvery {
 		in.due = now
 	} else {
 		in.due = min(in.due, now+ackDelay)
@@ -83,6 +114,7 @@ func (in *inbound) report(now packet.Time, ack *wire.Ack) {
 			ack.Count++
 		}
 	}
-	ack.Heard, ack.Marked, ack.QP = in.heard, in.marked, in.markedQP
-	in.unacked, in.due, in.heard, in.marked, in.markedQP, in.probed = 0, packet.Never, 0, 0, 0, false
+	ack.Heard, ack.Marked, ack.QP = in.news.rails, in.news.marked, in.news.markedQP
+	in.due = packet.Never
+	in.news = news{}
 }

@@ -123,5 +123,5 @@ func (l *link) finish() {
 	require.Equal(l.t, int(l.queued), len(l.got))
 	require.Equal(l.t, int(l.queued), len(slices.Compact(slices.Sorted(slices.Values(l.got)))))
 	require.Zero(l.t, l.pool.Held())
-	require.Empty(l.t, slices.Concat(l.sender.port.busy, l.receiver.port.busy))
+	require.Empty(l.t, slices.Concat(l.sender.port.scheduler.busy, l.receiver.port.scheduler.busy))
 }

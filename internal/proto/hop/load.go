@@ -10,18 +10,19 @@ import (
 // recent losses and marks. It rises as soon as an acknowledgement is late, and fades while the hop is idle.
 func (h *Hop) Delay(now packet.Time) time.Duration {
 	o := &h.out
-	h.equip()
+	h.initRails()
 	best, windows := &o.rails[0], 0
 	for i := range o.rails {
 		if r := &o.rails[i]; !r.down {
-			if windows += r.window.Size(); best.down || r.delay(now) < best.delay(now) {
+			windows += r.window.Size()
+			if best.down || r.delay(now) < best.delay(now) {
 				best = r
 			}
 		}
 	}
 	base, queue := best.window.Base(), best.load.Queue(now)
 	if o.sent.Len() > 0 {
-		queue = max(queue, now-o.sent.At(0).first-base-h.port.ackDelay-o.back.Queued())
+		queue = max(queue, now-o.sent.At(0).first-base-h.port.ackDelay-o.reverse.Queued())
 	}
 	// What does not fit the window leaves at one window for each round trip.
 	limit := min(o.credit, windows)
@@ -31,7 +32,7 @@ func (h *Hop) Delay(now packet.Time) time.Duration {
 
 // Base is the shortest recent round trip on the first rail; 0 if none was measured.
 func (h *Hop) Base() time.Duration {
-	h.equip()
+	h.initRails()
 	return h.out.rails[0].window.Base()
 }
 
@@ -45,5 +46,5 @@ func (h *Hop) Recall(unacknowledged bool, take func(*packet.Fragment)) {
 			take(p.fragment)
 		}
 	}
-	h.takeWaiting(take)
+	h.backlog.drain(take)
 }

@@ -69,7 +69,7 @@ func TestFragmentNamesItsOwnJob(t *testing.T) {
 	}
 	l.sender.Self.Token = 1
 	l.queue(wire.KindPartial, 2)
-	f := *l.sender.backlogs[0].queues[partials].At(1)
+	f := *l.sender.backlog.jobs[0].queues[partials].At(1)
 	f.Token, f.Size = 2, 1000
 	l.finish()
 	l.queue(wire.KindPartial, 2)

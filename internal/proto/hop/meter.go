@@ -11,14 +11,14 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// probeSize is the payload beyond which a packet may be dropped where a probe is not.
+// probeSize is the payload beyond which a path may drop a packet for its length, and yet carry probes.
 const probeSize = 256
 
 // A Reading is what the sending half of a hop has done since it was opened.
 type Reading struct {
 	Delivered, Resent uint64        // packets
 	Busy              time.Duration // with something unacknowledged
-	Delay             time.Duration // the sum of so many Samples of the round trip, less queueing on the way back
+	Delay             time.Duration // the sum of so many Samples of the round trip, less queueing on the reverse path
 	Samples           uint64
 }
 
@@ -80,7 +80,7 @@ func (h *Hop) Reading(now packet.Time) Reading {
 	return r
 }
 
-// QPs returns those of its QPs.
+// QPs returns the counters of each QP.
 func (h *Hop) QPs(now packet.Time) (readings []QPReading) {
 	for i := range h.out.rails {
 		for j := range h.out.rails[i].qps {

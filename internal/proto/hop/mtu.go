@@ -16,7 +16,7 @@ func (h *Hop) SetMTU(limit int) {
 }
 
 // probeMTU sends the probes that a rail is due. They take the QP of the packet that goes beside them.
-func (h *Hop) probeMTU(now packet.Time, via route) {
+func (h *Hop) probeMTU(now packet.Time, via qpID) {
 	r := &h.out.rails[via.rail()]
 	search, lengths := r.mtu.Probes(now, h.Datagram, r.roundTrip.Timeout())
 	for _, length := range lengths {
@@ -44,8 +44,8 @@ func (h *Hop) receiveMTUProbe(now packet.Time, datagram []byte) error {
 // answerMTUProbe answers on every rail, since the asker's numbers for them are not this end's.
 func (h *Hop) answerMTUProbe(probe *wire.MTUProbe) {
 	reply := wire.MTUProbe{Reply: true, Rail: probe.Rail, Search: probe.Search, Reached: uint16(probe.Length + h.Seal.Overhead())}
-	for i := 0; h.routed() && i < h.Rails(); i++ {
-		path := h.pathFrom(flow{uint8(i), h.out.trusted.source})
+	for i := 0; h.hasPath() && i < h.Rails(); i++ {
+		path := h.pathFrom(qpAddr{uint8(i), h.out.ackQP.source})
 		h.port.Control(h.Seal, path, wire.AppendControl(h.port.out.Tail(), h.Self, &reply))
 	}
 }
@@ -55,10 +55,10 @@ func (h *Hop) learnMTU(now packet.Time, reply *wire.MTUProbe) {
 	r := &h.out.rails[i]
 	if r.mtu.Answered(now, reply.Search, int(reply.Reached)) {
 		h.out.giveUpRail(i)
-		h.out.heardFrom(now)
+		h.out.timer.reset(now)
 	}
 	if int(reply.Reached) < wire.MinDatagram { // the end of a round
-		h.probeMTU(now, routeOf(i, r.current))
+		h.probeMTU(now, newQPID(i, r.current))
 	}
 }
 

@@ -49,18 +49,19 @@ func (a *arrivals) note(seq wire.Seq) (fresh bool) {
 
 // Numbering accepts the packets of a shared run that have come, under this hop's numbers.
 func (h *Hop) Numbering(now packet.Time, numbering *wire.Numbering) {
-	i := slices.IndexFunc(numbering.Recipients[:numbering.Count], func(s wire.Recipient) bool { return s.Rank == h.Self.Rank })
+	i := slices.IndexFunc(numbering.Recipients[:numbering.Count], func(r wire.Recipient) bool { return r.Rank == h.Self.Rank })
 	if i < 0 {
 		return
 	}
 	recipient, come := numbering.Recipients[i], h.in.arrivals(numbering.Run)
-	link := wire.HopHeader{QP: recipient.QP}
+	header := wire.HopHeader{QP: recipient.QP}
 	for mask := come.mask & (1<<numbering.Packets - 1); mask != 0; mask &= mask - 1 {
-		link.Seq, link.AckNow = recipient.First+wire.Seq(bits.TrailingZeros64(mask)), recipient.AckNow && mask&(mask-1) == 0
-		h.Accept(now, &link)
+		header.Seq = recipient.First + wire.Seq(bits.TrailingZeros64(mask))
+		header.AckNow = recipient.AckNow && mask&(mask-1) == 0
+		h.Accept(now, &header)
 	}
 	if come.marked {
-		h.Mark(now, &link)
+		h.Mark(now, &header)
 	}
 	*come = arrivals{run: numbering.Run}
 }

@@ -15,11 +15,11 @@ const firstCredit = 8 // assumed until the first acknowledgement
 type transmission struct {
 	at    packet.Time
 	order uint64 // among all of the hop's
-	route route
+	via   qpID
 	bytes uint16 // of payload
 	train uint16 // packets in flight on its rail, with this one
 	again bool   // the packet went more than once, so its acknowledgement times nothing
-	moved bool   // and by more than one route, so that tells nothing of this one
+	moved bool   // and on more than one QP, so that tells nothing of this one
 }
 
 // A sentPacket keeps its number when it is sent again, on whichever QP, so the receiver can drop duplicates.
@@ -31,29 +31,33 @@ type sentPacket struct {
 	recalled bool
 }
 
+func (p *sentPacket) inFlight() bool { return p.fragment != nil && !p.lost }
+
 // outbound is the sending half of a hop.
 type outbound struct {
-	port           *Port
-	egress         *egress // under a policy
-	rails          []rail  // empty until they are needed
-	sent           packet.Queue[sentPacket]
-	oldest         wire.Seq // the number of sent.At(0)
-	inFlight, lost int
-	credit         int
-	pacedAt        packet.Time // when a run that waits for its pace may go
+	port    *Port
+	egress  *egress // under a policy
+	rails   []rail  // empty until they are needed
+	credit  int
+	pacedAt packet.Time // when a run that waits for its pace may go
 
-	order, ackedOrder uint64
-	trusted           flow // it delivered lately and in good time, so acknowledgements take it
-	back              congestion.WayBack
-	meter             meter
-	recovery
+	sent              packet.Queue[sentPacket]
+	oldest            wire.Seq // the number of sent.At(0)
+	inFlight, lost    int
+	order, ackedOrder uint64      // of the latest transmission, and of the latest that was acknowledged
+	firstLost         wire.Seq    // no packet before this one is marked lost
+	overdueAt         packet.Time // when the next overtaken packet counts as lost
+	timer             probeTimer
+	lastProbe         transmission
+
+	ackQP         qpAddr      // it delivered lately and in good time, so acknowledgements take it
+	copyAcksUntil packet.Time // until then they take every other rail too
+	reverse       congestion.ReverseDelay
+	meter         meter
 }
 
 func newOutbound(p *Port, first wire.Seq) outbound {
-	return outbound{
-		port: p, oldest: first, credit: firstCredit, pacedAt: packet.Never,
-		recovery: recovery{firstLost: first, overdueAt: packet.Never},
-	}
+	return outbound{port: p, credit: firstCredit, pacedAt: packet.Never, oldest: first, firstLost: first, overdueAt: packet.Never}
 }
 
 func (o *outbound) abandon() {
@@ -63,21 +67,21 @@ func (o *outbound) abandon() {
 	*o = newOutbound(o.port, o.oldest)
 }
 
-func (o *outbound) depart(now packet.Time, via route, f *packet.Fragment) transmission {
+func (o *outbound) depart(now packet.Time, via qpID, f *packet.Fragment) transmission {
 	o.order++
 	o.inFlight++
 	o.rails[via.rail()].inFlight++
-	o.rails[via.rail()].qps[via.qp()].meter.sent++
-	o.activeAt = now
-	return transmission{at: now, order: o.order, route: via, bytes: uint16(len(f.Payload)), train: uint16(o.rails[via.rail()].inFlight)}
+	o.rails[via.rail()].qps[via.index()].meter.sent++
+	o.timer.activeAt = now
+	return transmission{at: now, order: o.order, via: via, bytes: uint16(len(f.Payload)), train: uint16(o.rails[via.rail()].inFlight)}
 }
 
-func (o *outbound) settle(p *sentPacket) {
+func (o *outbound) endFlight(p *sentPacket) {
 	o.inFlight--
-	o.rails[p.route.rail()].inFlight--
+	o.rails[p.via.rail()].inFlight--
 }
 
-func (o *outbound) add(now packet.Time, via route, f *packet.Fragment) wire.Seq {
+func (o *outbound) add(now packet.Time, via qpID, f *packet.Fragment) wire.Seq {
 	if o.sent.Len() == 0 {
 		o.meter.busySince = now
 	}
@@ -91,13 +95,13 @@ func (o *outbound) acknowledged(now packet.Time, ack *wire.Ack) bool {
 		return false
 	}
 	o.credit = max(1, int(ack.Credit))
-	o.heard(ack.Heard)
+	o.revive(ack.Heard)
 	o.deliver(0, next)
 	for _, r := range ack.Ranges[:ack.Count] {
 		o.deliver(next+int(r.Start), next+int(r.End))
 	}
 	if ack.Marked > 0 {
-		o.marked(now, route(ack.QP))
+		o.marked(now, qpID(ack.QP))
 	}
 	progress := false
 	for i := range o.rails {
@@ -105,7 +109,7 @@ func (o *outbound) acknowledged(now packet.Time, ack *wire.Ack) bool {
 	}
 	switch {
 	case progress:
-		o.heardFrom(now)
+		o.timer.reset(now)
 		for ; o.sent.Len() > 0 && o.sent.At(0).fragment == nil; o.oldest++ {
 			o.sent.Pop()
 		}
@@ -113,7 +117,7 @@ func (o *outbound) acknowledged(now packet.Time, ack *wire.Ack) bool {
 			o.meter.total.Busy += now - o.meter.busySince
 		}
 		o.findLost(now)
-	case o.timeouts > 0 && ack.Count == wire.MaxAckRanges:
+	case o.timer.timeouts > 0 && ack.Count == wire.MaxAckRanges:
 		// The receiver has more gaps than it can report, and the probe fell beyond them.
 		o.ackedOrder = o.order + 1
 		o.findLost(now)
@@ -121,7 +125,7 @@ func (o *outbound) acknowledged(now packet.Time, ack *wire.Ack) bool {
 	return true
 }
 
-// deliver releases the packets from index start up to end, and leaves the last sent of each QP with that QP.
+// deliver releases the packets from index start up to end, and notes each QP's newest for measure.
 func (o *outbound) deliver(start, end int) {
 	for i := max(0, start); i < end; i++ {
 		if ahead := i + prefetch.Ahead; ahead < o.sent.Len() {
@@ -134,20 +138,20 @@ func (o *outbound) deliver(start, end int) {
 		if p.lost {
 			o.lost--
 		} else {
-			o.settle(p)
+			o.endFlight(p)
 		}
 		p.fragment.Release()
 		p.fragment, p.lost = nil, false
 		o.meter.total.Delivered++
-		r := &o.rails[p.route.rail()]
-		if q := &r.qps[p.route.qp()]; p.order > q.newest.order {
+		r := &o.rails[p.via.rail()]
+		if q := &r.qps[p.via.index()]; p.order > q.newest.order {
 			q.newest = p.transmission
-			r.touched |= 1 << p.route.qp()
+			r.touched |= 1 << p.via.index()
 		}
 	}
 }
 
-// measure learns from what deliver has left with a rail's QPs, and reports whether there was anything.
+// measure learns from the newest packet that each of a rail's QPs has just delivered, and reports whether there was any.
 func (o *outbound) measure(now packet.Time, r *rail, ack *wire.Ack) bool {
 	held := min(ack.Delay, o.port.ackDelay)
 	var newest transmission
@@ -155,8 +159,9 @@ func (o *outbound) measure(now packet.Time, r *rail, ack *wire.Ack) bool {
 		q := &r.qps[bits.TrailingZeros32(r.touched)]
 		t := q.newest
 		// What a probe has brought to light may have arrived long ago, and only its acknowledgement been lost.
-		t.again = t.again || o.timeouts > 0 && t.at < o.probed.at
-		if q.newest = (transmission{}); t.at >= q.since && !t.moved {
+		t.again = t.again || o.timer.timeouts > 0 && t.at < o.lastProbe.at
+		q.newest = transmission{}
+		if t.at >= q.since && !t.moved {
 			q.ackedOrder = max(q.ackedOrder, t.order)
 			if !t.again {
 				q.delivered(now, now-t.at-held-r.window.Base())
@@ -174,23 +179,24 @@ func (o *outbound) measure(now packet.Time, r *rail, ack *wire.Ack) bool {
 		r.roundTrip.Observe(rtt)
 		r.mtu.Delivered(int(newest.bytes))
 		if r.window.Base() > 0 {
-			o.back.Observe(now, ack.Stamp, rtt-r.window.Base())
+			o.reverse.Observe(now, ack.Stamp, rtt-r.window.Base())
 		}
-		o.meter.observe(max(0, rtt-o.back.Queued()))
-		r.window.Delivered(now, newest.at, rtt-o.back.Queued())
+		forward := rtt - o.reverse.Queued()
+		o.meter.observe(max(0, forward))
+		r.window.Delivered(now, newest.at, forward)
 		if newest.bytes > probeSize {
-			r.spacing.observe(now, newest.at, rtt-o.back.Queued()-r.window.Base(), int(newest.train))
+			r.spacing.observe(now, newest.at, forward-r.window.Base(), int(newest.train))
 		}
 		if o.egress != nil {
-			o.egress.window.Delivered(now, newest.at, rtt-o.back.Queued())
+			o.egress.window.Delivered(now, newest.at, forward)
 		}
 		r.testPause = 0
-		if newest.order > o.ackedOrder && newest.at >= r.qps[newest.route.qp()].since && !o.outpaced(now, r) {
-			o.trusted = o.flowOf(newest.route)
+		if newest.order > o.ackedOrder && newest.at >= r.qps[newest.via.index()].since && !o.outpaced(now, r) {
+			o.ackQP = o.addrOf(newest.via)
 		}
 	}
 	if !newest.moved {
-		r.load.Queued(now, rtt-o.back.Queued()-r.window.Base())
+		r.load.Queued(now, rtt-o.reverse.Queued()-r.window.Base())
 		if newest.order > r.ackedOrder {
 			r.ackedOrder, r.lead = newest.order, now-newest.at
 		}
@@ -199,13 +205,13 @@ func (o *outbound) measure(now packet.Time, r *rail, ack *wire.Ack) bool {
 	return true
 }
 
-// marked answers a router's congestion mark on a QP as it would a loss, but that nothing is sent again.
-func (o *outbound) marked(now packet.Time, on route) {
-	if on.rail() >= len(o.rails) || on.qp() >= o.port.qps {
+// marked answers a router's congestion mark on a QP like a loss, but sends nothing again.
+func (o *outbound) marked(now packet.Time, on qpID) {
+	if on.rail() >= len(o.rails) || on.index() >= o.port.qps {
 		return
 	}
 	r := &o.rails[on.rail()]
-	q := &r.qps[on.qp()]
+	q := &r.qps[on.index()]
 	o.port.Marked++
 	q.load.Penalize(now)
 	if q.newest.order > 0 && r.window.Congested(now, q.newest.at) {

@@ -6,21 +6,21 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// Control sends a control packet, which may lie at the outbox's tail. Whether one arrives tells nothing of the path,
-// so one that not every path carries always goes in pieces.
+// Control sends a control packet, which may lie at the outbox's tail. Nothing would show that a path drops it
+// for its length, so beyond wire.MinDatagram it always goes in pieces.
 func (p *Port) Control(session *seal.Session, to packet.Path, control []byte) {
 	if len(control)+session.Overhead() <= wire.MinDatagram {
 		p.out.Control(to, session.Seal(control))
 		return
 	}
-	p.whole = append(p.whole[:0], control...)
-	p.sendPieces(session, to, p.whole, wire.MinDatagram)
+	p.sendPieces(session, to, control, wire.MinDatagram)
 }
 
 // sendPieces sends a packet in datagrams of at most limit bytes, and returns their total length.
 func (p *Port) sendPieces(session *seal.Session, to packet.Path, whole []byte, limit int) (bytes int) {
-	piece := wire.Cut(whole, limit-session.Overhead())
-	for more := true; more; more = piece.Next(whole) {
+	p.whole = append(p.whole[:0], whole...) // it may lie at the outbox's tail, where the pieces go
+	piece := wire.Cut(p.whole, limit-session.Overhead())
+	for more := true; more; more = piece.Next(p.whole) {
 		datagram := session.Seal(piece.Append(p.out.Tail()))
 		p.out.Data(to, datagram)
 		bytes += len(datagram)

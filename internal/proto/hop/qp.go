@@ -20,20 +20,23 @@ const (
 	maxRestLog  = 7 // a QP rests for at most 2 to the power of this many queue targets
 )
 
-// A route names one QP of a hop, as a data packet does: its rail, and its index there.
-type route uint8
+// A qpID names one QP of a hop, as a data packet does: its rail, and its index there.
+type qpID uint8
 
-func routeOf(rail, qp int) route { return route(rail*MaxQPs + qp) }
+func newQPID(rail, index int) qpID { return qpID(rail*MaxQPs + index) }
 
-func (r route) rail() int { return int(r / MaxQPs) }
-func (r route) qp() int   { return int(r % MaxQPs) }
+func (id qpID) rail() int  { return int(id / MaxQPs) }
+func (id qpID) index() int { return int(id % MaxQPs) }
 
-// A qp is one flow, which routers keep in order on one path, chosen by a hash of its source port.
+// A qpAddr names a QP by its rail and source port. Acknowledgements may take one that carries no data.
+type qpAddr struct{ rail, source uint8 }
+
+// A qp is a source port on a rail. Routers hash it onto one path, and keep its packets in order.
 type qp struct {
 	source     uint8
 	since      packet.Time // packets sent before this went from an earlier port
 	ackedOrder uint64
-	newest     transmission // among those of the acknowledgement in hand
+	newest     transmission // of those that deliver has released, until measure takes it
 	load       congestion.Load
 	meter      qpMeter
 
@@ -54,7 +57,8 @@ func (q *qp) delay(now packet.Time) time.Duration {
 func (q *qp) delivered(now packet.Time, queued time.Duration) {
 	q.load.Queued(now, queued)
 	q.strikes = max(0, q.strikes-1)
-	if q.clean++; q.clean >= provenAfter {
+	q.clean++
+	if q.clean >= provenAfter {
 		q.failures = 0
 	}
 }
@@ -69,7 +73,8 @@ func (r *rail) nextQP(now packet.Time, static bool) int {
 	for i := range r.qps {
 		best = min(best, r.qps[i].delay(now))
 	}
-	for r.current = (r.current + 1) % len(r.qps); !static && r.qps[r.current].delay(now) > best+r.load.Target; {
+	r.current = (r.current + 1) % len(r.qps)
+	for !static && r.qps[r.current].delay(now) > best+r.load.Target {
 		r.current = (r.current + 1) % len(r.qps)
 	}
 	r.quota = r.window.Size() / 2
@@ -78,16 +83,18 @@ func (r *rail) nextQP(now packet.Time, static bool) int {
 
 // blame counts trouble with a packet against its QP, which loses its turn, and in the end its port.
 func (o *outbound) blame(now packet.Time, t *transmission, strikes int) {
-	r := &o.rails[t.route.rail()]
-	q := &r.qps[t.route.qp()]
+	r := &o.rails[t.via.rail()]
+	q := &r.qps[t.via.index()]
 	if t.at < q.struckAt {
 		return
 	}
-	if r.current == t.route.qp() {
+	if r.current == t.via.index() {
 		r.quota = 0
 	}
 	q.load.Penalize(now)
-	if q.strikes, q.struckAt = q.strikes+strikes, now; q.strikes >= strikeLimit && o.port.sources > 1 {
+	q.strikes += strikes
+	q.struckAt = now
+	if q.strikes >= strikeLimit && o.port.sources > 1 {
 		o.replace(now, r, q)
 	}
 }

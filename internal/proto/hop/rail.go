@@ -12,7 +12,7 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// railSpread is how many queue targets slower than the best a rail may be, and still take a share.
+// railSpread is how many queue targets slower than the best a rail may be, and still be used.
 const railSpread = 2
 
 // A rail is one of the neighbour's addresses. Its QPs share one window, so that more of them claim no more
@@ -26,7 +26,7 @@ type rail struct {
 	inFlight   int
 	ackedOrder uint64
 	lead       time.Duration // the round trip of the packet with that order
-	touched    uint32        // the QPs that the acknowledgement in hand tells of
+	touched    uint32        // the QPs that have a newest, as a mask
 
 	window    congestion.Window
 	pacer     congestion.Pacer
@@ -85,37 +85,34 @@ func (h *Hop) railPath(i int) packet.Path {
 	return h.further[i-1]
 }
 
-// A flow is a rail and a source port, whether or not a QP has them.
-type flow struct{ rail, source uint8 }
-
-func (o *outbound) flowOf(r route) flow {
-	return flow{uint8(r.rail()), o.rails[r.rail()].qps[r.qp()].source}
+func (o *outbound) addrOf(id qpID) qpAddr {
+	return qpAddr{uint8(id.rail()), o.rails[id.rail()].qps[id.index()].source}
 }
 
-// afterFlow goes through all ports and not just the QPs', since a hop that only acknowledges never replaces those.
-// It leaves out slow rails, on which acknowledgements would hold up the others.
-func (o *outbound) afterFlow(now packet.Time, f flow) flow {
-	for {
-		f.rail++
-		if int(f.rail) == len(o.rails) {
-			f = flow{0, uint8((int(f.source) + 1) % o.port.sources)}
+// nextAckQP returns the QP to try when acknowledgements do not get through. It goes through all source ports, since a
+// hop that only acknowledges never replaces its QPs. It leaves out slow rails, which would hold up the others.
+func (o *outbound) nextAckQP(now packet.Time) qpAddr {
+	for a := o.ackQP; ; {
+		a.rail++
+		if int(a.rail) == len(o.rails) {
+			a = qpAddr{0, uint8((int(a.source) + 1) % o.port.sources)}
 		}
-		if !o.outpaced(now, &o.rails[f.rail]) {
-			return f
+		if !o.outpaced(now, &o.rails[a.rail]) {
+			return a
 		}
 	}
 }
 
-func (h *Hop) pathFrom(f flow) packet.Path {
-	path := h.railPath(int(f.rail))
-	path.Source, path.Class = f.source, h.port.Marks[h.level]
+func (h *Hop) pathFrom(a qpAddr) packet.Path {
+	path := h.railPath(int(a.rail))
+	path.Source, path.Class = a.source, h.port.Marks[h.level]
 	return path
 }
 
-func (h *Hop) pathOf(r route) packet.Path { return h.pathFrom(h.out.flowOf(r)) }
+func (h *Hop) pathOf(id qpID) packet.Path { return h.pathFrom(h.out.addrOf(id)) }
 
-// equip makes the state of the rails. In a large job most hops never need it.
-func (h *Hop) equip() {
+// initRails makes the state of any rail that has none. It waits for first use, since most hops of a large job have none.
+func (h *Hop) initRails() {
 	for len(h.out.rails) < h.Rails() {
 		r := newRail(h.port, h.Self.Shard)
 		r.mtu = pmtu.NewPath(wire.MinDatagram)
@@ -129,12 +126,12 @@ func (h *Hop) equip() {
 	}
 }
 
-// after is the route to try when one has failed: the next rail, and after the last of them the next QP.
-func (o *outbound) after(r route) route {
-	if r.rail()+1 < len(o.rails) {
-		return routeOf(r.rail()+1, r.qp())
+// after is the QP to try when one has failed: the next rail, and after the last of them the next QP.
+func (o *outbound) after(id qpID) qpID {
+	if id.rail()+1 < len(o.rails) {
+		return newQPID(id.rail()+1, id.index())
 	}
-	return routeOf(0, (r.qp()+1)%o.port.qps)
+	return newQPID(0, (id.index()+1)%o.port.qps)
 }
 
 // lost notes the loss of a packet that was sent at the given time, if its length could be the cause.
@@ -161,18 +158,19 @@ func (o *outbound) allow(now packet.Time, ready, run int) (g grant) {
 		return o.allowOn(now, 0, ready, run)
 	}
 	alone := o.soonest(now, ready)
-	var shares [wire.MaxRails]int
+	var allotted [wire.MaxRails]int
 	best := packet.Never
 	for i := range o.rails {
 		r := &o.rails[i]
-		if share := min(run, o.share(now, r, ready, alone)); !r.down && share >= min(ready, run, minTrain) {
-			shares[i], best = share, min(best, r.delay(now))
+		if n := min(run, o.allotment(now, r, ready, alone)); !r.down && n >= min(ready, run, minTrain) {
+			allotted[i] = n
+			best = min(best, r.delay(now))
 		}
 	}
 	limit := best + railSpread*o.port.target
 	for i := range o.rails {
-		if r := &o.rails[i]; shares[i] > 0 && r.delay(now) < limit {
-			if offer := o.allowOn(now, i, ready, shares[i]); offer.n > 0 {
+		if r := &o.rails[i]; allotted[i] > 0 && r.delay(now) < limit {
+			if offer := o.allowOn(now, i, ready, allotted[i]); offer.n > 0 {
 				g, limit = offer, r.delay(now)
 			}
 		}
@@ -218,20 +216,21 @@ func (r *rail) testLater(now packet.Time) {
 	r.testAt = now + r.testPause
 }
 
-// dueTest returns a route on a rail that is down, if it is time to send a copy of a packet there.
-func (o *outbound) dueTest(now packet.Time) (route, bool) {
+// dueTest returns a QP on a rail that is down, if it is time to send a copy of a packet there.
+func (o *outbound) dueTest(now packet.Time) (qpID, bool) {
 	for i := range o.rails {
 		if r := &o.rails[i]; r.down && now >= r.testAt {
-			r.tested, r.current = true, (r.current+1)%len(r.qps)
+			r.tested = true
+			r.current = (r.current + 1) % len(r.qps)
 			r.testLater(now)
-			return routeOf(i, r.current), true
+			return newQPID(i, r.current), true
 		}
 	}
 	return 0, false
 }
 
-// heard takes back the rails on which a copy has arrived.
-func (o *outbound) heard(rails uint8) {
+// revive takes back the tested rails on which the neighbour has heard something.
+func (o *outbound) revive(rails uint8) {
 	for i := range o.rails {
 		if r := &o.rails[i]; r.tested && rails&(1<<i) != 0 {
 			r.down, r.tested = false, false

@@ -16,9 +16,9 @@ const (
 
 // reassembly puts packets together from their pieces, for all hops of a Port.
 type reassembly struct {
-	unfinished     map[wholeID]*whole
-	oldest, newest *whole
-	spare          *whole // the one that was given up or finished last
+	unfinished map[wholeID]*whole
+	ring       whole  // closes the list of them by age: its newer is the oldest, and its older the newest
+	spare      *whole // the one that was given up or finished last
 }
 
 type wholeID struct {
@@ -29,7 +29,7 @@ type wholeID struct {
 
 // A whole is a packet of which some pieces have come.
 type whole struct {
-	wholeID
+	key          wholeID
 	missing      uint32 // a bit for each piece
 	began        packet.Time
 	older, newer *whole
@@ -39,8 +39,8 @@ type whole struct {
 // add takes in a piece, and returns its packet if that is now complete. The packet is valid until the next call.
 func (r *reassembly) add(now packet.Time, p *wire.Piece) []byte {
 	id := wholeID{p.Sender, p.ID, p.Length, p.Count}
-	w := r.newest
-	if w == nil || w.wholeID != id {
+	w := r.ring.older
+	if w == nil || w == &r.ring || w.key != id {
 		w = r.unfinished[id]
 	}
 	if w == nil {
@@ -52,42 +52,31 @@ func (r *reassembly) add(now packet.Time, p *wire.Piece) []byte {
 		return nil
 	}
 	r.remove(w)
-	return w.bytes[:w.length]
+	return w.bytes[:id.length]
 }
 
 func (r *reassembly) begin(now packet.Time, id wholeID) *whole {
-	for r.oldest != nil && (len(r.unfinished) >= maxUnfinished || now-r.oldest.began > pieceLife) {
-		r.remove(r.oldest)
+	if r.unfinished == nil {
+		r.unfinished = map[wholeID]*whole{}
+		r.ring.older, r.ring.newer = &r.ring, &r.ring
+	}
+	for len(r.unfinished) >= maxUnfinished || len(r.unfinished) > 0 && now-r.ring.newer.began > pieceLife {
+		r.remove(r.ring.newer)
 	}
 	w := r.spare
 	if w == nil {
 		w = &whole{bytes: make([]byte, wire.MaxDatagram)}
 	}
-	if r.unfinished == nil {
-		r.unfinished = map[wholeID]*whole{}
-	}
-	*w = whole{wholeID: id, missing: 1<<id.count - 1, began: now, older: r.newest, bytes: w.bytes}
-	if r.newest != nil {
-		r.newest.newer = w
-	} else {
-		r.oldest = w
-	}
-	r.unfinished[id], r.newest, r.spare = w, w, nil
+	r.spare = nil
+	*w = whole{key: id, missing: 1<<id.count - 1, began: now, older: r.ring.older, newer: &r.ring, bytes: w.bytes}
+	w.older.newer, w.newer.older = w, w
+	r.unfinished[id] = w
 	return w
 }
 
 func (r *reassembly) remove(w *whole) {
-	if w.older != nil {
-		w.older.newer = w.newer
-	} else {
-		r.oldest = w.newer
-	}
-	if w.newer != nil {
-		w.newer.older = w.older
-	} else {
-		r.newest = w.older
-	}
-	delete(r.unfinished, w.wholeID)
+	w.older.newer, w.newer.older = w.newer, w.older
 	w.older, w.newer = nil, nil
+	delete(r.unfinished, w.key)
 	r.spare = w
 }

@@ -14,24 +14,27 @@ const (
 	patience = 2
 )
 
-// recovery finds the packets that are to be sent again.
-//
-// A packet is lost when it is overdue and a later one on its QP has been acknowledged. It is stranded when
-// later ones on other QPs have, and it is far behind them: its path is slow or dead. Both tests compare
-// packets that were on their way together, so a busy receiver or a slow way back does not fool them.
-//
-// When acknowledgements stop, the packet sent last is repeated as a probe, each time by another route:
-// whichever copy is then acknowledged, all that is still missing was sent before it. So a neighbour that is
+// A probeTimer expires when acknowledgements stop. The packet sent last is then repeated as a probe, each time on
+// another QP: whichever copy is acknowledged, all that is still missing was sent before it. So a neighbour that is
 // merely slow costs one packet.
-type recovery struct {
-	firstLost  wire.Seq    // no packet before this one is marked lost
-	overdueAt  packet.Time // when the next suspected packet counts as lost
-	activeAt   packet.Time // of the latest transmission or progress
-	timeouts   int
-	silence    time.Duration // the sum of those timeouts, which leaves out time that this process did not run
-	probe      bool          // one is to be sent
-	doubtUntil packet.Time   // acknowledgements take every rail
-	probed     transmission  // the latest
+type probeTimer struct {
+	activeAt packet.Time   // of the latest transmission or progress
+	timeouts int           // since the latest progress
+	silence  time.Duration // their sum, which leaves out time that this process did not run
+	probeDue bool
+}
+
+func (t *probeTimer) reset(now packet.Time) { *t = probeTimer{activeAt: now} }
+
+// timeout doubles the first timeout for each in a row, up to maxBackoff.
+func (t *probeTimer) timeout(first time.Duration) time.Duration {
+	return max(first, min(first<<min(t.timeouts, 20), maxBackoff))
+}
+
+func (t *probeTimer) expire(now packet.Time, first time.Duration) {
+	if timeout := t.timeout(first); now >= t.activeAt+timeout {
+		*t = probeTimer{activeAt: now, timeouts: t.timeouts + 1, silence: t.silence + min(timeout, maxBackoff), probeDue: true}
+	}
 }
 
 // What has overtaken a packet.
@@ -43,9 +46,13 @@ const (
 )
 
 // overtaken says what has overtaken a packet in flight, and when it is to be given up.
+//
+// A packet is lost when it is overdue and a later one on its QP has been acknowledged. It is stranded when later
+// ones on other QPs have, and it is far behind them: its path is slow or dead. Both tests compare packets that were
+// in flight together, so a busy receiver or a slow reverse path does not fool them.
 func (o *outbound) overtaken(p *sentPacket) (by int, due packet.Time) {
-	r := &o.rails[p.route.rail()]
-	switch q := &r.qps[p.route.qp()]; {
+	r := &o.rails[p.via.rail()]
+	switch q := &r.qps[p.via.index()]; {
 	case p.order < q.ackedOrder && p.at >= q.since:
 		return byItsQP, p.at + r.roundTrip.Overdue()
 	case p.order < r.ackedOrder:
@@ -60,7 +67,7 @@ func (o *outbound) findLost(now packet.Time) {
 	o.overdueAt, o.firstLost = packet.Never, o.oldest
 	for i := range o.sent.Len() {
 		p := o.sent.At(i)
-		if p.fragment == nil || p.lost {
+		if !p.inFlight() {
 			continue
 		}
 		switch by, due := o.overtaken(p); {
@@ -74,12 +81,17 @@ func (o *outbound) findLost(now packet.Time) {
 	}
 }
 
-func (o *outbound) lose(now packet.Time, p *sentPacket, by int) {
+func (o *outbound) markLost(p *sentPacket) {
 	p.lost = true
 	o.lost++
-	o.settle(p)
-	r := &o.rails[p.route.rail()]
-	r.qps[p.route.qp()].meter.lost++
+	o.endFlight(p)
+}
+
+// lose marks a packet as lost, and counts that against its QP and its rail.
+func (o *outbound) lose(now packet.Time, p *sentPacket, by int) {
+	o.markLost(p)
+	r := &o.rails[p.via.rail()]
+	r.qps[p.via.index()].meter.lost++
 	r.lost(now, p.at, p.fragment)
 	if r.window.Congested(now, p.at) {
 		if o.egress != nil {
@@ -101,84 +113,74 @@ func (o *outbound) lose(now packet.Time, p *sentPacket, by int) {
 // giveUpRail counts all that is in flight on a rail as lost, but not as a sign of congestion.
 func (o *outbound) giveUpRail(rail int) {
 	for i := range o.sent.Len() {
-		if p := o.sent.At(i); p.fragment != nil && !p.lost && p.route.rail() == rail {
-			p.lost = true
-			o.lost++
-			o.settle(p)
+		if p := o.sent.At(i); p.inFlight() && p.via.rail() == rail {
+			o.markLost(p)
 		}
 	}
 	o.firstLost = o.oldest
 }
 
-// heardFrom ends a silence.
-func (o *outbound) heardFrom(now packet.Time) {
-	o.activeAt = now
-	o.timeouts, o.silence = 0, 0
-	o.probe = false
-}
-
-// takeLost returns the oldest lost packet, if there is one, and counts it as sent.
-func (o *outbound) takeLost(now packet.Time, via route) (wire.Seq, *packet.Fragment) {
-	if o.lost == 0 {
-		return 0, nil
-	}
+// takeLost returns the oldest lost packet, of which there must be one, and counts it as sent.
+func (o *outbound) takeLost(now packet.Time, via qpID) (wire.Seq, *packet.Fragment) {
 	i := max(0, o.firstLost.Since(o.oldest))
 	for !o.sent.At(i).lost {
 		i++
 	}
-	o.lost, o.firstLost = o.lost-1, o.oldest+wire.Seq(i)
+	o.lost--
+	o.firstLost = o.oldest + wire.Seq(i)
 	p := o.sent.At(i)
-	moved := p.moved || p.route != via
-	p.transmission, p.lost = o.depart(now, via, p.fragment), false
+	moved := p.moved || p.via != via
+	p.transmission = o.depart(now, via, p.fragment)
+	p.lost = false
 	p.again, p.moved = true, moved
 	o.meter.total.Resent++
 	return o.firstLost, p.fragment
 }
 
-// takeProbe returns the packet to repeat after a timeout, if there has been one. It goes by o.probed.route.
+// wantsProbe reports whether a probe is due. It cancels one for which nothing is in flight any more.
+func (o *outbound) wantsProbe() bool {
+	o.timer.probeDue = o.timer.probeDue && o.inFlight > 0
+	return o.timer.probeDue
+}
+
+// takeProbe returns the packet to repeat after a timeout. It is to go on the QP of o.lastProbe.
 func (o *outbound) takeProbe(now packet.Time) (seq wire.Seq, f *packet.Fragment) {
-	if !o.probe {
-		return 0, nil
-	}
-	o.probe = false
 	var last *sentPacket
 	for i := range o.sent.Len() {
-		if p := o.sent.At(i); p.fragment != nil && !p.lost && (last == nil || p.order > last.order) {
+		if p := o.sent.At(i); p.inFlight() && (last == nil || p.order > last.order) {
 			last, seq = p, o.oldest+wire.Seq(i)
 		}
 	}
-	if last == nil {
-		return 0, nil
+	probe := &o.lastProbe
+	if o.timer.timeouts == 1 {
+		*probe = last.transmission
 	}
-	if o.timeouts == 1 {
-		o.probed = last.transmission
-	}
-	o.blame(now, &o.probed, lossStrikes)
-	o.rails[o.probed.route.rail()].lost(now, o.probed.at, last.fragment)
-	o.takeDown(now, &o.rails[o.probed.route.rail()])
-	o.probed.at, o.probed.route = now, o.after(o.probed.route)
-	o.rails[o.probed.route.rail()].tested = true
-	last.again, o.activeAt = true, now
+	o.blame(now, probe, lossStrikes)
+	o.rails[probe.via.rail()].lost(now, probe.at, last.fragment)
+	o.takeDown(now, &o.rails[probe.via.rail()])
+	probe.at, probe.via = now, o.after(probe.via)
+	o.rails[probe.via.rail()].tested = true
+	last.again = true
+	o.timer.activeAt, o.timer.probeDue = now, false
 	return seq, last.fragment
 }
 
-func (o *outbound) timeoutAt() packet.Time {
-	if o.inFlight == 0 {
-		return packet.Never
-	}
-	return o.activeAt + o.timeout()
-}
-
-func (o *outbound) timeout() (timeout time.Duration) {
+// firstTimeout is that of the slowest rail with packets in flight.
+func (o *outbound) firstTimeout() (timeout time.Duration) {
 	for i := range o.rails {
 		if r := &o.rails[i]; r.inFlight > 0 {
 			timeout = max(timeout, r.roundTrip.Timeout()+o.port.ackDelay)
 		}
 	}
-	return max(timeout, min(timeout<<min(o.timeouts, 20), maxBackoff))
+	return timeout
 }
 
-func (o *outbound) deadline() packet.Time { return min(o.overdueAt, o.timeoutAt(), o.pacedAt) }
+func (o *outbound) deadline() packet.Time {
+	if o.inFlight == 0 {
+		return min(o.overdueAt, o.pacedAt)
+	}
+	return min(o.overdueAt, o.pacedAt, o.timer.activeAt+o.timer.timeout(o.firstTimeout()))
+}
 
 func (o *outbound) expire(now packet.Time) {
 	if now >= o.pacedAt {
@@ -187,9 +189,7 @@ func (o *outbound) expire(now packet.Time) {
 	if now >= o.overdueAt {
 		o.findLost(now)
 	}
-	if now >= o.timeoutAt() {
-		o.silence += min(o.timeout(), maxBackoff)
-		o.timeouts++
-		o.probe, o.activeAt = true, now
+	if o.inFlight > 0 {
+		o.timer.expire(now, o.firstTimeout())
 	}
 }

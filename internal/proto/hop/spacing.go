@@ -90,19 +90,16 @@ func (o *outbound) outpaced(now packet.Time, r *rail) bool {
 	return false
 }
 
-// rescue sends again what a slow rail is still carrying, if another rail has nothing better to do and would be
+// reinject sends again what a slow rail is still carrying, if another rail has nothing better to do and would be
 // far quicker about it.
-func (h *Hop) rescue(now packet.Time) {
+func (h *Hop) reinject(now packet.Time) {
 	o := &h.out
-	if len(o.rails) < 2 || h.waiting > 0 || o.lost > 0 {
+	if len(o.rails) < 2 || h.backlog.len > 0 || o.lost > 0 {
 		return
 	}
 	for i := range o.rails {
 		slow := &o.rails[i]
-		if slow.inFlight == 0 || !o.outpaced(now, slow) {
-			continue
-		}
-		if slow.finish(now, 0) > 2*o.soonest(now, slow.inFlight) {
+		if slow.inFlight > 0 && o.outpaced(now, slow) && slow.finish(now, 0) > 2*o.soonest(now, slow.inFlight) {
 			slow.spacing.setBack(now, now)
 			o.giveUpRail(i)
 		}
@@ -120,20 +117,15 @@ func (o *outbound) soonest(now packet.Time, n int) time.Duration {
 	return soonest
 }
 
-// share is how many packets a rail may take, of a backlog that the best rail alone would deliver in the given time.
+// allotment is how many packets a rail may take, of a backlog that the best rail alone would deliver in the given time.
 // Estimates are rough, so a rail that could add little leaves a margin.
-func (o *outbound) share(now packet.Time, r *rail, backlog int, alone time.Duration) int {
+func (o *outbound) allotment(now packet.Time, r *rail, backlog int, alone time.Duration) int {
 	if r.finish(now, backlog) > alone && o.outpaced(now, r) {
 		alone /= 2
 	}
-	return r.within(now, alone)
-}
-
-// within is how many more packets a rail would deliver in the given time. One that is not measured may try.
-func (r *rail) within(now packet.Time, d time.Duration) int {
 	each := r.spacing.at(now)
-	if each == 0 || d == packet.Never {
-		return math.MaxInt
+	if each == 0 || alone == packet.Never {
+		return math.MaxInt // a rail that is not measured may try
 	}
-	return int((d-r.window.Base())/each) - r.inFlight
+	return int((alone-r.window.Base())/each) - r.inFlight
 }

@@ -64,6 +64,16 @@ func (p *Policy) Levels() (levels []uint8) {
 	return levels
 }
 
+// LevelsIn returns the levels that map to a lane, as a mask.
+func (p *Policy) LevelsIn(lane int) (mask uint16) {
+	for level, its := range p.Lanes {
+		if int(its) == lane {
+			mask |= 1 << level
+		}
+	}
+	return mask
+}
+
 // Weight is a level's claim on slot memory when that is short: its lane's weight.
 func (p *Policy) Weight(level uint8) int {
 	if p == nil {

@@ -7,19 +7,19 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestWayBackIsToldFromTheWayThereWhateverTheClocks(t *testing.T) {
+func TestReverseDelayIsToldFromForwardDelayWhateverTheClocks(t *testing.T) {
 	for _, origin := range []time.Duration{0, 3 * time.Second, 1000 * time.Hour} {
 		for _, ppm := range []time.Duration{-200, 0, 200} {
-			var w WayBack
+			var r ReverseDelay
 			var now time.Duration
 			// hold keeps two queues for a second, and returns what is then known of the second.
 			hold := func(there, back time.Duration) time.Duration {
 				for range 1000 {
 					now += ms
 					sent := now - back
-					w.Observe(now, uint32(origin+sent+sent*ppm/1e6), there+back)
+					r.Observe(now, uint32(origin+sent+sent*ppm/1e6), there+back)
 				}
-				return w.Queued()
+				return r.Queued()
 			}
 			require.Zero(t, hold(0, 0))
 			require.Zero(t, hold(8*ms, 0))

@@ -5,25 +5,25 @@ import "time"
 // maxDrift is the reciprocal of how fast two clocks may run apart: 244 parts in a million.
 const maxDrift = 4096
 
-// WayBack tells how much of a round trip's queueing an acknowledgement met on its way back. An allreduce
+// ReverseDelay tells how much of a round trip's queueing an acknowledgement met on its way back. An allreduce
 // fills both directions of a link, and a sender that yields to the other direction's queue only leaves its own idle.
 //
 // The neighbour's clock has any origin and drifts. So the offset between the clocks is not agreed but confined:
 // the way back never holds less than no queue, nor more than the whole round trip. Where it is in doubt it errs
 // towards blaming the way there, as a plain round trip does.
-type WayBack struct {
+type ReverseDelay struct {
 	offset uint32 // this clock less the neighbour's stamp, without a queue
 	at     time.Duration
 	queued time.Duration
 }
 
 // Observe takes in the stamp of an acknowledgement, whose round trip was so much longer than the shortest.
-func (w *WayBack) Observe(now time.Duration, stamp uint32, queued time.Duration) {
+func (r *ReverseDelay) Observe(now time.Duration, stamp uint32, queued time.Duration) {
 	apart := uint32(now) - stamp
-	back := time.Duration(int32(apart-w.offset)) - (now-w.at)/maxDrift
-	w.queued = max(0, min(back, queued))
-	w.offset, w.at = apart-uint32(w.queued), now
+	back := time.Duration(int32(apart-r.offset)) - (now-r.at)/maxDrift
+	r.queued = max(0, min(back, queued))
+	r.offset, r.at = apart-uint32(r.queued), now
 }
 
 // Queued is the queueing that the latest acknowledgement met.
-func (w *WayBack) Queued() time.Duration { return w.queued }
+func (r *ReverseDelay) Queued() time.Duration { return r.queued }

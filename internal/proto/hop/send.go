@@ -1,0 +1,145 @@
+package hop
+
+import (
+	"slices"
+
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/wire"
+)
+
+// A volume is what has been written to the outbox.
+type volume struct{ packets, bytes int }
+
+// acknowledge sends an acknowledgement, if one is due.
+func (h *Hop) acknowledge(now packet.Time) {
+	if now < h.in.due || !h.hasPath() {
+		return
+	}
+	h.initRails()
+	o, probed := &h.out, h.in.news.probed
+	ack := wire.Ack{Sender: h.Self, Credit: h.port.credit.each(h.Datagram)}
+	if h.MaxCredit > 0 {
+		ack.Credit = min(ack.Credit, h.MaxCredit)
+	}
+	h.in.report(now, &ack)
+	bytes := h.writeAck(o.ackQP, &ack)
+	if o.egress != nil {
+		o.egress.pay(now, volume{1, bytes})
+	}
+	// A probe for what has arrived already suggests that acknowledgements do not get through on this QP.
+	if next := o.nextAckQP(now); probed && next != o.ackQP {
+		o.ackQP = next
+		h.writeAck(next, &ack)
+	}
+	// The next QP may be on a dead rail too, so for a while every rail gets a copy.
+	if probed || o.timer.timeouts > 0 {
+		o.copyAcksUntil = now + maxBackoff
+	}
+	for i := range uint8(len(o.rails)) {
+		if now < o.copyAcksUntil && i != o.ackQP.rail {
+			h.writeAck(qpAddr{i, o.ackQP.source}, &ack)
+		}
+	}
+}
+
+func (h *Hop) writeAck(via qpAddr, ack *wire.Ack) (bytes int) {
+	datagram := h.Seal.Seal(ack.Append(h.port.out.Tail()))
+	h.port.out.Control(h.pathFrom(via), datagram)
+	return len(datagram)
+}
+
+// sendProbe repeats a packet after a timeout.
+func (h *Hop) sendProbe(now packet.Time) {
+	h.initRails()
+	seq, f := h.out.takeProbe(now)
+	via := h.out.lastProbe.via
+	h.port.Resent++
+	h.write(h.pathOf(via), via, seq, f, true)
+	h.probeMTU(now, via)
+}
+
+// sendRun sends at most so many packets on one QP, if the windows allow: lost ones first, then those of q.
+// With egressWindow the caller has checked them against a window that takes the place of a lone rail's own.
+func (h *Hop) sendRun(now packet.Time, q *queue, most int, egressWindow bool) volume {
+	o := &h.out
+	ready := o.lost + min(q.Len(), maxSpan-o.sent.Len())
+	if ready == 0 {
+		return volume{}
+	}
+	h.initRails()
+	g := grant{n: min(ready, most, o.credit-o.inFlight), ackNow: true}
+	if !egressWindow || len(o.rails) > 1 {
+		g = o.allow(now, ready, min(most, packet.RunLength(h.Datagram)))
+	}
+	if g.n <= 0 {
+		return volume{}
+	}
+	via := h.nextQP(now, g.rail)
+	path, bytes := h.pathOf(via), 0
+	var seq wire.Seq
+	var f *packet.Fragment
+	for i := range g.n {
+		if o.lost > 0 {
+			seq, f = o.takeLost(now, via)
+			h.port.Resent++
+		} else {
+			f = h.backlog.pop(q)
+			seq = o.add(now, via, f)
+			h.port.Sent++
+		}
+		bytes += h.write(path, via, seq, f, g.ackNow && i == g.n-1)
+	}
+	h.backlog.turn++
+	test := h.endRun(now, via, g.n, seq, f)
+	return volume{g.n + test.packets, bytes + test.bytes}
+}
+
+func (h *Hop) nextQP(now packet.Time, rail int) qpID {
+	return newQPID(rail, h.out.rails[rail].nextQP(now, h.port.StaticQPs))
+}
+
+// endRun follows a run of n packets, and is given the last. A copy of that may go to test a rail that is down.
+func (h *Hop) endRun(now packet.Time, via qpID, n int, seq wire.Seq, f *packet.Fragment) (test volume) {
+	o, r := &h.out, &h.out.rails[via.rail()]
+	if 4*len(f.Payload) > h.Datagram || n > 1 { // lone small packets stay on one QP, and so in one system call
+		r.quota -= n
+	}
+	r.pacer.Sent(now, n, r.window.Size(), r.roundTrip.Recent())
+	if down, due := o.dueTest(now); due {
+		h.port.Resent++
+		test = volume{1, h.write(h.pathOf(down), down, seq, f, false)}
+		o.rails[down.rail()].lost(now, now, f) // the rail may be down because its MTU has fallen
+		h.probeMTU(now, down)
+	}
+	h.probeMTU(now, via)
+	return test
+}
+
+// write adds a data packet to the outbox, in pieces if it is too long for its rail.
+func (h *Hop) write(path packet.Path, via qpID, seq wire.Seq, f *packet.Fragment, ackNow bool) (bytes int) {
+	header := wire.HopHeader{Sender: h.Self, Seq: seq, QP: uint8(via), Level: f.Level, HopLimit: f.HopLimit, AckNow: ackNow}
+	p, datagram := h.port, h.encode(&header, f)
+	h.level = f.Level
+	path.Class = p.Marks[f.Level]
+	bytes = len(datagram) + h.Seal.Overhead()
+	if limit := h.out.rails[via.rail()].mtu.Limit(); bytes <= limit {
+		p.out.Data(path, h.Seal.Seal(datagram))
+	} else {
+		bytes = p.sendPieces(h.Seal, path, datagram, limit)
+		p.Cut++
+	}
+	h.Bytes.Sent += uint64(bytes)
+	return bytes
+}
+
+// encode writes a data packet at the outbox's tail: the payload first, since that gives its checksum.
+func (h *Hop) encode(header *wire.HopHeader, f *packet.Fragment) []byte {
+	size := h.Size
+	if f.Size != 0 {
+		header.Token, size = f.Token, f.Size
+	}
+	n := wire.DataHeaderLen(size)
+	datagram := slices.Grow(h.port.out.Tail(), n+len(f.Payload))[:n+len(f.Payload)]
+	wire.AppendData(datagram[:0], size, header, &f.Label, nil, f.CopyTo(datagram[n:]))
+	return datagram
+}

@@ -1,0 +1,198 @@
+package hop
+
+import (
+	"slices"
+
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/wire"
+)
+
+// shareFrom keeps a Numbering a small part of its run.
+const shareFrom = 16 << 10
+
+// A sharedSender sends results that are next on several hops as one shared run: written once, and the same bytes for
+// all, which the kernel can clone. It is a shortcut in sending only. Each hop grants, numbers and resends as ever.
+type sharedSender struct {
+	out       *packet.Outbox
+	ordered   uint64         // the latest Fragment.Order
+	numbering wire.Numbering // of the latest run
+	offers    []offer        // a buffer
+	paths     []packet.Path  // likewise
+}
+
+// An offer is a hop that may send results now, and how many.
+type offer struct {
+	hop   *Hop
+	queue *queue
+	grant grant
+}
+
+func (o *offer) head() *packet.Fragment { return *o.queue.At(0) }
+
+// order stamps a result when the first hop queues it.
+func (s *sharedSender) order(f *packet.Fragment) {
+	if f.Order == 0 {
+		s.ordered++
+		f.Order = s.ordered
+	}
+}
+
+// offer returns how the hop could take part in a shared run. It grants nothing if the hop has more urgent things to send.
+func (h *Hop) offer(now packet.Time) offer {
+	if h.backlog.len*h.Datagram < h.port.ShareFrom || !h.ToRank || h.Seal != nil || h.out.lost > 0 || h.out.timer.probeDue || !h.hasPath() {
+		return offer{}
+	}
+	queues := &h.backlog.jobs[0].queues // a rank's hop has one job
+	ready := min(queues[results].Len(), maxSpan-h.out.sent.Len())
+	if ready == 0 || queues[signals].Len() > 0 {
+		return offer{}
+	}
+	h.initRails()
+	g := h.out.allow(now, ready, packet.RunLength(h.Datagram))
+	if h.out.rails[g.rail].mtu.Limit() < h.Datagram {
+		return offer{}
+	}
+	return offer{h, &queues[results], g}
+}
+
+// transmit serves the oldest results first, so that hops which lack some, as their leader does, fall into step again.
+// It reports true if the outbox filled up.
+func (s *sharedSender) transmit(now packet.Time, hops []*Hop) (more bool) {
+	all := s.offers[:0]
+	for _, h := range hops {
+		if o := h.offer(now); o.grant.n > 0 {
+			all = append(all, o)
+		}
+	}
+	s.offers = all
+	for len(all) > 1 && s.out.Roomy() {
+		all = s.serveOldest(now, all)
+	}
+	return len(all) > 1
+}
+
+// serveOldest sends one run, shared if it can be, and returns the offers that are left.
+func (s *sharedSender) serveOldest(now packet.Time, all []offer) []offer {
+	group := gatherOldest(all)
+	n, recipients := plan(group)
+	group = group[:max(1, recipients)]
+	if recipients > 1 {
+		s.send(now, group, n)
+	} else {
+		group[0].hop.sendRun(now, group[0].queue, n, false)
+	}
+	for i := range group {
+		group[i] = group[i].hop.offer(now)
+	}
+	return slices.DeleteFunc(all, func(o offer) bool { return o.grant.n == 0 })
+}
+
+// gatherOldest moves the hops whose next result is the oldest to the front, and returns them.
+func gatherOldest(all []offer) []offer {
+	n := 1
+	for i := 1; i < len(all); i++ {
+		switch order, oldest := all[i].head().Order, all[0].head().Order; {
+		case order < oldest:
+			all[0], all[i] = all[i], all[0]
+			n = 1
+		case order == oldest:
+			all[n], all[i] = all[i], all[n]
+			n++
+		}
+	}
+	return all[:n]
+}
+
+// plan moves the hops that can send a run together to the front. It returns the run's length, and how many they are.
+func plan(group []offer) (n, recipients int) {
+	most := 0
+	for i := range group {
+		if group[i].grant.n > group[most].grant.n {
+			most = i
+		}
+	}
+	group[0], group[most] = group[most], group[0]
+	first := group[0]
+	least := first.hop.port.ShareFrom
+	n, size := first.alike(0, min(first.grant.n, wire.MaxSharedRun))
+	if n*size < least {
+		if after, size := first.alike(n, wire.MaxSharedRun); after*size >= least {
+			return n, 1 // a longer run would cut into what can be shared
+		}
+		return first.grant.n, 1
+	}
+	room := wire.RecipientsIn(packet.RunRoom(size, n))
+	for i := 0; i < len(group) && recipients < room; i++ {
+		if group[i].grant.n >= n && group[i].has(first.queue, n) {
+			group[recipients], group[i] = group[i], group[recipients]
+			recipients++
+		}
+	}
+	return n, recipients
+}
+
+// alike counts the results from an index on, up to most, that could make a shared run. It also returns their datagrams'
+// size, or 0 if they may not be shared. The results of one leader are for the same ranks.
+func (o *offer) alike(from, most int) (n, size int) {
+	if from == o.queue.Len() {
+		return 0, 0
+	}
+	head := *o.queue.At(from)
+	for n = 1; n < most && from+n < o.queue.Len(); n++ {
+		if f := *o.queue.At(from + n); f.Leader != head.Leader || len(f.Payload) != len(head.Payload) || f.Shareable() != head.Shareable() {
+			break
+		}
+	}
+	if !head.Shareable() {
+		return n, 0
+	}
+	return n, wire.DataHeaderLen(o.hop.Size) + len(head.Payload)
+}
+
+// has reports whether the hop's next n results are those of another queue.
+func (o *offer) has(other *queue, n int) bool {
+	for i := range n {
+		if *o.queue.At(i) != *other.At(i) {
+			return false
+		}
+	}
+	return true
+}
+
+// send writes the next n results of a group once, then their Numbering, and counts them as sent on each hop.
+func (s *sharedSender) send(now packet.Time, group []offer, n int) {
+	first, numbering := &group[0], &s.numbering
+	numbering.Sender = first.hop.Self
+	numbering.Run += runStep
+	numbering.Packets, numbering.Count = n, len(group)
+	s.paths = s.paths[:0]
+	for i, o := range group {
+		h := o.hop
+		via := h.nextQP(now, o.grant.rail)
+		numbering.Recipients[i] = wire.Recipient{Rank: h.Rank, First: h.out.oldest + wire.Seq(h.out.sent.Len()), QP: uint8(via), AckNow: o.grant.ackNow}
+		s.paths = append(s.paths, h.pathOf(via))
+		h.level = first.head().Level
+	}
+	s.out.Cut()
+	var last *packet.Fragment
+	bytes := 0
+	for i := range n {
+		last = *first.queue.At(i)
+		header := wire.HopHeader{Sender: numbering.Sender, Seq: numbering.Run + wire.Seq(i), Level: last.Level, HopLimit: last.HopLimit, Shared: true}
+		datagram := first.hop.encode(&header, last)
+		s.out.Data(s.paths[0], datagram)
+		bytes += len(datagram)
+	}
+	s.out.Data(s.paths[0], numbering.Append(s.out.Tail()))
+	s.out.Repeat(s.paths[1:])
+	for i, o := range group {
+		h, recipient := o.hop, &numbering.Recipients[i]
+		for range n {
+			h.out.add(now, qpID(recipient.QP), h.backlog.pop(o.queue))
+		}
+		h.Bytes.Sent += uint64(bytes)
+		h.port.Sent += uint64(n)
+		h.port.Shared += uint64(n)
+		h.endRun(now, qpID(recipient.QP), n, recipient.First+wire.Seq(n-1), last)
+	}
+}
