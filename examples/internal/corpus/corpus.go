@@ -4,19 +4,20 @@ package corpus
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Load returns the text in a file, which must have at least the given number of bytes.
-// UTF-16 becomes UTF-8, lines end in LF and a byte order mark is dropped, so ranks agree on a text
-// whichever editor saved their copy. Other bytes are kept as they are.
+// A byte order mark is dropped, UTF-16 that has one becomes UTF-8, and lines end in LF, so ranks
+// agree on a text whichever editor saved their copy. Other bytes are kept as they are.
 func Load(path string, atLeast int) ([]byte, error) {
 	raw, err := os.ReadFile(path)
 	if err != nil {
@@ -35,47 +36,15 @@ func Load(path string, atLeast int) ([]byte, error) {
 }
 
 func decode(raw []byte) ([]byte, error) {
-	if bytes.HasPrefix(raw, []byte("\xff\xfe\x00\x00")) || bytes.HasPrefix(raw, []byte("\x00\x00\xfe\xff")) {
-		return nil, errors.New("the file is UTF-32: save it as UTF-8")
-	}
-	if order := utf16Order(raw); order != nil {
-		if len(raw)%2 != 0 {
-			return nil, errors.New("the file is UTF-16, but ends in the middle of a character")
-		}
-		units := make([]uint16, len(raw)/2)
-		for i := range units {
-			units[i] = order.Uint16(raw[2*i:])
-		}
-		raw = []byte(string(utf16.Decode(units)))
+	raw, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	if err != nil {
+		return nil, err
 	}
 	if bytes.IndexByte(raw, 0) >= 0 {
-		return nil, errors.New("the file has zero bytes in it, so it is not text in UTF-8 or UTF-16")
+		return nil, errors.New("the file has zero bytes in it, so it is not text in UTF-8, or in UTF-16 with a byte order mark")
 	}
-	raw = bytes.TrimPrefix(raw, []byte("\ufeff"))
 	raw = bytes.ReplaceAll(raw, []byte("\r\n"), []byte("\n"))
 	return bytes.ReplaceAll(raw, []byte("\r"), []byte("\n")), nil
-}
-
-// utf16Order returns nil unless raw is UTF-16. Without a mark, the sign is a zero in the same half of
-// most pairs of bytes, as in any text that is mainly ASCII.
-func utf16Order(raw []byte) binary.ByteOrder {
-	var zeros [2]int
-	for i, b := range raw {
-		if b == 0 {
-			zeros[i%2]++
-		}
-	}
-	switch {
-	case bytes.HasPrefix(raw, []byte("\xff\xfe")):
-		return binary.LittleEndian
-	case bytes.HasPrefix(raw, []byte("\xfe\xff")):
-		return binary.BigEndian
-	case zeros[1] > len(raw)/4:
-		return binary.LittleEndian
-	case zeros[0] > len(raw)/4:
-		return binary.BigEndian
-	}
-	return nil
 }
 
 // Texts that ship with Go, best first. Some distributions leave out test data and documents.

@@ -30,14 +30,12 @@ func TestEncodingsReadAlike(t *testing.T) {
 	const clean = "Rays of light,\nréfractés 🌈\n\nby a prism.\n"
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
 	for name, content := range map[string]string{
-		"clean":             clean,
-		"mark":              "\ufeff" + clean,
-		"CRLF":              crlf,
-		"CR":                strings.ReplaceAll(clean, "\n", "\r"),
-		"UTF-16LE":          encode(binary.LittleEndian, "\ufeff"+crlf),
-		"UTF-16BE":          encode(binary.BigEndian, "\ufeff"+clean),
-		"UTF-16LE, no mark": encode(binary.LittleEndian, clean),
-		"UTF-16BE, no mark": encode(binary.BigEndian, crlf),
+		"clean":    clean,
+		"mark":     "\ufeff" + clean,
+		"CRLF":     crlf,
+		"CR":       strings.ReplaceAll(clean, "\n", "\r"),
+		"UTF-16LE": encode(binary.LittleEndian, "\ufeff"+crlf),
+		"UTF-16BE": encode(binary.BigEndian, "\ufeff"+clean),
 	} {
 		text, err := Load(write(t, content), len(clean))
 		require.NoError(t, err, name)
@@ -47,14 +45,14 @@ func TestEncodingsReadAlike(t *testing.T) {
 
 func TestUnusableFilesAreNamed(t *testing.T) {
 	for path, want := range map[string]string{
-		write(t, ""):                              "is empty",
-		write(t, "\ufeff \r\n"):                   "is empty",
-		write(t, "12345678"):                      "has 8 bytes of text, and one example takes 9",
-		write(t, "\xff\xfea\x00b"):                "middle of a character",
-		write(t, "\xff\xfe\x00\x00a\x00\x00\x00"): "UTF-32",
-		write(t, "\x7fELF\x02\x01\x01\x00binary"): "not text",
-		filepath.Join(t.TempDir(), "absent"):      "no such file",
-		t.TempDir():                               "is a directory",
+		write(t, ""):            "is empty",
+		write(t, "\ufeff \r\n"): "is empty",
+		write(t, "12345678"):    "has 8 bytes of text, and one example takes 9",
+		write(t, encode(binary.BigEndian, "unmarked")): "UTF-16 with a byte order mark",
+		write(t, "\xff\xfe\x00\x00a\x00\x00\x00"):      "not text",
+		write(t, "\x7fELF\x02\x01\x01\x00binary"):      "not text",
+		filepath.Join(t.TempDir(), "absent"):           "no such file",
+		t.TempDir():                                    "is a directory",
 	} {
 		_, err := Load(path, 9)
 		require.ErrorContains(t, err, want)
