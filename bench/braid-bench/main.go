@@ -38,7 +38,7 @@ type commands struct {
 		Reproducible soak.Reproducible `kong:"cmd,set='ranks=8',set='size=4M',set='rate=250mbit',help='Compare the bits of reproducible sums under loss and kills of switchd. Needs root.'"`
 	} `cmd:"" help:"Run real processes through failures."`
 	Paths struct {
-		ECMP      paths.ECMP      `kong:"cmd,name='ecmp',set='ranks=8',help='No switchd, and a slow uplink that flows hash onto.'"`
+		ECMP      paths.ECMP      `kong:"cmd,name='ecmp',set='ranks=8',help='No switchd, and a slow uplink that QPs hash onto.'"`
 		Rails     paths.Rails     `kong:"cmd,set='ranks=4',help='Hosts with two interfaces: equal, unequal, and one cut.'"`
 		Pool      paths.Pool      `kong:"cmd,set='ranks=8',set='rate=250mbit',help='switchd on spare hosts with one link each, against none and against Gloo.'"`
 		TCP       paths.TCP       `kong:"cmd,name='tcp',set='ranks=4',help='Share a link with one long TCP flow.'"`

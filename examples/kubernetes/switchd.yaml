@@ -44,7 +44,7 @@ spec:
         - name: key
           secret: {secretName: braid-key, defaultMode: 0440}
 ---
-# Headless, so that the name stands for every switch's own address. A cluster IP would send the flows of one
+# Headless, so that the name stands for every switch's own address. A cluster IP would send the QPs of one
 # rank to different switches.
 apiVersion: v1
 kind: Service

@@ -12,7 +12,7 @@ import (
 	"github.com/braid-collectives/braid/bench/internal/option"
 )
 
-// ECMP runs without switchd on a clos whose routers hash some flows onto a slow uplink. Every run is a
+// ECMP runs without switchd on a clos whose routers hash some QPs onto a slow uplink. Every run is a
 // new job, with new source ports, and so a new draw.
 type ECMP struct {
 	Setup

@@ -19,11 +19,11 @@ type batch struct {
 	memory  *Memory
 	operate func(ctx context.Context, all []buffers) error
 
-	round  int
-	src    span
-	dst    []span
-	shared bool // dst and src overlap
-	all    []buffers
+	round   int
+	src     span
+	dst     []span
+	inPlace bool // dst and src overlap
+	all     []buffers
 }
 
 // New is this rank's part in a call.
@@ -47,18 +47,18 @@ func (b *batch) Prepare(shape Shape, round int) {
 	b.round, b.all = round, b.all[:0]
 	b.src, b.dst = b.layout(b.place)
 	dst := span{b.dst[0].offset, len(b.dst) * b.dst[0].length}
-	b.shared = shape.InPlace && b.Name != allToAll && b.Name != sendRecv && dst.length > 0 && (dst.holds(b.src) || b.src.holds(dst))
+	b.inPlace = shape.InPlace && b.Name != allToAll && b.Name != sendRecv && dst.length > 0 && (dst.holds(b.src) || b.src.holds(dst))
 
 	bytes := b.count * b.element
 	srcMemory := resize(&b.memory.src, shape.Batch*bytes)
 	dstMemory := srcMemory
-	if !b.shared {
+	if !b.inPlace {
 		dstMemory = resize(&b.memory.dst, shape.Batch*bytes)
 	}
 	clear(dstMemory)
 	for i := range shape.Batch {
 		cut := func(memory []byte, s span) []byte {
-			if !b.shared {
+			if !b.inPlace {
 				s.offset = 0
 			}
 			return memory[i*bytes+s.offset*b.element:][:s.length*b.element]
@@ -84,7 +84,7 @@ func (b *batch) Wrong() (wrong int64) {
 			bytes := s.length * b.element
 			wrong += b.Want.From(b.start(i)+s.offset).Wrong(op.dst[j*bytes:][:bytes], b.round)
 		}
-		if !b.shared {
+		if !b.inPlace {
 			wrong += b.Input.From(b.start(i)+b.src.offset).Wrong(op.src, b.round)
 		}
 	}

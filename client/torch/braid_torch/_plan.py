@@ -51,7 +51,7 @@ def _direct(tensor: Tensor) -> bool:
     return tensor.is_contiguous() and not lazy and tensor.data_ptr() % tensor.element_size() == 0
 
 
-def _cargo(part: Tensor) -> tuple[int, int]:
+def _count_and_type(part: Tensor) -> tuple[int, int]:
     """Return the count and type under which a tensor travels."""
     if part.dtype in _TYPES:
         return part.numel(), _TYPES[part.dtype]
@@ -104,7 +104,9 @@ class Plan:
         """Add a call whose count and type are those of `part`, and whose last arguments are the numbers."""
         addresses = [None if buffer is None else buffer.data_ptr() for buffer in buffers]
         start = (over or self.connection).start
-        self._calls.append(functools.partial(start, name, *addresses, *_cargo(part), *numbers, buffers=buffers))
+        self._calls.append(
+            functools.partial(start, name, *addresses, *_count_and_type(part), *numbers, buffers=buffers)
+        )
 
     def reduce(self, name: str, dst: Tensor | None, src: Tensor, op: Any, *root: int) -> None:
         """Add a reduction by a ReduceOp, between buffers."""

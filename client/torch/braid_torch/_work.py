@@ -80,7 +80,7 @@ class Work(dist.Work):
         return True
 
     def get_future(self) -> "torch.futures.Future[Any]":
-        if isinstance(threading.current_thread(), Lane):
+        if isinstance(threading.current_thread(), Completer):
             self.settle()  # a callback that waits for this future would block the thread that completes it
             self.announce()
         with self._lock:
@@ -112,7 +112,7 @@ class Work(dist.Work):
         self.wait()
 
 
-class Lane(threading.Thread):
+class Completer(threading.Thread):
     """Completes works in the order that they were added, from the first until it is stopped."""
 
     def __init__(self) -> None:

@@ -84,21 +84,21 @@ class Group:
     def broadcast(self, array: Array, root: int = 0) -> Array:
         """Overwrite the array with the root's, and return it."""
         buffer = _readable(array) if self.rank == root else _writable(array)
-        self._run("broadcast", (buffer,), *_cargo(buffer), root)
+        self._run("broadcast", (buffer,), *_count_and_type(buffer), root)
         return array if self.rank == root else _copy_back(array, buffer)
 
     def allgather(self, array: Array) -> Array:
         """Return all ranks' arrays, stacked along a new first axis."""
         src = _readable(array)
         dst = np.empty((self.size, *src.shape), src.dtype)
-        self._run("allgather", (dst, src), *_cargo(src))
+        self._run("allgather", (dst, src), *_count_and_type(src))
         return dst
 
     def gather(self, array: Array, root: int = 0) -> Array | None:
         """Return what allgather would on the root, and None elsewhere."""
         src = _readable(array)
         dst = np.empty((self.size, *src.shape), src.dtype) if self.rank == root else None
-        self._run("gather", (dst, src), *_cargo(src), root)
+        self._run("gather", (dst, src), *_count_and_type(src), root)
         return dst
 
     def scatter(self, out: Array, parts: Array | None = None, root: int = 0) -> Array:
@@ -108,25 +108,25 @@ class Group:
             if parts is None or (parts.shape, parts.dtype) != ((self.size, *out.shape), out.dtype):
                 raise UsageError(f"braid: scatter: the root's parts must be {(self.size, *out.shape)} of {out.dtype}")
             src = _readable(parts)
-        self._run("scatter", (dst, src), *_cargo(dst), root)
+        self._run("scatter", (dst, src), *_count_and_type(dst), root)
         return _copy_back(out, dst)
 
     def alltoall(self, array: Array) -> Array:
         """Send entry r of the first axis to rank r, and return the entries that the ranks sent here."""
         src = self._parted(array)
         dst = np.empty_like(src)
-        self._run("alltoall", (dst, src), *_cargo(src[:1]))
+        self._run("alltoall", (dst, src), *_count_and_type(src[:1]))
         return dst
 
     def send(self, array: Array, to: int) -> None:
         """Return once the other rank has received the array."""
         src = _readable(array)
-        self._run("send", (src,), *_cargo(src), to)
+        self._run("send", (src,), *_count_and_type(src), to)
 
     def recv(self, out: Array, source: int) -> Array:
         """Fill `out` from another rank's send, and return it."""
         dst = _writable(out)
-        self._run("recv", (dst,), *_cargo(dst), source)
+        self._run("recv", (dst,), *_count_and_type(dst), source)
         return _copy_back(out, dst)
 
     def barrier(self) -> None:
@@ -187,7 +187,7 @@ def _type(array: Array) -> int:
     return TYPES[array.dtype.name]
 
 
-def _cargo(array: Array) -> tuple[int, int]:
+def _count_and_type(array: Array) -> tuple[int, int]:
     """Return the count and type under which an array is moved: bytes, if Braid has no type of its own for it."""
     if array.dtype.name in TYPES:
         return array.size, TYPES[array.dtype.name]

@@ -17,7 +17,7 @@ from . import _meeting
 from ._connection import Connection, Request
 from ._library import TICKET_SIZE
 from ._plan import Plan, require_alike, usable
-from ._work import Lane, Work
+from ._work import Completer, Work
 from .errors import LateRankError, MismatchError, UsageError
 
 NAME = "braid"
@@ -28,7 +28,7 @@ _PACK_BYTES = 64 << 10
 # How long abort waits for the group's leaving. That takes a round trip, unless a peer is silent.
 _LEAVE_SECONDS = 1
 
-_ROLL_CALL = -(2**62)  # a tag that no program uses
+_ARRIVED = -(2**62)  # a tag that no program uses
 
 
 def register() -> None:
@@ -46,7 +46,7 @@ class ProcessGroupBraid(dist.ProcessGroup):
         self._name = self._description = ""
         self._connection = _meeting.join(store, rank, size, timeout)
         self._exchange: Connection | None = None
-        self._collectives, self._messages = Lane(), Lane()
+        self._collectives, self._messages = Completer(), Completer()
         atexit.register(self._leave)
 
     def counter(self, name: str) -> int:
@@ -68,7 +68,7 @@ class ProcessGroupBraid(dist.ProcessGroup):
         leaving = threading.Thread(target=self._leave_for_good, name="braid-abort", daemon=False)
         with contextlib.suppress(RuntimeError):  # the interpreter is exiting, and is about to call _leave
             leaving.start()
-            if not isinstance(threading.current_thread(), Lane):  # which _leave waits for
+            if not isinstance(threading.current_thread(), Completer):  # which _leave waits for
                 leaving.join(_LEAVE_SECONDS)
 
     def _break(self, reason: str) -> None:
@@ -123,7 +123,7 @@ class ProcessGroupBraid(dist.ProcessGroup):
     def _get_backend(self, device: torch.device) -> Any:
         return self
 
-    def _start(self, plan: Plan, outputs: Any, opts: Any = None, lane: Lane | None = None) -> Work:
+    def _start(self, plan: Plan, outputs: Any, opts: Any = None, completer: Completer | None = None) -> Work:
         requests: list[Request] = []
         try:
             plan.start(requests)
@@ -133,7 +133,7 @@ class ProcessGroupBraid(dist.ProcessGroup):
             raise
         work = Work(requests, plan.steps, outputs, self._break)
         if getattr(opts, "asyncOp", True):
-            (lane or self._collectives).add(work)
+            (completer or self._collectives).add(work)
         else:
             self._finish(work, opts.timeout)
         return work
@@ -326,12 +326,10 @@ class ProcessGroupBraid(dist.ProcessGroup):
     def monitored_barrier(self, timeout: timedelta, wait_all_ranks: bool = False) -> None:
         """A barrier at which rank 0 hears from each rank, so that it can name all who are late."""
         if self.rank() > 0:
-            self.send([torch.empty(0, device="cpu")], 0, _ROLL_CALL).wait()
+            self.send([torch.empty(0, device="cpu")], 0, _ARRIVED).wait()
         else:
             deadline = time.monotonic() + timeout.total_seconds()
-            works = {
-                rank: self.recv([torch.empty(0, device="cpu")], rank, _ROLL_CALL) for rank in range(1, self.size())
-            }
+            works = {rank: self.recv([torch.empty(0, device="cpu")], rank, _ARRIVED) for rank in range(1, self.size())}
             if late := tuple(rank for rank, work in works.items() if not work.settle(deadline)):
                 self._break(words := f"ranks {list(late)} have not reached monitored_barrier after {timeout}")
                 raise LateRankError(f"braid: {words}", late)
@@ -343,7 +341,7 @@ class ProcessGroupBraid(dist.ProcessGroup):
         plan = self._plan()
         for buffer in (torch.tensor([tag], device="cpu"), plan.source(_only(tensors))):
             plan.move("send", (buffer,), buffer, to)
-        return self._start(plan, tensors, lane=self._messages)
+        return self._start(plan, tensors, completer=self._messages)
 
     def recv(self, tensors: list[Tensor], source: int, tag: int = 0) -> Work:
         plan, sent = self._plan(), torch.zeros(1, dtype=torch.int64, device="cpu")
@@ -356,7 +354,7 @@ class ProcessGroupBraid(dist.ProcessGroup):
         plan.steps.append(check_tag)
         for buffer in (sent, plan.target(_only(tensors))):
             plan.move("recv", (buffer,), buffer, source)
-        return self._start(plan, tensors, lane=self._messages)
+        return self._start(plan, tensors, completer=self._messages)
 
     def recv_anysource(self, tensors: list[Tensor], tag: int = 0) -> Work:
         raise UsageError("braid: recv needs the rank to receive from")

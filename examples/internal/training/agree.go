@@ -28,7 +28,7 @@ type member struct {
 }
 
 func (t *Trainer) census(ctx context.Context, g *allreduce.Group) ([]member, error) {
-	rows, err := gather(ctx, g, uint64(t.state.steps), uint64(len(t.text)), digest(t.text), digest([]byte(t.options.shared())))
+	rows, err := gather(ctx, g, uint64(t.state.steps), uint64(len(t.text)), digest(t.text), digest([]byte(t.options.common())))
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func (t *Trainer) compare(a, b member) error {
 		return fmt.Errorf("ranks %d and %d read different texts, of %d and %d bytes; this rank read %s",
 			a.rank, b.rank, a.textBytes, b.textBytes, t.options.Text)
 	case a.options != b.options:
-		return fmt.Errorf("ranks %d and %d were given different options; this rank has %s", a.rank, b.rank, t.options.shared())
+		return fmt.Errorf("ranks %d and %d were given different options; this rank has %s", a.rank, b.rank, t.options.common())
 	}
 	return nil
 }

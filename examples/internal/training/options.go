@@ -56,8 +56,8 @@ func (o Options) check() error {
 	return fmt.Errorf("-rate is %g, but must be above 0 and at most 1", o.Rate)
 }
 
-// shared spells out the options that ranks must have in common.
-func (o Options) shared() string {
+// common spells out the options that ranks must have in common.
+func (o Options) common() string {
 	return fmt.Sprintf("-steps %d -batch %d -window %d -embed %d -hidden %d -rate %g -seed %d",
 		o.Steps, o.Batch, o.Shape.Window, o.Shape.Embed, o.Shape.Hidden, o.Rate, o.Seed)
 }
