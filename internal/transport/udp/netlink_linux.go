@@ -11,6 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// The standard library fetches the tables, but parses no nested attribute. That is done here by hand, since a
+// netlink library would be linked into every trainer.
+
 // dump asks the kernel for one of its routing tables, and returns the entries that parse takes.
 func dump[T any](table int, parse func(body []byte) (T, bool)) (entries []T, err error) {
 	text, err := syscall.NetlinkRIB(table, unix.AF_UNSPEC)

@@ -3,6 +3,7 @@
 package fanout
 
 import (
+	"encoding/binary"
 	"fmt"
 	"log/slog"
 	"math"
@@ -146,7 +147,7 @@ func (n *network) plain(r packet.Run) {
 	h := (*unix.Cmsghdr)(unsafe.Pointer(&control[0]))
 	h.Level, h.Type = unix.IPPROTO_UDP, unix.UDP_SEGMENT
 	h.SetLen(unix.CmsgLen(2))
-	native.PutUint16(control[unix.CmsgLen(0):], uint16(r.Segment))
+	binary.NativeEndian.PutUint16(control[unix.CmsgLen(0):], uint16(r.Segment))
 	addr, port := r.Path.Remote.Addr(), int(r.Path.Remote.Port())
 	var to unix.Sockaddr = &unix.SockaddrInet6{Addr: addr.As16(), Port: port}
 	if n.conn.Addr().Addr().Is4() {

@@ -4,9 +4,8 @@ import (
 	"encoding/binary"
 	"net/netip"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/switchd/internal/routing"
 )
 
 const (
@@ -34,7 +33,7 @@ type nextHop struct {
 }
 
 func hopAt(addr netip.Addr) nextHop {
-	h := nextHop{family: uint32(familyOf(addr))}
+	h := nextHop{family: uint32(routing.Family(addr))}
 	appendAddr(h.addr[:0], addr)
 	return h
 }
@@ -51,13 +50,6 @@ func newOrder(from netip.AddrPort, to packet.Path) (o order) {
 	ports := appendAddr(appendAddr(o.tuple[:0], from.Addr()), to.Remote.Addr())
 	binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(ports, from.Port()), to.Remote.Port())
 	return o
-}
-
-func familyOf(addr netip.Addr) uint8 {
-	if addr.Is4() {
-		return unix.AF_INET
-	}
-	return unix.AF_INET6
 }
 
 func appendAddr(b []byte, addr netip.Addr) []byte {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/transport/poll"
+	"github.com/braid-collectives/braid/switchd/internal/routing"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -28,7 +29,7 @@ type carrier struct {
 
 	// These are the follower's, once it runs.
 	own    *addresses
-	kernel *netlink
+	kernel *routing.Tables
 
 	closing  chan struct{}
 	follower sync.WaitGroup

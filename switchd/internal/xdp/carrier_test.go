@@ -5,6 +5,7 @@ package xdp
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
@@ -216,7 +217,7 @@ func receiveClass(r *rig, c *udp.Conn) (datagram []byte, class uint8, from netip
 		case *unix.SockaddrInet4:
 			datagram, class, from = b[:n], control[unix.CmsgLen(0)], netip.AddrPortFrom(netip.AddrFrom4(a.Addr), uint16(a.Port))
 		case *unix.SockaddrInet6:
-			datagram, class, from = b[:n], uint8(native.Uint32(control[unix.CmsgLen(0):])), netip.AddrPortFrom(netip.AddrFrom16(a.Addr), uint16(a.Port))
+			datagram, class, from = b[:n], uint8(binary.NativeEndian.Uint32(control[unix.CmsgLen(0):])), netip.AddrPortFrom(netip.AddrFrom16(a.Addr), uint16(a.Port))
 		}
 		return err == nil
 	})

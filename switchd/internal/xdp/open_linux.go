@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/braid-collectives/braid/internal/transport/loop"
+	"github.com/braid-collectives/braid/switchd/internal/routing"
 )
 
 var (
@@ -60,7 +61,7 @@ func (c *carrier) open() (err error) {
 	if err = c.own.refresh(); err != nil {
 		return err
 	}
-	if c.kernel, err = openNetlink(); err != nil {
+	if c.kernel, err = routing.Open(); err != nil {
 		return err
 	}
 	for _, d := range c.devices {
@@ -86,9 +87,7 @@ func (c *carrier) release() {
 	for _, d := range c.devices {
 		d.close()
 	}
-	if c.kernel != nil {
-		_ = unix.Close(c.kernel.fd)
-	}
+	c.kernel.Close()
 	if c.own != nil {
 		_ = c.own.shared.Close()
 	}

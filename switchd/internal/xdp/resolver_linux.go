@@ -42,15 +42,16 @@ func (c *carrier) follow(do func(func(packet.Time))) {
 }
 
 func (c *carrier) resolve(flows []flow) []route {
-	routes, links := make([]route, len(flows)), c.runningLinks()
+	routes := make([]route, len(flows))
+	links := c.runningLinks()
 	for i, f := range flows {
-		next, source, ok := c.kernel.route(f.from, f.to)
-		r, ours := links[next.index]
-		if !ok || !ours || !c.own.current[source] || source.Is4() != f.to.Addr().Is4() {
+		found, ok := c.kernel.Route(f.from, f.to, 0)
+		r, ours := links[found.Device]
+		if !ok || !ours || !c.own.current[found.Source] || found.Source.Is4() != f.to.Addr().Is4() {
 			continue
 		}
-		r.source = source
-		if r.to, r.stale, ok = c.kernel.neighbour(next); ok {
+		r.source = found.Source
+		if r.to, r.stale, ok = c.kernel.Neighbour(found); ok {
 			routes[i] = r
 		}
 	}
@@ -61,7 +62,7 @@ func (c *carrier) resolve(flows []flow) []route {
 func (c *carrier) runningLinks() map[int]route {
 	links := map[int]route{}
 	for _, d := range c.devices {
-		if addr, mtu, ok := c.kernel.link(d.Index); ok {
+		if addr, mtu, ok := c.kernel.Link(d.Index); ok {
 			links[d.Index] = route{socket: d.sockets[0], from: addr, mtu: min(mtu, maxMTU)}
 		}
 	}
