@@ -122,7 +122,8 @@ func (c *cluster) join() error {
 }
 
 func (c *cluster) bootRank(job, r int, host node) *member {
-	m, leaf := &member{dst: c.results[(job*c.Ranks+r)*c.Bytes:][:c.Bytes]}, c.net.leafOf[host].address()
+	m := &member{dst: c.results[(job*c.Ranks+r)*c.Bytes:][:c.Bytes]}
+	leaf := c.net.leafOf[host].address()
 	card := wire.Card{
 		Nonce: wire.Nonce(c.random.Uint64()), Host: uint64(host), Name: fmt.Sprint("host", host),
 		Rails: []wire.Rail{{Addr: host.address(), Datagram: longestDatagram}},
@@ -138,7 +139,8 @@ func (c *cluster) bootRank(job, r int, host node) *member {
 		Kernels:  kernel.Best(), Buffer: socketBuffer, Timeout: timeout, DeadAfter: deadAfter, QueueTarget: c.QueueTarget,
 		MinStripes: c.MinStripes, Log: slog.New(slog.DiscardHandler),
 		Joined: func(g *rank.Group, err error) {
-			m.group, c.err = g, cmp.Or(c.err, err)
+			m.group = g
+			c.err = cmp.Or(c.err, err)
 			c.joining--
 		},
 	}, c.machines.out)
@@ -172,7 +174,8 @@ func (c *cluster) start(job, size, firstInput int) {
 	left := c.Ranks
 	done := func(err error) {
 		c.err = cmp.Or(c.err, err)
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			c.finish(job)
 		}
 	}

@@ -7,7 +7,8 @@ import "github.com/braid-collectives/braid/internal/proto/packet"
 const wheelSlots = 1 << 12
 
 // A clock orders what happens. Nearly all events are a frame reaching the end of a link, always soon and
-// at most one for each link, so those sit on a wheel. The few others sit in a heap.
+// at most one for each link, so those sit on a wheel. The few others sit in a heap, which is
+// written by hand since container/heap would allocate for each timer.
 type clock struct {
 	now     packet.Time
 	wheel   [wheelSlots]struct{ first, last *link }
@@ -24,7 +25,8 @@ type timer struct {
 func (c *clock) wake(l *link, at uint32) {
 	ahead := packet.Time(max(0, int32(at-uint32(c.now))))
 	slot := &c.wheel[(c.now+ahead)&(wheelSlots-1)]
-	if l.nextAwake = nil; slot.first == nil {
+	l.nextAwake = nil
+	if slot.first == nil {
 		slot.first = l
 	} else {
 		slot.last.nextAwake = l
@@ -56,7 +58,8 @@ func (c *clock) due() func() {
 	if len(c.timers) == 0 || c.timers[0].at > c.now {
 		return nil
 	}
-	do, last := c.timers[0].do, len(c.timers)-1
+	do := c.timers[0].do
+	last := len(c.timers) - 1
 	c.timers[0], c.timers = c.timers[last], c.timers[:last]
 	for i, child := 0, 1; child < last; i, child = child, 2*child+1 {
 		if child+1 < last && c.timers[child+1].at < c.timers[child].at {

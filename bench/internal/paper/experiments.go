@@ -71,7 +71,8 @@ func (s Setup) shared(jobs int) Trial {
 }
 
 func (s Setup) table() Experiment {
-	half, late := fmt.Sprint(s.Hosts()/2, " hosts"), s.trial(50, s.Bytes, true)
+	half := fmt.Sprint(s.Hosts()/2, " hosts")
+	late := s.trial(50, s.Bytes, true)
 	late.Late = 0.1
 	return Experiment{Name: "table", Title: "The paper's table", Unit: goodput, Rows: []Row{
 		{Label: half + ", quiet", Trial: s.trial(50, s.Bytes, false), Paper: []string{"32", "87", "93", "88"}},

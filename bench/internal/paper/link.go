@@ -65,7 +65,8 @@ func (n *network) send(f frame) {
 		n.admit(l, f)
 		return
 	}
-	if l.backlog.Push(f); l.backlog.Len() == 1 {
+	l.backlog.Push(f)
+	if l.backlog.Len() == 1 {
 		l.turns.Push(l)
 	}
 }
@@ -77,7 +78,8 @@ func (n *network) admit(l *link, f frame) {
 	}
 	f.arrives = uint32((l.freeAt+999)/1000 + int64(latency))
 	l.bytes += int(f.size)
-	if l.queue.Push(f); l.queue.Len() == 1 {
+	l.queue.Push(f)
+	if l.queue.Len() == 1 {
 		n.wake(l, f.arrives)
 	}
 }
@@ -119,7 +121,8 @@ func (n *network) fill(l *link) {
 			n.admit(l, n.take(waiter))
 			continue
 		}
-		if n.admit(l, l.backlog.Pop()); l.backlog.Len() > 0 {
+		n.admit(l, l.backlog.Pop())
+		if l.backlog.Len() > 0 {
 			l.turns.Push(l)
 		}
 	}

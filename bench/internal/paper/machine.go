@@ -100,9 +100,11 @@ func (d *driver) stepBy(at packet.Time) {
 
 func (d *driver) send(to packet.Path, datagram []byte) {
 	if len(d.free) == 0 {
-		d.free, d.datagrams = append(d.free, uint32(len(d.datagrams))), append(d.datagrams, make([]byte, 0, longestDatagram))
+		d.free = append(d.free, uint32(len(d.datagrams)))
+		d.datagrams = append(d.datagrams, make([]byte, 0, longestDatagram))
 	}
 	i := d.free[len(d.free)-1]
-	d.free, d.datagrams[i] = d.free[:len(d.free)-1], append(d.datagrams[i][:0], datagram...)
+	d.free = d.free[:len(d.free)-1]
+	d.datagrams[i] = append(d.datagrams[i][:0], datagram...)
 	d.net.send(newFrame(d.node, nodeAt(to.Remote), framing+len(datagram), 0, int(i)))
 }

@@ -93,7 +93,8 @@ func (r *Report) heading() string {
 
 // Markdown is the Report as a table that reads well in a terminal too.
 func (r *Report) Markdown() string {
-	cells, note := [][]string{{strings.TrimPrefix(r.Axis+"; "+r.Unit.Name, "; ")}}, ""
+	cells := [][]string{{strings.TrimPrefix(r.Axis+"; "+r.Unit.Name, "; ")}}
+	note := ""
 	for _, a := range r.Columns {
 		cells[0] = append(cells[0], a.String())
 	}

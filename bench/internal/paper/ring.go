@@ -3,7 +3,7 @@ package paper
 // A ring is the bandwidth-optimal allreduce on hosts alone: each of n chunks goes round twice less two
 // steps, first gathering values and then handing out the sum.
 //
-// Ranks follow each other in the order of their hosts, so that one flow leaves each leaf. Every packet is
+// Ranks follow each other in the order of their hosts, so that the ring leaves each leaf once. Every packet is
 // passed on the moment it arrives, without waiting for the rest of its chunk, by the emptiest link to a spine; and
 // nothing is acknowledged.
 type ring struct {
@@ -19,7 +19,8 @@ func newRing(s *stage) *ring {
 			r.next[host] = hosts[(i+1)%len(hosts)]
 		}
 	}
-	s.net.deliver, s.net.spray = r.receive, true
+	s.net.deliver = r.receive
+	s.net.spray = true
 	return r
 }
 
@@ -39,10 +40,14 @@ func (r *ring) start() {
 // receive takes a frame whose item is the steps that it has left.
 func (r *ring) receive(f frame) {
 	job := int(f.job)
-	if f.item--; f.item > 0 {
+	f.item--
+	if f.item > 0 {
 		f.from, f.to = f.to, r.next[f.to]
 		r.net.send(f)
-	} else if r.awaited[job]--; r.awaited[job] == 0 {
+		return
+	}
+	r.awaited[job]--
+	if r.awaited[job] == 0 {
 		r.finish(job)
 	}
 }

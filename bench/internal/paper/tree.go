@@ -31,12 +31,15 @@ func newForest(s *stage, count int, random *rand.Rand) *forest {
 		t := trees{below: make([][]node, len(s.net.links)), arrived: make([][]uint16, len(s.net.links)), awaited: f.blocks * len(hosts)}
 		for _, spine := range random.Perm(s.Radix)[:min(count, s.Radix)] {
 			root := s.net.firstSpine + node(spine)
-			t.roots, t.arrived[root] = append(t.roots, root), make([]uint16, f.blocks)
+			t.roots = append(t.roots, root)
+			t.arrived[root] = make([]uint16, f.blocks)
 		}
 		for _, host := range hosts {
 			leaf := s.net.leafOf[host]
-			if t.below[leaf] = append(t.below[leaf], host); t.arrived[leaf] == nil {
-				t.leaves, t.arrived[leaf] = append(t.leaves, leaf), make([]uint16, f.blocks)
+			t.below[leaf] = append(t.below[leaf], host)
+			if t.arrived[leaf] == nil {
+				t.leaves = append(t.leaves, leaf)
+				t.arrived[leaf] = make([]uint16, f.blocks)
 			}
 		}
 		f.trees = append(f.trees, t)
@@ -67,7 +70,8 @@ func (f *forest) receive(in frame) {
 		if block+treeWindow < f.blocks {
 			f.send(job, block+treeWindow, at, in.from)
 		}
-		if t.awaited--; t.awaited == 0 {
+		t.awaited--
+		if t.awaited == 0 {
 			f.finish(job)
 		}
 	case at >= f.net.firstSpine:

@@ -92,7 +92,8 @@ func newStage(t Trial) *stage {
 		s.others = append(s.others, node(host))
 	}
 	for range t.Jobs {
-		s.jobs, s.others = append(s.jobs, slices.Sorted(slices.Values(s.others[:t.Ranks]))), s.others[t.Ranks:]
+		s.jobs = append(s.jobs, slices.Sorted(slices.Values(s.others[:t.Ranks])))
+		s.others = s.others[t.Ranks:]
 	}
 	return s
 }
@@ -110,7 +111,8 @@ func (s *stage) disturb() {
 
 // time starts an operation in every job, and runs until finish has been called for each.
 func (s *stage) time(start func()) (Outcome, error) {
-	s.began, s.running = s.net.now, s.Jobs
+	s.began = s.net.now
+	s.running = s.Jobs
 	start()
 	limit := patienceBase + patienceFactor*time.Duration(s.Bytes*picosPerByte/1000)
 	if !s.net.run(limit, func() bool { return s.running == 0 }) {

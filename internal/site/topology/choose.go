@@ -12,7 +12,8 @@ import (
 func (f *File) Named(name string) (*Topology, error) {
 	var names []string
 	for _, t := range f.Topologies {
-		if names = append(names, cmp.Or(t.Name, "default")); names[len(names)-1] == name {
+		names = append(names, cmp.Or(t.Name, "default"))
+		if names[len(names)-1] == name {
 			return t, nil
 		}
 	}

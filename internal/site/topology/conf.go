@@ -21,7 +21,7 @@ var headings = map[string]heading{
 }
 
 type confReader struct {
-	*File
+	file            *File
 	topology        Topology
 	specs           []Spec
 	kindAt, sizesAt position
@@ -29,7 +29,7 @@ type confReader struct {
 }
 
 func (f *File) readConf(text string) error {
-	c := &confReader{File: f}
+	c := &confReader{file: f}
 	lines := lineReader{take: c.line}
 	if err := lines.read(f.Path, text, nil); err != nil {
 		return err
@@ -81,7 +81,7 @@ func (c *confReader) record(at position, head pair, rest []pair) error {
 			return at.errorf("unknown key %.40q after %s", p.key, head.key)
 		}
 		if _, twice := values[h.keys[i]]; twice {
-			c.warnf(at, "%s is given twice, and as in Slurm the last counts", h.keys[i])
+			c.file.warnf(at, "%s is given twice, and as in Slurm the last counts", h.keys[i])
 		}
 		values[h.keys[i]] = p.value
 	}
@@ -114,10 +114,10 @@ func (c *confReader) unit(at position, name string, values map[string]string) (e
 		return at.errorf("%w", errTooManyUnits)
 	}
 	s := Spec{Name: name, at: at}
-	if s.Children, err = c.expand(at, values["Switches"]); err != nil {
+	if s.Children, err = c.file.expand(at, values["Switches"]); err != nil {
 		return err
 	}
-	s.Nodes, err = c.expand(at, values["Nodes"])
+	s.Nodes, err = c.file.expand(at, values["Nodes"])
 	c.specs = append(c.specs, s)
 	return err
 }

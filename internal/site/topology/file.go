@@ -63,7 +63,9 @@ var yamlStart = regexp.MustCompile(`^(---|%YAML|-(\s|$)|\[|[\w"']+\s*:)`)
 // Read is Load for a stream. What it holds decides the format, whatever its name. Labels, the top level's
 // first, say which labels of Kubernetes nodes make the tree; nil stands for the well-known ones.
 func Read(path string, r io.Reader, labels []string) (*File, error) {
-	f, buffered, limit := &File{Path: path, Sources: []string{path}}, bufio.NewReader(r), maxBytes
+	f := &File{Path: path, Sources: []string{path}}
+	buffered := bufio.NewReader(r)
+	limit := maxBytes
 	if head, _ := buffered.Peek(512); bytes.HasPrefix(bytes.TrimLeft(head, " \t\r\n\x00\xef\xbb\xbf\xfe\xff"), []byte("{")) {
 		limit = maxJSONBytes
 	}
@@ -108,7 +110,8 @@ func (f *File) warnf(at position, format string, args ...any) {
 // expand holds all the lists of a file together to the limit of one.
 func (f *File) expand(at position, list string) ([]string, error) {
 	names, err := hostlist.Expand(list)
-	if f.names += len(names); err == nil && f.names > hostlist.MaxNames {
+	f.names += len(names)
+	if err == nil && f.names > hostlist.MaxNames {
 		err = fmt.Errorf("the file lists %w", hostlist.ErrTooMany)
 	}
 	if err != nil {
@@ -123,7 +126,8 @@ func parseBlockSizes(at position, list string) (sizes []int, err error) {
 		if err != nil || size < 1 || size > hostlist.MaxNames {
 			return nil, at.errorf("block size %.40q is not a number from 1 to %d", field, hostlist.MaxNames)
 		}
-		if sizes = append(sizes, size); size%sizes[0] != 0 || size/sizes[0]&(size/sizes[0]-1) != 0 {
+		sizes = append(sizes, size)
+		if size%sizes[0] != 0 || size/sizes[0]&(size/sizes[0]-1) != 0 {
 			return nil, at.errorf("block size %d is not the first, %d, times a power of two", size, sizes[0])
 		}
 	}

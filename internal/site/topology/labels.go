@@ -105,7 +105,8 @@ func (f *File) kubeNodes(text string) ([]kubeNode, error) {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			at.line = lineAt(text, int(max(syntax.Offset-1, 0)))
 		} else if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			at.line, err = lineAt(text, int(wrong.Offset)), fmt.Errorf("%.80q is a JSON %s", wrong.Field, wrong.Value)
+			at.line = lineAt(text, int(wrong.Offset))
+			err = fmt.Errorf("%.80q is a JSON %s", wrong.Field, wrong.Value)
 		}
 		return nil, at.errorf("not the output of `kubectl get nodes -o json`: %w", err)
 	}
@@ -139,8 +140,10 @@ func group(at position, nodes []kubeNode, labels []string) (specs []Spec, unplac
 	descend := func(parent int, value, name string) int {
 		i, ok := known[step{parent, value}]
 		if !ok {
-			i, specs = len(specs), append(specs, Spec{Name: names.Unique(name), at: at})
-			if known[step{parent, value}] = i; parent >= 0 {
+			i = len(specs)
+			specs = append(specs, Spec{Name: names.Unique(name), at: at})
+			known[step{parent, value}] = i
+			if parent >= 0 {
 				specs[parent].Children = append(specs[parent].Children, specs[i].Name)
 			}
 		}

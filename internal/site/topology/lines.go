@@ -25,7 +25,8 @@ type lineReader struct {
 
 // read hands over each line that says something. Those in outer are the files that led to this one.
 func (r *lineReader) read(path, text string, outer []string) error {
-	if r.bytes += len(text); r.bytes > maxBytes {
+	r.bytes += len(text)
+	if r.bytes > maxBytes {
 		return fmt.Errorf("%s: with this file the text is longer than %d MiB, which is the limit", path, maxBytes>>20)
 	}
 	var joined strings.Builder
@@ -33,7 +34,8 @@ func (r *lineReader) read(path, text string, outer []string) error {
 	for line := range strings.Lines(text + "\n\n") { // the last line may end in a backslash
 		number++
 		line, goesOn := strings.CutSuffix(strings.TrimRight(uncomment(line), blanks+"\n"), `\`)
-		if joined.WriteString(line); goesOn {
+		joined.WriteString(line)
+		if goesOn {
 			continue
 		}
 		var err error
@@ -119,7 +121,8 @@ func pairs(line string) (all []pair, err error) {
 		if len(all) == maxPairs {
 			return nil, fmt.Errorf("more than %d keys in a line, which is the limit", maxPairs)
 		}
-		all, line = append(all, pair{key, value}), strings.TrimLeft(rest, blanks)
+		all = append(all, pair{key, value})
+		line = strings.TrimLeft(rest, blanks)
 	}
 	return all, nil
 }
@@ -139,14 +142,15 @@ func cutValue(s string) (value, rest string, err error) {
 		}
 		return strings.Trim(value, blanks), rest, err
 	}
-	open, hungry := 0, true
+	brackets, wantsMore := 0, true
 	for rest = s; ; {
 		ahead := strings.TrimLeft(rest, blanks)
-		if _, _, isKey := cutKey(ahead); ahead == "" || isKey && len(ahead) < len(rest) || !hungry && open <= 0 && ahead[0] != ',' {
+		if _, _, isKey := cutKey(ahead); ahead == "" || isKey && len(ahead) < len(rest) || !wantsMore && brackets <= 0 && ahead[0] != ',' {
 			return strings.Trim(s[:len(s)-len(rest)], blanks), rest, nil
 		}
 		var word string
 		word, rest = cutAny(ahead, blanks)
-		open, hungry = open+strings.Count(word, "[")-strings.Count(word, "]"), strings.HasSuffix(word, ",")
+		brackets += strings.Count(word, "[") - strings.Count(word, "]")
+		wantsMore = strings.HasSuffix(word, ",")
 	}
 }

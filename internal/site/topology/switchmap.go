@@ -130,7 +130,7 @@ func (m *SwitchMap) first(from []*Unit, onward func(*Unit) []*Unit) []*Unit {
 	return slices.DeleteFunc(reached, func(u *Unit) bool { return !m.has(u) })
 }
 
-// Nearest names the switches that the ranks of a node should use: the first on each way up from it. A node
+// Nearest names the switches that the ranks of a node should use: the first on each path up from it. A node
 // that has none above it, or is not in the topology, gets one from as near as can be, and any that stand beside it:
 // the same as its leaf's other nodes. Where the topology is flat, every switch is as near as any other.
 func (m *SwitchMap) Nearest(t *Topology, node string) []string {
@@ -143,7 +143,8 @@ func (m *SwitchMap) Nearest(t *Topology, node string) []string {
 	}
 	var others []*Unit
 	for ring := leaves; len(ring) > 0 && len(others) == 0; ring = parentsOf(ring) {
-		others, node = m.first(ring, down), leaves[0].Name
+		others = m.first(ring, down)
+		node = leaves[0].Name
 	}
 	if len(others) == 0 {
 		others = m.first(t.Roots(), down)
@@ -162,7 +163,7 @@ func parentsOf(units []*Unit) (parents []*Unit) {
 	return walk(parents, func(*Unit) []*Unit { return nil })
 }
 
-// Peers names the switches that a unit's should link to: the first on each way up and down. Those with none
+// Peers names the switches that a unit's should link to: the first on each path up and down. Those with none
 // above them also link to each other, so that there is always one fabric, unless a switch below already joins
 // them or they serve the very same leaves.
 func (m *SwitchMap) Peers(t *Topology, u *Unit) []string {
@@ -184,7 +185,8 @@ func (m *SwitchMap) Peers(t *Topology, u *Unit) []string {
 func (m *SwitchMap) joinedWith(u *Unit) func(*Unit) bool {
 	mine, leaves := map[*Unit]bool{}, 0
 	for _, v := range Below(u) {
-		if mine[v] = true; v.Level == 0 {
+		mine[v] = true
+		if v.Level == 0 {
 			leaves++
 		}
 	}
@@ -195,7 +197,8 @@ func (m *SwitchMap) joinedWith(u *Unit) func(*Unit) bool {
 				return true
 			}
 			if v.Level == 0 {
-				same, missing = same && mine[v], missing-1
+				same = same && mine[v]
+				missing = missing - 1
 			}
 		}
 		return same && missing == 0

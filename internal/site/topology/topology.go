@@ -94,7 +94,8 @@ func walk(from []*Unit, onward func(*Unit) []*Unit) (order []*Unit) {
 	visit = func(units []*Unit) {
 		for _, u := range units {
 			if !seen[u] {
-				seen[u], order = true, append(order, u)
+				seen[u] = true
+				order = append(order, u)
 				visit(onward(u))
 			}
 		}
@@ -186,8 +187,10 @@ func (f *File) add(t *Topology, at position, specs []Spec) error {
 			return s.at.errorf("switch %q has both nodes and child switches: give the nodes a leaf of their own", s.Name)
 		}
 		u := &Unit{Name: s.Name}
-		t.Units, t.units[s.Name], where[u] = append(t.Units, u), u, s.at
-		f.seat(t, u, s)
+		t.Units = append(t.Units, u)
+		t.units[s.Name] = u
+		where[u] = s.at
+		f.place(t, u, s)
 	}
 	for i, u := range t.Units {
 		for _, name := range specs[i].Children {
@@ -210,8 +213,8 @@ func (f *File) add(t *Topology, at position, specs []Spec) error {
 
 func endsIn(units []*Unit, u *Unit) bool { return len(units) > 0 && units[len(units)-1] == u }
 
-// seat puts a leaf's nodes on it, each once.
-func (f *File) seat(t *Topology, u *Unit, s Spec) {
+// place puts a leaf's nodes on it, each once.
+func (f *File) place(t *Topology, u *Unit, s Spec) {
 	var shared []string
 	alone := []*Unit{u} // full, so that an append copies it
 	for _, node := range s.Nodes {
@@ -221,7 +224,8 @@ func (f *File) seat(t *Topology, u *Unit, s Spec) {
 		case endsIn(others, u):
 			continue
 		default:
-			t.leaves[node], shared = append(others, u), append(shared, node)
+			t.leaves[node] = append(others, u)
+			shared = append(shared, node)
 		}
 		u.Nodes = append(u.Nodes, node)
 	}
@@ -238,7 +242,8 @@ func measure(u *Unit, path []*Unit, where map[*Unit]position) error {
 	if i := slices.Index(path, u); i >= 0 {
 		return where[u].errorf("switches form a cycle: %s > %s", strings.Join(Names(path[i:]), " > "), u.Name)
 	}
-	path, level := append(path, u), 0
+	path = append(path, u)
+	level := 0
 	for _, child := range u.Children {
 		if len(path)+child.Level >= maxLevels {
 			return where[path[0]].errorf("switch %q tops more than %d levels, which is the limit", path[0].Name, maxLevels)

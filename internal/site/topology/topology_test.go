@@ -68,7 +68,8 @@ func refused(t *testing.T, cases map[string]string) {
 func chain(levels int, topFirst bool) string {
 	text := "SwitchName=s0 Nodes=n\n"
 	for level := 1; level < levels; level++ {
-		if line := fmt.Sprintf("SwitchName=s%d Switches=s%d\n", level, level-1); topFirst {
+		line := fmt.Sprintf("SwitchName=s%d Switches=s%d\n", level, level-1)
+		if topFirst {
 			text = line + text
 		} else {
 			text += line

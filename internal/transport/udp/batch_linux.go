@@ -35,7 +35,8 @@ func (b *batch) set(i int, data []byte) {
 	s.iovec.Base = &data[0]
 	s.iovec.SetLen(len(data))
 	h.Name, h.Namelen = (*byte)(unsafe.Pointer(&s.name)), unix.SizeofSockaddrInet6
-	h.Iov, h.Control = &s.iovec, (*byte)(unsafe.Pointer(&s.control))
+	h.Iov = &s.iovec
+	h.Control = (*byte)(unsafe.Pointer(&s.control))
 	h.SetIovlen(1)
 	h.SetControllen(len(b.control(i)))
 }

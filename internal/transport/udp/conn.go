@@ -104,7 +104,8 @@ func sharePort(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, un
 
 func open(addr netip.AddrPort, o Options) (*Conn, error) {
 	c := &Conn{inet6: addr.Addr().Is6(), wildcard: addr.Addr().IsUnspecified(), log: o.Log, warned: map[unix.Errno]bool{}}
-	c.options, c.options.Buffer = o, cmp.Or(o.Buffer, defaultBuffer)
+	c.options = o
+	c.options.Buffer = cmp.Or(o.Buffer, defaultBuffer)
 	var err error
 	if c.fd, err = c.socket(c.options.Buffer); err != nil {
 		return nil, err
@@ -180,7 +181,8 @@ func (c *Conn) setClass(fd int) {
 		}
 		_ = unix.SetsockoptInt(fd, level, send, class)
 	}
-	if set(unix.IPPROTO_IP, unix.IP_RECVTOS, unix.IP_TOS); c.inet6 {
+	set(unix.IPPROTO_IP, unix.IP_RECVTOS, unix.IP_TOS)
+	if c.inet6 {
 		set(unix.IPPROTO_IPV6, unix.IPV6_RECVTCLASS, unix.IPV6_TCLASS)
 	}
 }
@@ -201,7 +203,8 @@ func (c *Conn) source(i uint8) int {
 				_ = unix.Close(fd)
 			}
 		}
-		if c.sources[i] = fd; err != nil {
+		c.sources[i] = fd
+		if err != nil {
 			c.sources[i] = c.fd
 			c.log.Warn("cannot open a socket for a QP; it shares the main port", "error", err)
 		}

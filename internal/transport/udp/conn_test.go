@@ -140,7 +140,7 @@ func TestEmptyAndOverlongDatagrams(t *testing.T) {
 		require.NoError(t, err)
 	}
 	require.NoError(t, c.Close())
-	cut := len(s.landing(0))
+	cut := len(s.receiveSpace(0))
 	require.Greater(t, cut, wire.MaxDatagram)
 	s.expect([][]byte{{}, make([]byte, cut), {0}})
 }

@@ -27,7 +27,8 @@ func Resolve(ctx context.Context, text string) (Endpoint, error) {
 		return Endpoint{}, err
 	}
 	addr, err := netip.ParseAddr(host)
-	addrs, named := []netip.Addr{addr}, err != nil
+	addrs := []netip.Addr{addr}
+	named := err != nil
 	if named {
 		if addrs, err = net.DefaultResolver.LookupNetIP(ctx, "ip", host); err != nil {
 			return Endpoint{}, fmt.Errorf("cannot resolve %q: %w", host, err)

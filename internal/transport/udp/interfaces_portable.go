@@ -21,7 +21,8 @@ func listAddresses() (all Interfaces, err error) {
 		}
 		for _, a := range addrs {
 			prefix, err := netip.ParsePrefix(a.String())
-			if addr := prefix.Addr().Unmap(); err == nil && link.Flags&net.FlagUp != 0 {
+			addr := prefix.Addr().Unmap()
+			if err == nil && link.Flags&net.FlagUp != 0 {
 				all = append(all, address{addr, datagramFor(addr, link.MTU), reachOf(link), link.Name, link.Name})
 			}
 		}

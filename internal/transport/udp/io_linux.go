@@ -31,11 +31,11 @@ func (c *Conn) prepare() {
 	}
 	c.space = make([]byte, c.in.n*size)
 	for i := range c.in.n {
-		c.in.set(i, c.landing(i))
+		c.in.set(i, c.receiveSpace(i))
 	}
 }
 
-func (c *Conn) landing(i int) []byte {
+func (c *Conn) receiveSpace(i int) []byte {
 	size := len(c.space) / c.in.n
 	return c.space[i*size:][:size]
 }
@@ -49,14 +49,14 @@ func (c *Conn) Read(handle func(from packet.Path, datagram []byte)) (more bool) 
 		return false
 	}
 	for i := range n {
-		data := c.landing(i)[:c.in.headers[i].length]
+		data := c.receiveSpace(i)[:c.in.headers[i].length]
 		local, segment, class := parseControl(c.in.control(i)[:c.in.headers[i].Controllen])
 		from := packet.Path{Remote: c.in.address(i), Local: local, Marked: class&ecnMarked == ecnMarked && isData(data)}
 		for ; segment > 0 && len(data) > segment; data = data[segment:] {
 			handle(from, data[:segment])
 		}
 		handle(from, data)
-		c.in.set(i, c.landing(i))
+		c.in.set(i, c.receiveSpace(i))
 	}
 	return n == c.in.n
 }
@@ -66,7 +66,8 @@ func (c *Conn) Read(handle func(from packet.Path, datagram []byte)) (more bool) 
 func parseControl(control []byte) (local netip.Addr, segment int, class byte) {
 	for len(control) >= unix.CmsgLen(0) {
 		h, data, rest, err := unix.ParseOneSocketControlMessage(control)
-		switch control = rest; {
+		control = rest
+		switch {
 		case err != nil:
 			return local, segment, class
 		case h.Level == unix.IPPROTO_UDP && h.Type == unix.UDP_GRO && len(data) >= 4:

@@ -24,7 +24,8 @@ func (s *socket) needGSO() {
 
 func TestRunArrivesAsOneMessage(t *testing.T) {
 	a, b := listen(t, "127.0.0.1", Options{}), listen(t, "127.0.0.1", Options{})
-	if a.needGSO(); !b.gro {
+	a.needGSO()
+	if !b.gro {
 		t.Skip("this kernel has no UDP GRO")
 	}
 	b.expect(a.send(b.path(), 1000, 1000, 10))
@@ -80,7 +81,8 @@ type standIn struct {
 }
 
 func (s *standIn) Clone(copies []packet.Run) bool {
-	if s.offers++; s.offers%2 == 0 {
+	s.offers++
+	if s.offers%2 == 0 {
 		return false
 	}
 	for _, r := range copies {
@@ -116,7 +118,8 @@ func TestCopiesKeepTheirPlaceWhoeverSendsThem(t *testing.T) {
 
 func TestARefusalToSegmentCostsOnlyItsOwnPathAndOnlyForAWhile(t *testing.T) {
 	a, b, c := listen(t, "127.0.0.1", Options{}), listen(t, "127.0.0.2", Options{}), listen(t, "127.0.0.3", Options{})
-	if a.needGSO(); !b.gro {
+	a.needGSO()
+	if !b.gro {
 		t.Skip("this kernel has no UDP GRO")
 	}
 	whole := func(to *socket) bool {

@@ -49,13 +49,15 @@ func (c *Conn) Read(handle func(from packet.Path, datagram []byte)) (more bool) 
 func (c *Conn) Write(out *packet.Outbox) (blocked bool) {
 	for len(out.Runs()) > 0 {
 		r := out.Runs()[0]
-		fd, datagram, to := c.source(r.Path.Source), r.Bytes[:min(len(r.Bytes), r.Segment)], sockaddr(r.Path.Remote, c.inet6)
+		fd := c.source(r.Path.Source)
+		datagram := r.Bytes[:min(len(r.Bytes), r.Segment)]
+		to := sockaddr(r.Path.Remote, c.inet6)
 		err := unix.Sendmsg(fd, datagram, c.appendPath(c.control[:0], r.Path), to, 0)
 		if errors.Is(err, unix.EINVAL) && (r.Path.Local.IsValid() || r.Path.Class != 0) { // not every kernel lets an IPv6 socket choose an IPv4 source
 			err = unix.Sendto(fd, datagram, 0, to)
 		}
-		var errno unix.Errno
-		switch errors.As(err, &errno); errno {
+		errno, _ := errors.AsType[unix.Errno](err)
+		switch errno {
 		case 0, unix.ENOBUFS: // macOS reports so that the interface's queue was full
 		case unix.EINTR:
 			continue

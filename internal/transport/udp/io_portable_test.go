@@ -2,4 +2,4 @@
 
 package udp
 
-func (c *Conn) landing(int) []byte { return c.space }
+func (c *Conn) receiveSpace(int) []byte { return c.space }

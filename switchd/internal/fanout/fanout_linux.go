@@ -112,7 +112,7 @@ func (f *Fanout) attach() (err error) {
 	return err
 }
 
-// checkNamespace must precede whatever is opened late: that lands in the namespace of the calling thread.
+// checkNamespace must precede whatever is opened late: that belongs to the namespace of the calling thread.
 func (f *Fanout) checkNamespace() error {
 	here, err := os.Stat(ownNamespace)
 	if err == nil && !os.SameFile(here, f.namespace) {

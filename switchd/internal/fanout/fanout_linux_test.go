@@ -325,7 +325,7 @@ func BenchmarkFanOut(b *testing.B) {
 			sending, received := time.Duration(0), 0
 			for b.Loop() {
 				start := time.Now()
-				if way(w) == singly || !n.sender.Clone(copies) {
+				if method(w) == singly || !n.sender.Clone(copies) {
 					for _, r := range copies {
 						n.plain(r)
 					}

@@ -33,7 +33,8 @@ func (g *guard) paused(now time.Duration) bool { return now < g.resume }
 // cloned notes copies that hold so many datagrams in all.
 func (g *guard) cloned(now time.Duration, copies, datagrams int) {
 	if g.window.copies == 0 {
-		g.window.start, g.nextLook = now, now+lookInterval
+		g.window.start = now
+		g.nextLook = now + lookInterval
 		g.window.sent, g.window.resent = g.counts()
 	}
 	g.window.copies += uint64(copies)

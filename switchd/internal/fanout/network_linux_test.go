@@ -172,7 +172,8 @@ func (n *network) expect(rank *udp.Conn, runs ...packet.Run) (from []netip.AddrP
 			waits++
 		}
 		rank.Read(func(p packet.Path, datagram []byte) {
-			if got = append(got, string(datagram)); len(from) == 0 || from[len(from)-1] != p.Remote {
+			got = append(got, string(datagram))
+			if len(from) == 0 || from[len(from)-1] != p.Remote {
 				from = append(from, p.Remote)
 			}
 		})

@@ -37,13 +37,14 @@ func (s *sender) now() time.Duration { return time.Since(s.fanout.origin) }
 
 // Clone implements udp.Cloner. A trial times only copies that could go either way.
 func (s *sender) Clone(copies []packet.Run) bool {
-	now, bytes := s.now(), len(copies)*len(copies[0].Bytes)
+	now := s.now()
+	bytes := len(copies) * len(copies[0].Bytes)
 	s.declinedBytes = 0
 	if !s.allowed(now) {
 		return false
 	}
-	w, trying := s.judge.choose(now), s.judge.trying(now)
-	if w == singly && !trying {
+	m, trying := s.judge.choose(now), s.judge.trying(now)
+	if m == singly && !trying {
 		return false
 	}
 	in := s.prepare(now, copies)
@@ -52,7 +53,7 @@ func (s *sender) Clone(copies []packet.Run) bool {
 		return false
 	case !trying:
 		return s.send(now, in, copies)
-	case w == singly:
+	case m == singly:
 		s.declinedAt, s.declinedBytes = s.now(), bytes
 		return false
 	}
@@ -138,7 +139,8 @@ func (s *sender) inlet(inet6 bool) (_ *inlet, err error) {
 
 // send counts copies that the kernel had no memory for as sent, and lost.
 func (s *sender) send(now time.Duration, in *inlet, copies []packet.Run) bool {
-	r, sent := copies[0], 0
+	r := copies[0]
+	sent := 0
 	err := in.send(r)
 	for i := range copies {
 		sent += int(s.orders[i].sent)
@@ -155,8 +157,8 @@ func (s *sender) send(now time.Duration, in *inlet, copies []packet.Run) bool {
 	return sent > 0
 }
 
-func (s *sender) record(w way, start time.Duration, bytes int) {
-	if now := s.now(); s.judge.record(now, w, now-start, bytes) {
+func (s *sender) record(m method, start time.Duration, bytes int) {
+	if now := s.now(); s.judge.record(now, m, now-start, bytes) {
 		s.fanout.log.Info("measured fan-out in the kernel against plain sends", "shard", s.firstOrder/maxCopies,
 			"used", s.judge.winner == cloning, "speedup", float32(s.judge.medians[singly]/s.judge.medians[cloning]))
 	}

@@ -40,8 +40,10 @@ func (r *Report) Judge(want Expectations) {
 	rates, widest := map[bool][]float64{}, map[bool]int{}
 	for from, n := range r.Nodes {
 		for _, p := range n.Paths {
-			if local := r.local(from, p); p.Error == "" {
-				rates[local], widest[local] = append(rates[local], p.Rate), max(widest[local], p.Datagram)
+			local := r.local(from, p)
+			if p.Error == "" {
+				rates[local] = append(rates[local], p.Rate)
+				widest[local] = max(widest[local], p.Datagram)
 			}
 		}
 	}

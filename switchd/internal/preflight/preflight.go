@@ -196,7 +196,8 @@ func (p *Path) measure(ctx context.Context, pair *allreduce.Group, trial time.Du
 
 // send announces each transfer's length, and ends with -1. An announcement of 0 serves as a ping.
 func (p *Path) send(ctx context.Context, pair *allreduce.Group, trial time.Duration) (err error) {
-	other, trips := 1-pair.Rank(), make([]time.Duration, pings)
+	other := 1 - pair.Rank()
+	trips := make([]time.Duration, pings)
 	for i := range trips {
 		began := time.Now()
 		if err := allreduce.Send(ctx, pair, []int{0}, other); err != nil {
@@ -243,7 +244,8 @@ func bestRate(long time.Duration, transfer func(length int) (time.Duration, erro
 		if took < long && length < lastTrial {
 			length, tries, rate = 2*length, 0, 0
 		} else {
-			tries, rate = tries+1, max(rate, 8*float64(length)/max(took, 1).Seconds())
+			tries = tries + 1
+			rate = max(rate, 8*float64(length)/max(took, 1).Seconds())
 		}
 	}
 	return rate, nil

@@ -30,7 +30,8 @@ func TestAStallIsNotASlowPath(t *testing.T) {
 		calls := 0
 		rate, err := bestRate(100*time.Millisecond, func(length int) (time.Duration, error) {
 			took := time.Duration(max(0, length-128<<10)) * 8 // 1 Gbit/s, after a burst
-			if calls++; calls == stalled {
+			calls++
+			if calls == stalled {
 				took += time.Second
 			}
 			return took, nil

@@ -80,13 +80,14 @@ func (c *carrier) Send(_ packet.Time, r packet.Run) (taken bool) {
 		return false
 	}
 	f := c.flowOf(r.Path)
-	way, n := c.table.find(f, isData(r.Bytes)), (len(r.Bytes)+r.Segment-1)/r.Segment
-	if way == nil || headersLen(way.source)+r.Segment > way.mtu || !way.socket.room(n) {
+	route := c.table.find(f, isData(r.Bytes))
+	n := (len(r.Bytes) + r.Segment - 1) / r.Segment
+	if route == nil || headersLen(route.source)+r.Segment > route.mtu || !route.socket.room(n) {
 		return false
 	}
-	e := envelope{from: netip.AddrPortFrom(way.source, f.from.Port()), to: f.to, class: r.Path.Class.TrafficClass() | ecnCapable}
+	e := envelope{from: netip.AddrPortFrom(route.source, f.from.Port()), to: f.to, class: r.Path.Class.TrafficClass() | ecnCapable}
 	for rest := r.Bytes; len(rest) > 0; rest = rest[min(len(rest), r.Segment):] {
-		way.socket.send(func(space []byte) int { return build(space, way.from, way.to, e, rest[:min(len(rest), r.Segment)]) })
+		route.socket.send(func(space []byte) int { return build(space, route.from, route.to, e, rest[:min(len(rest), r.Segment)]) })
 	}
 	c.sent += uint64(n)
 	return true

@@ -275,7 +275,8 @@ func TestFramesGoRoundWithoutAllocation(t *testing.T) {
 					t.Fatal("a datagram was not sent: ", err)
 				}
 				for received < want {
-					if r.Read(0, handle); time.Since(start) > patience {
+					r.Read(0, handle)
+					if time.Since(start) > patience {
 						t.Fatal("a datagram did not arrive")
 					}
 				}

@@ -40,7 +40,8 @@ func parse(frame []byte) (e envelope, datagram []byte, ok bool) {
 	}
 	var from, to netip.Addr
 	var udp []byte
-	switch ip := frame[ethernetLen:]; be.Uint16(frame[12:]) {
+	ip := frame[ethernetLen:]
+	switch be.Uint16(frame[12:]) {
 	case unix.ETH_P_IP:
 		from, to, e.class, udp = parseIPv4(ip)
 	case unix.ETH_P_IPV6:

@@ -74,7 +74,8 @@ func TestBadFramesAreRefused(t *testing.T) {
 	} {
 		frame := built(test.envelope, []byte("datagram"))
 		ip := frame[ethernetLen:]
-		if frame[ethernetLen+test.at] = test.value; test.envelope == envelope4 {
+		frame[ethernetLen+test.at] = test.value
+		if test.envelope == envelope4 {
 			be.PutUint16(ip[10:], 0)
 			be.PutUint16(ip[10:], checksum(0, ip[:ipv4Len]))
 		}

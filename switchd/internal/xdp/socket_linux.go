@@ -145,13 +145,15 @@ func (s *socket) send(write func(space []byte) (n int)) {
 // When it copies, it takes only a few frames in each call.
 func (s *socket) flush() (again bool) {
 	for left := s.tx.waiting(); left > 0 && s.tx.asleep(); {
-		errno, before := s.wake(unix.SYS_SENDTO), left
+		errno := s.wake(unix.SYS_SENDTO)
+		before := left
 		if left = s.tx.waiting(); left == before {
 			again = errno != unix.ENETDOWN && errno != unix.ENXIO
 			break
 		}
 	}
-	if first, n := s.done.consumer.Load(), s.done.waiting(); n > 0 {
+	first, n := s.done.consumer.Load(), s.done.waiting()
+	if n > 0 {
 		for i := range n {
 			s.free = append(s.free, *s.done.at(first + i))
 		}

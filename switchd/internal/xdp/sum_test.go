@@ -75,7 +75,8 @@ type meter struct {
 
 func (m *meter) Read(now packet.Time, handle func(packet.Path, []byte)) bool {
 	return m.Carrier.Read(now, func(from packet.Path, datagram []byte) {
-		if handle(from, datagram); isData(datagram) {
+		handle(from, datagram)
+		if isData(datagram) {
 			m.brought += len(datagram)
 		}
 	})

@@ -67,7 +67,8 @@ func (t *table) add(f flow) {
 // sweep forgets the idle flows, and returns the others.
 func (t *table) sweep() (live []flow) {
 	for f, e := range t.entries {
-		if e.idle++; e.idle > maxIdle {
+		e.idle++
+		if e.idle > maxIdle {
 			delete(t.entries, f)
 		} else {
 			live = append(live, f)

@@ -47,7 +47,8 @@ func FuzzSlurmFormats(f *testing.F) {
 			yaml, err := YAML(first)
 			require.NoError(t, err)
 			require.Equal(t, asJSON(t, first), asJSON(t, parse(t, yaml).Default()))
-			if conf, err := Conf(first); first.Kind != topology.Flat {
+			conf, err := Conf(first)
+			if first.Kind != topology.Flat {
 				require.NoError(t, err)
 				require.Equal(t, asJSON(t, first), asJSON(t, parse(t, conf).Default()))
 			}

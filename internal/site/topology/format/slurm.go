@@ -81,10 +81,13 @@ func YAML(topologies ...*topology.Topology) (string, error) {
 			return "", fmt.Errorf("topology %q is of the kind %.40q, which Braid cannot write: choose another by name", t.Name, t.Kind)
 		}
 		e := &entries[i]
-		e.Topology, e.Default, e.Flat = cmp.Or(t.Name, "default"), t.Default || len(topologies) == 1, t.Kind == topology.Flat
+		e.Topology = cmp.Or(t.Name, "default")
+		e.Default = t.Default || len(topologies) == 1
+		e.Flat = t.Kind == topology.Flat
 		e.Block.BlockSizes = t.BlockSizes
 		for _, u := range t.Units {
-			switch nodes := hostlist.Fold(u.Nodes); t.Kind {
+			nodes := hostlist.Fold(u.Nodes)
+			switch t.Kind {
 			case topology.Block:
 				e.Block.Blocks = append(e.Block.Blocks, yamlUnit{Block: u.Name, Nodes: nodes})
 			case topology.Ring:

@@ -25,7 +25,7 @@ type domain struct {
 // Best chooses n of some free nodes: under the lowest switch or in the shortest aligned run of blocks that has
 // enough, on the fewest leaves, and then so as to break up the least.
 func Best(t *topology.Topology, free []string, n int) (*Choice, error) {
-	s := seat(t, free)
+	s := layOut(t, free)
 	c := &Choice{Leaves: []string{}, Sbatch: []string{fmt.Sprint("--nodes=", n)}}
 	if n < 1 || n > len(s.nodes) {
 		return nil, fmt.Errorf("cannot choose %d out of %d nodes", n, len(s.nodes))
@@ -53,13 +53,14 @@ func Best(t *topology.Topology, free []string, n int) (*Choice, error) {
 	taken := s.deal(leaves, n, segment)
 	for _, leaf := range s.leaves {
 		if taken[leaf] > 0 {
-			c.Leaves, c.Nodes = append(c.Leaves, leaf.Name), append(c.Nodes, s.onLeaf[leaf][:taken[leaf]]...)
+			c.Leaves = append(c.Leaves, leaf.Name)
+			c.Nodes = append(c.Nodes, s.onLeaf[leaf][:taken[leaf]]...)
 		}
 	}
 	return c, nil
 }
 
-func (s *seating) closest(t *topology.Topology, n int) ([]*topology.Unit, error) {
+func (s *layout) closest(t *topology.Topology, n int) ([]*topology.Unit, error) {
 	var best []*topology.Unit
 	var bestCost [3]int
 	most := 0
@@ -84,7 +85,7 @@ func (s *seating) closest(t *topology.Topology, n int) ([]*topology.Unit, error)
 	return best, nil
 }
 
-func (s *seating) domains(t *topology.Topology) (domains []domain) {
+func (s *layout) domains(t *topology.Topology) (domains []domain) {
 	if t.Kind == topology.Tree {
 		under := map[*topology.Unit][]*topology.Unit{}
 		for _, leaf := range s.leaves {
@@ -108,7 +109,7 @@ func (s *seating) domains(t *topology.Topology) (domains []domain) {
 }
 
 // segment is the largest part of a job that divides it, fits a base block, and of which the leaves hold enough.
-func (s *seating) segment(t *topology.Topology, leaves []*topology.Unit, n int) int {
+func (s *layout) segment(t *topology.Topology, leaves []*topology.Unit, n int) int {
 	size := min(n, len(s.onLeaf[leaves[0]]))
 	if t.BlockSizes != nil {
 		size = min(size, t.BlockSizes[0])
@@ -126,7 +127,7 @@ func (s *seating) segment(t *topology.Topology, leaves []*topology.Unit, n int) 
 }
 
 // deal spreads n nodes over leaves that have room for them, a segment at a time and in turn.
-func (s *seating) deal(leaves []*topology.Unit, n, segment int) map[*topology.Unit]int {
+func (s *layout) deal(leaves []*topology.Unit, n, segment int) map[*topology.Unit]int {
 	taken := map[*topology.Unit]int{}
 	for open := slices.Clone(leaves); n > 0; {
 		open = slices.DeleteFunc(open, func(u *topology.Unit) bool { return taken[u]+segment > len(s.onLeaf[u]) })

@@ -159,7 +159,8 @@ func TestNoChoiceIsCloserThanTheBest(t *testing.T) {
 		under, leaves, level := map[*topology.Unit]int{}, 0, 9
 		for _, node := range nodes {
 			for _, u := range topology.Above(tree.Leaves(node)...) {
-				if under[u]++; under[u] == 1 && u.Level == 0 {
+				under[u]++
+				if under[u] == 1 && u.Level == 0 {
 					leaves++
 				}
 				if under[u] == len(nodes) {

@@ -49,8 +49,8 @@ type region struct {
 	nodes float64
 }
 
-// seating is some distinct nodes, by the leaf that they merge in.
-type seating struct {
+// layout is some distinct nodes, by the leaf that they merge in.
+type layout struct {
 	nodes    []string
 	leafOf   map[string]*topology.Unit
 	onLeaf   map[*topology.Unit][]string
@@ -58,24 +58,26 @@ type seating struct {
 	unplaced []string
 }
 
-func seat(t *topology.Topology, nodes []string) *seating {
-	s := &seating{leafOf: map[string]*topology.Unit{}, onLeaf: map[*topology.Unit][]string{}, unplaced: []string{}}
+func layOut(t *topology.Topology, nodes []string) *layout {
+	s := &layout{leafOf: map[string]*topology.Unit{}, onLeaf: map[*topology.Unit][]string{}, unplaced: []string{}}
 	for _, node := range nodes {
 		if _, twice := s.leafOf[node]; twice {
 			continue
 		}
-		s.nodes, s.leafOf[node] = append(s.nodes, node), nil
+		s.nodes = append(s.nodes, node)
+		s.leafOf[node] = nil
 		if leaves := t.Leaves(node); leaves == nil {
 			s.unplaced = append(s.unplaced, node)
 		} else {
-			s.leafOf[node], s.onLeaf[leaves[0]] = leaves[0], append(s.onLeaf[leaves[0]], node)
+			s.leafOf[node] = leaves[0]
+			s.onLeaf[leaves[0]] = append(s.onLeaf[leaves[0]], node)
 		}
 	}
 	s.leaves = slices.DeleteFunc(topology.Below(t.Roots()...), func(u *topology.Unit) bool { return s.onLeaf[u] == nil })
 	return s
 }
 
-func (s *seating) regions() map[*topology.Unit]*region {
+func (s *layout) regions() map[*topology.Unit]*region {
 	regions := map[*topology.Unit]*region{}
 	for _, leaf := range s.leaves {
 		shares := map[*topology.Unit]float64{leaf: 1}
@@ -94,7 +96,7 @@ func (s *seating) regions() map[*topology.Unit]*region {
 }
 
 // exits lists, for each leaf, where a ring through some nodes goes when it leaves there: nil for no leaf.
-func (s *seating) exits(order []string) map[*topology.Unit][]*topology.Unit {
+func (s *layout) exits(order []string) map[*topology.Unit][]*topology.Unit {
 	exits := map[*topology.Unit][]*topology.Unit{}
 	for i, node := range order {
 		if from, to := s.leafOf[node], s.leafOf[order[(i+1)%len(order)]]; from != to {
@@ -106,20 +108,23 @@ func (s *seating) exits(order []string) map[*topology.Unit][]*topology.Unit {
 
 // NewPlan plans a job on some nodes, which the topology need not have.
 func NewPlan(t *topology.Topology, nodes []string) (*Plan, error) {
-	s := seat(t, nodes)
+	s := layOut(t, nodes)
 	if len(s.nodes) < 2 || len(s.nodes) > wire.MaxRanks {
 		return nil, fmt.Errorf("a plan is for 2 to %d nodes, not %d", wire.MaxRanks, len(s.nodes))
 	}
 	p := &Plan{Groups: []Group{}, Unplaced: s.unplaced}
 	var order []string
 	for _, leaf := range s.leaves {
-		p.Groups, order = append(p.Groups, Group{leaf.Name, s.onLeaf[leaf]}), append(order, s.onLeaf[leaf]...)
+		p.Groups = append(p.Groups, Group{leaf.Name, s.onLeaf[leaf]})
+		order = append(order, s.onLeaf[leaf]...)
 		p.add(Link{hostlist.Fold(s.onLeaf[leaf]), []string{leaf.Name}, true, s.hostLoads(len(s.onLeaf[leaf]))})
 	}
 	if len(s.unplaced) > 0 {
 		p.add(Link{hostlist.Fold(s.unplaced), []string{}, true, s.hostLoads(1)})
 	}
-	regions, best, listed := s.regions(), s.exits(append(order, s.unplaced...)), s.exits(s.nodes)
+	regions := s.regions()
+	best := s.exits(append(order, s.unplaced...))
+	listed := s.exits(s.nodes)
 	for _, u := range topology.Above(s.leaves...) {
 		if r := regions[u]; int(r.nodes) < len(s.nodes) {
 			p.add(Link{u.Name, topology.Names(u.Parents), false, s.uplinkLoads(u, r, best, listed)})
@@ -135,7 +140,7 @@ func (p *Plan) add(l Link) {
 }
 
 // sizes returns the numbers of nodes and of groups, and what a ring sends from each node to the next.
-func (s *seating) sizes() (n, groups, ring float64) {
+func (s *layout) sizes() (n, groups, ring float64) {
 	n = float64(len(s.nodes))
 	return n, float64(len(s.leaves) + len(s.unplaced)), 2 * (n - 1) / n
 }
@@ -143,7 +148,7 @@ func (s *seating) sizes() (n, groups, ring float64) {
 // hostLoads is for a node in a group of some size. It sends the result of a stripe that it leads to each of its
 // group and to every other group, and one partial for any other stripe. For one in m of the stripes that other
 // groups lead it is the delegate, and passes the result on to its m-1 fellows too.
-func (s *seating) hostLoads(size int) Loads {
+func (s *layout) hostLoads(size int) Loads {
 	n, groups, ring := s.sizes()
 	m := float64(size)
 	return Loads{ring, ring, ring, ((m - 1) + (groups - 1) + (n - 1) + (n-m)*(m-1)/m) / n, 1}
@@ -152,7 +157,7 @@ func (s *seating) hostLoads(size int) Loads {
 // uplinkLoads is for one of a unit's links to its parents. Directly, a node sends another one nth of a tensor
 // as partials and as much again as results. A merging group sends each other group one partial for every stripe
 // that is led there, and one result for every stripe that it leads itself.
-func (s *seating) uplinkLoads(u *topology.Unit, r *region, best, listed map[*topology.Unit][]*topology.Unit) (l Loads) {
+func (s *layout) uplinkLoads(u *topology.Unit, r *region, best, listed map[*topology.Unit][]*topology.Unit) (l Loads) {
 	n, groups, ring := s.sizes()
 	leaving := func(exits []*topology.Unit) (count float64) {
 		for _, to := range exits {
@@ -163,7 +168,8 @@ func (s *seating) uplinkLoads(u *topology.Unit, r *region, best, listed map[*top
 		return count
 	}
 	for _, leaf := range topology.Below(u) {
-		share, m := r.share[leaf]/float64(max(1, len(u.Parents))), float64(len(s.onLeaf[leaf]))
+		share := r.share[leaf] / float64(max(1, len(u.Parents)))
+		m := float64(len(s.onLeaf[leaf]))
 		l.Ring += share * ring * leaving(best[leaf])
 		l.ListedRing += share * ring * leaving(listed[leaf])
 		l.Direct += share * 2 * m * (n - r.nodes) / n
