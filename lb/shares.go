@@ -1,5 +1,5 @@
 // Package lb divides a job's stripes among its switches and the direct path. Partials only merge if all ranks
-// send a stripe the same way, so another implementation must make these very picks: see "Choice of path" in
+// send a stripe by the same path, so another implementation must make these very picks: see "Choice of path" in
 // docs/protocol.md.
 package lb
 

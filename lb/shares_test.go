@@ -45,7 +45,8 @@ func TestOccasionalSpillMovesNothing(t *testing.T) {
 	var s Shares
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 100_000 {
-		if s.Follow(0, testWindow); random.IntN(100) == 0 {
+		s.Follow(0, testWindow)
+		if random.IntN(100) == 0 {
 			for range random.IntN(8) {
 				s.Follow(Spill, testWindow)
 			}
@@ -66,7 +67,8 @@ func TestDirectShareSettlesAndFollowsAChange(t *testing.T) {
 			}
 			s.Follow(advice, testWindow)
 			switched := 1 - float64(s.direct.share())/whole
-			if past = append(past[1:], switched); i > 4000 {
+			past = append(past[1:], switched)
+			if i > 4000 {
 				require.InEpsilon(t, capacity, switched, 0.3)
 			}
 		}

@@ -34,7 +34,8 @@ func (s *spilling) follow(spill bool, lag int) {
 	} else {
 		s.spilt = max(0, s.spilt-max(1, step/caution))
 	}
-	if s.heard++; s.heard >= lag {
+	s.heard++
+	if s.heard >= lag {
 		s.review()
 	}
 }
@@ -54,7 +55,8 @@ func (s *spilling) review() {
 	case side != s.side:
 		s.streak = 0
 	default:
-		if s.streak++; s.streak > s.calm {
+		s.streak++
+		if s.streak > s.calm {
 			s.calm = max(s.calm-1, 0)
 		}
 	}

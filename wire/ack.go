@@ -35,7 +35,7 @@ func (a *Ack) Append(dst []byte) []byte {
 	for _, r := range a.Ranges[:a.Count] {
 		dst = le.AppendUint16(le.AppendUint16(dst, r.Start), r.End)
 	}
-	return seal(dst, start)
+	return putChecksum(dst, start)
 }
 
 // Parse reads an acknowledgement.
@@ -46,7 +46,7 @@ func (a *Ack) Parse(b []byte) error {
 		return err
 	case len(b) < ackFixedLen:
 		return ErrTruncated
-	case !sealed(b):
+	case !checksumHolds(b):
 		return ErrChecksum
 	case kind != KindAck || b[7]&flagMask > flagSwitch || b[19] > MaxAckRanges || len(b) != ackFixedLen+4*int(b[19]):
 		return ErrMalformed

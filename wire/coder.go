@@ -93,6 +93,11 @@ func page[T any](c *coder, items *[]T, limit int, code func(*T, *coder)) {
 func optional[T any](c *coder, item **T, code func(*T, *coder)) {
 	present := *item != nil
 	c.flags(&present)
+	flagged(c, present, item, code)
+}
+
+// flagged codes an item whose presence an earlier flag has told.
+func flagged[T any](c *coder, present bool, item **T, code func(*T, *coder)) {
 	if present && c.reading {
 		*item = new(T)
 	}
@@ -133,7 +138,8 @@ func (c *coder) ranks(ranks *[]Rank, limit int) {
 	}
 	next := 0
 	for _, r := range runs {
-		if c.require(next <= int(r[0]) && r[0] <= r[1]); c.bad {
+		c.require(next <= int(r[0]) && r[0] <= r[1])
+		if c.bad {
 			return
 		}
 		for next = int(r[0]); next <= int(r[1]); next++ {
@@ -146,7 +152,8 @@ func (c *coder) ranks(ranks *[]Rank, limit int) {
 // set codes a set in the form that suits a job of any size.
 func (c *coder) set(s *RankSet) {
 	field := s.append(nil, setLen(MaxRanks))
-	if c.bytes(field); c.reading {
+	c.bytes(field)
+	if c.reading {
 		c.require(s.parse(field))
 	}
 }
@@ -180,7 +187,8 @@ func (c *coder) pad(length *int) {
 	for _, b := range c.b {
 		c.require(b == 0)
 	}
-	*length, c.b = c.extra, nil
+	*length = c.extra
+	c.b = nil
 }
 
 // read fills m from body, which is part of a packet of the given length.
@@ -189,7 +197,8 @@ func read(m Message, body []byte, length int) error {
 		return ErrMalformed
 	}
 	c := coder{b: body, reading: true, extra: length}
-	if m.code(&c); c.bad || len(c.b) > 0 {
+	m.code(&c)
+	if c.bad || len(c.b) > 0 {
 		return ErrMalformed
 	}
 	return nil

@@ -5,7 +5,7 @@ package wire
 func AppendControl(dst []byte, from Sender, m Message) []byte {
 	c := coder{b: appendSender(dst, m.kind(), 0, from), extra: -len(dst)}
 	m.code(&c)
-	return seal(c.b, len(dst))
+	return putChecksum(c.b, len(dst))
 }
 
 // ParseControl reads a control packet. The message shares no memory with the datagram.
@@ -14,7 +14,7 @@ func ParseControl(datagram []byte) (Message, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case !sealed(datagram):
+	case !checksumHolds(datagram):
 		return nil, ErrChecksum
 	case kind.Handshake() || datagram[7]&flagMask > flagSwitch:
 		return nil, ErrMalformed

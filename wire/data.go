@@ -57,10 +57,10 @@ type Data struct {
 func PayloadCRC(payload []byte) uint32 { return crc.Update(0, payload) }
 
 // AppendData appends a data packet of a job of the given size.
-func AppendData(dst []byte, size int, link *HopHeader, label *Label, payload []byte, payloadCRC uint32) []byte {
+func AppendData(dst []byte, size int, hop *HopHeader, label *Label, payload []byte, payloadCRC uint32) []byte {
 	start := len(dst)
-	dst = appendSender(dst, label.Kind, flagAckNow*bit(link.AckNow)|flagShared*bit(link.Shared), link.Sender)
-	dst = le.AppendUint32(append(dst, link.QP, link.Level<<4|link.HopLimit), uint32(link.Seq))
+	dst = appendSender(dst, label.Kind, flagAckNow*bit(hop.AckNow)|flagShared*bit(hop.Shared), hop.Sender)
+	dst = le.AppendUint32(append(dst, hop.QP, hop.Level<<4|hop.HopLimit), uint32(hop.Seq))
 	dst = le.AppendUint64(le.AppendUint64(dst, uint64(label.Operation)), uint64(label.Block))
 	dst = label.Signature.append(dst)
 	dst = le.AppendUint16(le.AppendUint16(dst, uint16(label.Leader)), label.Width)

@@ -77,10 +77,12 @@ func (f *Flood) code(c *coder) {
 func (f *Flood) Add(r *Record, used *int) bool {
 	const room = maxControl - senderLen - 5
 	var c coder
-	if r.code(&c); len(f.Records) == maxRecords || *used+len(c.b) > room {
+	r.code(&c)
+	if len(f.Records) == maxRecords || *used+len(c.b) > room {
 		return false
 	}
-	f.Records, *used = append(f.Records, *r), *used+len(c.b)
+	f.Records = append(f.Records, *r)
+	*used += len(c.b)
 	return true
 }
 

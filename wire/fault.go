@@ -48,7 +48,8 @@ func (f *Fault) code(c *coder) {
 
 func (call *Call) code(c *coder) {
 	field := call.Signature.append(make([]byte, 0, signatureLen))
-	if c.bytes(field); c.reading {
+	c.bytes(field)
+	if c.reading {
 		var ok bool
 		call.Signature, ok = parseSignature(field)
 		c.require(ok)

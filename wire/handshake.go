@@ -67,7 +67,7 @@ func (k Key) AppendHandshake(dst []byte, h Handshake) []byte {
 		c.bytes(id[:])
 		c.bytes(k.mac("braid handshake", c.b[len(dst)+checkedAt:]))
 	}
-	return seal(c.b, len(dst))
+	return putChecksum(c.b, len(dst))
 }
 
 // Signed reports whether a handshake packet was signed with k.
@@ -84,7 +84,7 @@ func ParseHandshake(datagram []byte) (Handshake, error) {
 		return Handshake{}, err
 	case len(datagram) < minHandshake:
 		return Handshake{}, ErrTruncated
-	case !sealed(datagram):
+	case !checksumHolds(datagram):
 		return Handshake{}, ErrChecksum
 	case !kind.Handshake() || datagram[7]&flagMask&^FlagSealed != 0:
 		return Handshake{}, ErrMalformed

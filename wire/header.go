@@ -143,13 +143,13 @@ func RefuseVersion(dst, datagram []byte) ([]byte, bool) {
 	if len(datagram) < minRequest || datagram[0] != magic || datagram[1] == Version || !Kind(datagram[6]).Request() {
 		return dst, false
 	}
-	return seal(appendPrefix(dst, kindVersion, 0, le.Uint64(datagram[8:])), len(dst)), true
+	return putChecksum(appendPrefix(dst, kindVersion, 0, le.Uint64(datagram[8:])), len(dst)), true
 }
 
 // ParseVersionRefusal reads what RefuseVersion of another version wrote: that version, and whom it refuses.
 // A refusal of this version only means that a request was damaged in its version, which no checksum covers.
 func ParseVersionRefusal(datagram []byte) (version int, to Nonce, ok bool) {
-	if len(datagram) != prefixLen || datagram[0] != magic || datagram[1] == Version || Kind(datagram[6]) != kindVersion || !sealed(datagram) {
+	if len(datagram) != prefixLen || datagram[0] != magic || datagram[1] == Version || Kind(datagram[6]) != kindVersion || !checksumHolds(datagram) {
 		return 0, 0, false
 	}
 	return int(datagram[1]), Nonce(le.Uint64(datagram[8:])), true
@@ -166,12 +166,12 @@ func appendSender(dst []byte, kind Kind, flags uint8, s Sender) []byte {
 	return le.AppendUint16(appendPrefix(dst, kind, flags|s.Shard<<ShardShift, uint64(s.Token)), uint16(s.Rank))
 }
 
-// seal writes the checksum of the packet without payload that starts at dst[start].
-func seal(dst []byte, start int) []byte {
+// putChecksum writes the checksum of the packet without payload that starts at dst[start].
+func putChecksum(dst []byte, start int) []byte {
 	le.PutUint32(dst[start+crcAt:], crc.Update(0, dst[start+checkedAt:]))
 	return dst
 }
 
-func sealed(datagram []byte) bool {
+func checksumHolds(datagram []byte) bool {
 	return le.Uint32(datagram[crcAt:]) == crc.Update(0, datagram[checkedAt:])
 }

@@ -93,16 +93,6 @@ func (s *Seen) code(c *coder) {
 	c.require(slices.IsSorted(s.Stuck))
 }
 
-// flagged codes an item whose presence an earlier flag has told.
-func flagged[T any](c *coder, present bool, item **T, code func(*T, *coder)) {
-	if present && c.reading {
-		*item = new(T)
-	}
-	if present {
-		code(*item, c)
-	}
-}
-
 // Join asks a job's owner for a place, and for part of the member table once there is one.
 type Join struct {
 	Owner       Nonce

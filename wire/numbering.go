@@ -41,7 +41,7 @@ func (r *Numbering) Append(dst []byte) []byte {
 	for _, s := range r.Recipients[:r.Count] {
 		dst = le.AppendUint32(append(le.AppendUint16(dst, uint16(s.Rank)), s.QP, bit(s.AckNow)), uint32(s.First))
 	}
-	return seal(dst, start)
+	return putChecksum(dst, start)
 }
 
 // Parse reads a Numbering.
@@ -52,7 +52,7 @@ func (r *Numbering) Parse(b []byte) error {
 		return err
 	case len(b) < numberingFixedLen:
 		return ErrTruncated
-	case !sealed(b):
+	case !checksumHolds(b):
 		return ErrChecksum
 	}
 	r.Sender, r.Packets, r.Count, r.Run = sender, int(b[18]), int(b[19]), Seq(le.Uint32(b[20:]))
@@ -63,7 +63,8 @@ func (r *Numbering) Parse(b []byte) error {
 	}
 	for i := range r.Count {
 		s := b[numberingFixedLen+recipientLen*i:]
-		if r.Recipients[i] = (Recipient{Rank(le.Uint16(s)), Seq(le.Uint32(s[4:])), s[2], s[3] == 1}); s[3] > 1 {
+		r.Recipients[i] = (Recipient{Rank(le.Uint16(s)), Seq(le.Uint32(s[4:])), s[2], s[3] == 1})
+		if s[3] > 1 {
 			return ErrMalformed
 		}
 	}

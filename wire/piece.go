@@ -48,7 +48,7 @@ func (p *Piece) Append(dst []byte) []byte {
 	dst = le.AppendUint32(appendSender(dst, KindPiece, 0, p.Sender), p.ID)
 	dst = append(le.AppendUint16(dst, uint16(p.Length)), uint8(p.Index), uint8(p.Count))
 	dst = append(dst, p.Part...)
-	return seal(append(dst, make([]byte, p.stride()-len(p.Part))...), start)
+	return putChecksum(append(dst, make([]byte, p.stride()-len(p.Part))...), start)
 }
 
 // Parse reads a piece in place.
@@ -59,7 +59,7 @@ func (p *Piece) Parse(b []byte) error {
 		return err
 	case len(b) < pieceHeaderLen:
 		return ErrTruncated
-	case !sealed(b):
+	case !checksumHolds(b):
 		return ErrChecksum
 	}
 	*p = Piece{Sender: sender, ID: le.Uint32(b[18:]), Length: int(le.Uint16(b[22:])), Index: int(b[24]), Count: int(b[25])}

@@ -57,7 +57,8 @@ func TestRankSetAgainstModel(t *testing.T) {
 			if add {
 				change = s.Add
 			}
-			if require.Equal(t, next.fits(), change(&operand)); next.fits() {
+			require.Equal(t, next.fits(), change(&operand))
+			if next.fits() {
 				m = next
 			} else {
 				overflows++

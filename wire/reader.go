@@ -49,7 +49,8 @@ func (r *Reader) begin(b []byte) error {
 		return err
 	}
 	full, per := Block(r.Signature.Count/uint64(r.Width)), Block(r.Signature.BlocksPerDatagram())
-	if r.from, r.to = 0, max(full+1, per)-per; !r.Signature.Reduces() {
+	r.from, r.to = 0, max(full+1, per)-per
+	if !r.Signature.Reduces() {
 		r.from, r.to = 1, r.to+1
 	}
 	if r.from <= r.Block && r.Block < r.to {

@@ -121,14 +121,16 @@ func (h *HopReport) code(c *coder) {
 // microseconds codes a time as a u32, which holds over an hour. A longer one is cut to that.
 func (c *coder) microseconds(d *time.Duration) {
 	n := uint32(min(max(0, d.Microseconds()), math.MaxUint32))
-	if number(c, &n); c.reading {
+	number(c, &n)
+	if c.reading {
 		*d = time.Duration(n) * time.Microsecond
 	}
 }
 
 func (c *coder) nanoseconds(d *time.Duration) {
 	n := uint64(max(0, *d))
-	if number(c, &n); c.reading {
+	number(c, &n)
+	if c.reading {
 		c.require(n <= math.MaxInt64)
 		*d = time.Duration(n)
 	}

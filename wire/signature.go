@@ -74,8 +74,8 @@ func (s Signature) valid() bool {
 // Reduces reports whether partials carry values. If not, they only say that their ranks are ready.
 func (s Signature) Reduces() bool { return s.Collective.reduces() }
 
-// Methods that every packet calls use fields, and not each other: a Signature that has come in registers is stored
-// byte by byte, and the processor stalls on copying it.
+// reduces is for the methods that run for every packet. Calling s.Reduces there would copy the Signature just after
+// it was stored byte by byte, which stalls the processor.
 func (c Collective) reduces() bool { return c == AllReduce || c == Reduce || c == ReduceScatter }
 
 // Rooted reports whether the collective has a root.
@@ -94,19 +94,16 @@ func (s Signature) WideSize() int {
 	return s.Type.WideSize()
 }
 
-// BlocksPerDatagram is how many blocks travel together when they are not wide.
+// BlocksPerDatagram is how many blocks of a valid type travel together when they are not wide.
 func (s Signature) BlocksPerDatagram() int {
 	if !s.Collective.reduces() {
 		return 1
 	}
-	per := 1
-	if s.Type == Float16 || s.Type == BFloat16 {
-		per = 2
+	t := &types[s.Type%typeCodes]
+	if s.Reproducible && t.float {
+		return exactWords * t.growth
 	}
-	if s.Reproducible && s.Type.Float() {
-		per *= 3
-	}
-	return per
+	return t.growth
 }
 
 // Span returns the first element and the number of elements of a run of blocks, each of width elements.
@@ -191,7 +188,7 @@ func (s Signature) append(dst []byte) []byte {
 func parseSignature(b []byte) (Signature, bool) {
 	s := Signature{
 		Count: le.Uint64(b) & maxCount, Root: Rank(le.Uint16(b[6:])), Tag: Tag(le.Uint32(b[8:])),
-		Collective: Collective(b[12] >> 4), Type: Type(b[12] & 15), Op: Op(b[13] >> 1), Reproducible: b[13]&1 != 0,
+		Collective: Collective(b[12] >> 4), Type: Type(b[12] % typeCodes), Op: Op(b[13] >> 1), Reproducible: b[13]&1 != 0,
 	}
 	return s, s.valid()
 }

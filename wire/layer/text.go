@@ -65,7 +65,8 @@ func describeAck(a *wire.Ack) string {
 	for _, r := range a.Ranges[:a.Count] {
 		text += fmt.Sprintf(" +%d-%d", a.Next+wire.Seq(r.Start), a.Next+wire.Seq(r.End)-1)
 	}
-	if text += fmt.Sprintf(", credit %d, delay %v", a.Credit, a.Delay); a.Marked > 0 {
+	text += fmt.Sprintf(", credit %d, delay %v", a.Credit, a.Delay)
+	if a.Marked > 0 {
 		text += fmt.Sprintf(", %d marked", a.Marked)
 	}
 	return text

@@ -44,12 +44,14 @@ func (c *call) remembered(rank int, compute func() []byte) []byte {
 	return c.tensors[key]
 }
 
+func anyType(r *rand.Rand) wire.Type { return wire.Int8 + wire.Type(r.IntN(int(wire.LastType))) }
+
 // newCall makes the index-th call of an epoch. Signatures repeat from one epoch to the next and values do
 // not, so a packet that slipped from one into another would fit, and show.
 func newCall(s Scenario, g *rank.Group, index int, blunder bool) *call {
 	r := rand.New(rand.NewPCG(s.Seed, 100+uint64(index)))
 	c := &call{epoch: g.Epoch(), index: index, rank: g.Rank(), size: g.Size(), inPlace: r.IntN(2) == 0}
-	sig := wire.Signature{Collective: wire.AllReduce, Type: wire.Int8 + wire.Type(r.IntN(12)), Op: pick(r, wire.Sum, wire.Sum, wire.Sum, wire.Avg, wire.Min, wire.Max, wire.Prod)}
+	sig := wire.Signature{Collective: wire.AllReduce, Type: anyType(r), Op: pick(r, wire.Sum, wire.Sum, wire.Sum, wire.Avg, wire.Min, wire.Max, wire.Prod)}
 	payload := s.typicalDatagram() - wire.DataHeaderLen(c.size)
 	sig.Count = uint64(r.IntN(1 + pick(r, 0, 1, 4, 12, 40)*payload/sig.Type.Size()))
 	if !sig.Op.ValidFor(sig.Type) {
@@ -70,7 +72,8 @@ func newCall(s Scenario, g *rank.Group, index int, blunder bool) *call {
 		sig.Collective = pick(r, wire.Reduce, wire.ReduceScatter, wire.ReduceScatter, wire.AllGather, wire.AllGather, wire.Gather, wire.Scatter, wire.AllToAll)
 		sig.Count /= uint64(min(c.size, 3))
 	}
-	if root := wire.Rank(r.IntN(64) % c.size); sig.Rooted() {
+	root := wire.Rank(r.IntN(64) % c.size)
+	if sig.Rooted() {
 		sig.Root = root
 	}
 	if !sig.Reduces() {
@@ -179,6 +182,10 @@ func (c *call) newInput(rank int) []byte {
 			bits = uint64(math.Float32bits(value))
 		case wire.Float64:
 			bits = math.Float64bits(float64(value))
+		default:
+			if t.Float() {
+				panic("the simulator cannot make values of " + t.String())
+			}
 		}
 		tensor = binary.LittleEndian.AppendUint64(tensor, bits)[:len(tensor)+t.Size()]
 	}

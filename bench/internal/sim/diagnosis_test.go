@@ -53,14 +53,16 @@ func newClinic(t *testing.T, size int) *clinic {
 }
 
 func (c *clinic) resume(r int, think time.Duration) {
-	if c.think[r] = think; c.idle[r] && think >= 0 {
+	c.think[r] = think
+	if c.idle[r] && think >= 0 {
 		c.idle[r] = false
 		c.after(think, func() { c.call(r) })
 	}
 }
 
 func (c *clinic) call(r int) {
-	if c.next[r]++; c.next[r] > len(c.sizes) {
+	c.next[r]++
+	if c.next[r] > len(c.sizes) {
 		c.sizes = append(c.sizes, c.count)
 	}
 	tensor := make([]byte, 4*c.sizes[c.next[r]-1])

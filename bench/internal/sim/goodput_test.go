@@ -29,7 +29,8 @@ func star(t *testing.T, ranks, rails int, switchd bool) *shaped {
 	var leaves []string
 	var addrs []netip.AddrPort
 	for i := range rails {
-		if leaves = append(leaves, fmt.Sprint("leaf", i)); switchd {
+		leaves = append(leaves, fmt.Sprint("leaf", i))
+		if switchd {
 			addrs = append(addrs, s.addSwitch(leaves[i]).rail(i))
 		}
 	}

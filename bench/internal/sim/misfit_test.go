@@ -18,7 +18,8 @@ func TestDelegateDropsPartialsOfAWidthThatTheEpochLacks(t *testing.T) {
 	s.addRanks(size, size, []string{"leaf"})
 	carry := s.carry
 	s.carry = func(f flow, datagram []byte) {
-		if _, sender, _ := wire.Peek(datagram); isData(datagram) {
+		_, sender, _ := wire.Peek(datagram)
+		if isData(datagram) {
 			token = sender.Token
 		}
 		carry(f, datagram)

@@ -108,7 +108,8 @@ func (n *network) transit(f flow, datagram []byte) {
 	marked := n.Mark > 0 && isData(datagram) && n.happens(n.Mark, "packet marked")
 	if n.happens(n.Corrupt, "packet corrupted") {
 		datagram = bytes.Clone(datagram)
-		if at := n.random.IntN(len(datagram)); n.random.IntN(4) == 0 {
+		at := n.random.IntN(len(datagram))
+		if n.random.IntN(4) == 0 {
 			datagram = datagram[:at]
 		} else {
 			datagram[at] ^= byte(1 + n.random.IntN(255))

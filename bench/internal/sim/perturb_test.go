@@ -60,7 +60,7 @@ func (p *perturber) signature(old wire.Signature) wire.Signature {
 		s.Collective = wire.AllReduce + wire.Collective(p.IntN(int(wire.Recv)))
 	}
 	if p.IntN(2) == 0 || !s.Type.Valid() {
-		s.Type = wire.Int8 + wire.Type(p.IntN(12))
+		s.Type = anyType(p.Rand)
 	}
 	if p.IntN(2) == 0 {
 		s.Count = p.number(s.Count) % (1 << 48)

@@ -33,7 +33,8 @@ func (s *Scenario) addShippedSizes(r *rand.Rand) {
 	s.Long = &LongCall{Index: r.IntN(s.Operations), Bytes: shippedWindow + shippedWindow/8 + r.IntN(shippedWindow)}
 	// Most faults are moved into the long operation, which takes many round trips.
 	for i := range s.Faults {
-		if f := &s.Faults[i]; r.IntN(4) > 0 {
+		f := &s.Faults[i]
+		if r.IntN(4) > 0 {
 			f.After = s.Ranks * s.Long.Index
 			f.Delay = time.Duration(r.Int64N(int64(40 * s.Weather.Latency)))
 		}

@@ -23,7 +23,8 @@ func smallSums(seed uint64) Scenario {
 func TestASwitchFinishesSmallSums(t *testing.T) {
 	for _, fabric := range []*Fabric{nil, fabrics[2]} {
 		s := smallSums(1)
-		if s.Fabric = fabric; fabric != nil {
+		s.Fabric = fabric
+		if fabric != nil {
 			s.Switches, s.Think = fabric.Switches, time.Millisecond
 		}
 		counts, err := Run(s, nil)
