@@ -1,5 +1,6 @@
 #!/bin/sh
 # Fuzzes, for TIME each, the targets whose package and name match PATTERN. Go takes only one at a time.
+# All run even if one fails. A failing input is printed, since CI keeps no files.
 set -eu
 cd "$(dirname "$0")/.."
 time=${1:?usage: $0 TIME [PATTERN]}
@@ -8,7 +9,23 @@ targets=$(grep -ro --include='*_test.go' '^func Fuzz[[:alnum:]_]*' ./*/ | sed 's
 	echo "no fuzz target matches ${2:-}" >&2
 	exit 1
 }
-echo "$targets" | while read -r package name; do
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+
+fuzz() {
+	go test -vet=off -run '^$' -fuzz "^$2\$" -fuzztime "$time" -fuzzminimizetime 100x "$1" </dev/null 2>&1 | tee "$log"
+	grep -q '^ok ' "$log"
+}
+
+failed=
+while read -r package name; do
 	echo "== $package $name"
-	go test -run '^$' -fuzz "^$name\$" -fuzztime "$time" -fuzzminimizetime 100x "$package"
-done
+	fuzz "$package" "$name" && continue
+	# Now and then Go takes the end of -fuzztime for a failure, with this as its whole message.
+	grep -qx ' *context deadline exceeded' "$log" && fuzz "$package" "$name" && continue
+	failed="$failed $package:$name"
+	sed -n 's/.*Failing input written to //p' "$log" | while read -r input; do cat "$package/$input"; done
+done <<END
+$targets
+END
+[ -z "$failed" ] || { echo "failed:$failed" >&2; exit 1; }
