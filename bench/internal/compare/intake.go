@@ -55,7 +55,7 @@ func (t turn) collectSwitches(merged [][]record, into []series) error {
 }
 
 // payload is the bytes in the blocks that switches took in over all rounds of a shape. Every block of a
-// tensor, and the empty one of a barrier, reaches its leader from each other rank, by whatever way: so the
+// tensor, and the empty one of a barrier, reaches its leader from each other rank, by whatever path: so the
 // leaders' counters tell how many blocks the tensors had.
 func (t turn) payload(shape workload.Shape, rounds []record, taken int64) int64 {
 	var all record

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Transport is a way that data may take.
+// Transport is a means of carrying data.
 type Transport string
 
 // The transports.
@@ -37,11 +37,11 @@ func ParseTransports(text string) (Transports, error) {
 }
 
 // Allows reports whether a transport may be used.
-func (t Transports) Allows(way Transport) bool {
-	return len(t.listed) == 0 || slices.Contains(t.listed, string(way)) != t.excludes
+func (t Transports) Allows(transport Transport) bool {
+	return len(t.listed) == 0 || slices.Contains(t.listed, string(transport)) != t.excludes
 }
 
 // Names reports whether a transport was asked for by name, so that its failure deserves a warning.
-func (t Transports) Names(way Transport) bool {
-	return !t.excludes && slices.Contains(t.listed, string(way))
+func (t Transports) Names(transport Transport) bool {
+	return !t.excludes && slices.Contains(t.listed, string(transport))
 }
