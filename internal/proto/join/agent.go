@@ -17,7 +17,8 @@ const (
 	firstAsk   = 10 * time.Millisecond // the pause between requests doubles from here
 	askEvery   = 200 * time.Millisecond
 	renewEvery = lease / 3
-	// An owner that is silent for stuckAfter has renewed its claim meanwhile, so it lives, and TCP has had its turn.
+	// An owner that a directory still names after stuckAfter is alive. If it has not answered by then, even over
+	// TCP, it is out of reach.
 	stuckAfter = lease + renewEvery
 )
 
@@ -58,23 +59,13 @@ type Agent struct {
 	awaited []wire.Rank   // whom it was waiting for, even after it has gone
 	clues   clues
 
+	// The owner's side, in owner.go:
 	owner     bool
 	gate      *Gate
-	roll      *roll
-	outsiders []*outsider
+	gathering *gathering
+	outsiders outsiders
 	refusal   string
 	failAt    packet.Time
-}
-
-// A source is a way of finding the owner.
-type source struct {
-	directory netip.AddrPort
-	answered  bool
-	refusal   string // the directory's latest answer, if it was one
-	owner     *wire.Card
-	reached   netip.AddrPort // the rail on which the owner has answered
-
-	lookups, joins Silence
 }
 
 // NewAgent returns an Agent that starts asking at its first Expire.
@@ -84,12 +75,13 @@ func NewAgent(cfg Config, out *packet.Outbox, drops *packet.Drops, whole func() 
 		gate: NewGate(cfg.Key, cfg.Random, out, drops), sources: make([]source, len(cfg.Directories)+1),
 		owner: cfg.Rank == 0 && !cfg.Replacement, pause: firstAsk, failAt: packet.Never,
 	}
-	a.Client.invitable, a.Client.Encrypts = cfg.Replacement, cfg.Encrypt
+	a.Client.invitable = cfg.Replacement
+	a.Client.Encrypts = cfg.Encrypt
 	for i, d := range cfg.Directories {
 		a.sources[i].directory = d
 	}
 	if a.owner {
-		a.roll = newRoll(&a.Card, cfg.Size)
+		a.gathering = newGathering(&a.Card, cfg.Size)
 	}
 	return a
 }
@@ -132,10 +124,11 @@ func (a *Agent) Expire(now packet.Time) {
 	if now < a.askAt || !a.seeking() && !a.owner {
 		return
 	}
-	if a.roll != nil && a.refusal == "" {
-		a.seal(now)
+	if a.gathering != nil && a.refusal == "" {
+		a.makeTable(now)
 	}
-	a.askAt, a.pause = now+a.pause, min(2*a.pause, askEvery)
+	a.askAt = now + a.pause
+	a.pause = min(2*a.pause, askEvery)
 	if !a.seeking() {
 		a.askAt = now + renewEvery
 	}
@@ -173,14 +166,15 @@ func (a *Agent) fail(reason string) {
 func (a *Agent) apply(i int) {
 	s := &a.sources[i]
 	same := func(t source) bool { return t.owner != nil && t.owner.Nonce == s.owner.Nonce }
-	if !a.seeking() || s.owner == nil || s.owner.Nonce == a.Card.Nonce || slices.ContainsFunc(a.sources[:i], same) {
-		return
-	}
-	for _, rail := range Rails(&a.Card, s.owner) {
-		if !s.reached.IsValid() || rail.Addr == s.reached {
+	if a.seeksOwnerOf(s) && !slices.ContainsFunc(a.sources[:i], same) {
+		for _, rail := range s.ownerRails(&a.Card) {
 			a.ask(rail.Addr, s.owner.Nonce)
 		}
 	}
+}
+
+func (a *Agent) seeksOwnerOf(s *source) bool {
+	return a.seeking() && s.owner != nil && s.owner.Nonce != a.Card.Nonce
 }
 
 func (a *Agent) ask(to netip.AddrPort, owner wire.Nonce) {
@@ -218,7 +212,9 @@ func (a *Agent) Answered(from netip.AddrPort, m wire.Message) {
 		return s.owner != nil && slices.ContainsFunc(s.owner.Rails, func(r wire.Rail) bool { return r.Addr == from })
 	})
 	if owner >= 0 {
-		a.heardOwner()
+		for i := range a.sources { // several may name one owner, who is then asked only once
+			a.sources[i].joins = Silence{}
+		}
 		a.clues.unreached = nil
 	}
 	switch m := m.(type) {
@@ -236,10 +232,12 @@ func (a *Agent) Answered(from netip.AddrPort, m wire.Message) {
 		}
 	case *wire.Waiting:
 		if owner >= 0 {
-			a.sources[owner].reached, a.waiting, a.awaited = from, m, m.Missing
+			a.sources[owner].reached = from
+			a.waiting, a.awaited = m, m.Missing
 		}
 	case *wire.Page:
-		switch news := a.roll == nil && a.addPage(m); {
+		news := a.gathering == nil && a.addPage(m)
+		switch {
 		case news && owner >= 0:
 			a.sources[owner].reached = from
 			a.apply(owner)

@@ -100,11 +100,11 @@ func TestRestartedRankNeverEntersALiveEpoch(t *testing.T) {
 	n := newNetwork(t)
 	job := n.startJob(2)
 	n.run(time.Second)
-	twin, larger := n.start(1, 2), n.start(5, 6)
-	n.run(strangerGrace - ms)
-	n.says(twin, "still running")
+	duplicate, larger := n.start(1, 2), n.start(5, 6)
+	n.run(outsiderGrace - ms)
+	n.says(duplicate, "still running")
 	n.run(time.Second)
-	n.refused("two processes have rank 1", twin)
+	n.refused("two processes have rank 1", duplicate)
 	n.refused("world sizes differ", larger)
 	n.joined(job...)
 }
@@ -129,7 +129,7 @@ func TestReplacementIsAdmittedByTheNextOwner(t *testing.T) {
 	n := newNetwork(t)
 	job := n.startJob(6)
 	spare := n.start(0, 1, func(c *Config) { c.Replacement = true })
-	n.run(2 * strangerGrace)
+	n.run(2 * outsiderGrace)
 	n.says(spare, "has not called Grow")
 	table := n.joined(job...)
 	job[0].dead = true
@@ -166,4 +166,14 @@ func TestRails(t *testing.T) {
 	} {
 		require.Equal(t, c.want.Rails, Rails(c.from, c.to), name)
 	}
+}
+
+func TestAReplacementMayComeBeforeTheJobHasGathered(t *testing.T) {
+	n := newNetwork(t)
+	zero, spare := n.start(0, 2), n.start(0, 1, func(c *Config) { c.Replacement = true })
+	n.run(2 * outsiderGrace)
+	one := n.start(1, 2)
+	n.run(time.Second)
+	n.joined(zero, one)
+	require.Equal(t, []wire.Card{spare.Card}, zero.Replacements(n.now))
 }

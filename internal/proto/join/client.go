@@ -16,6 +16,11 @@ const maxServers = 256
 const WrongKey = "wrong key: give every rank and switchd the same key file; with none, " +
 	"they must all be of one user and share /dev/shm, or all be insecure"
 
+// WrongVersion is the reason for a refusal by a far end that has the given wire version.
+func WrongVersion(theirs int) string {
+	return fmt.Sprintf("it speaks wire version %d and this process version %d: run the same release of Braid everywhere", theirs, wire.Version)
+}
+
 // Client is the other side of a Gate: it signs requests, and meets challenges. It repeats nothing that is lost.
 type Client struct {
 	Encrypts bool
@@ -67,12 +72,11 @@ func (c *Client) send(to netip.AddrPort, s *server, h wire.Handshake) {
 func (c *Client) Open(from netip.AddrPort, datagram []byte) wire.Message {
 	s := c.servers[from]
 	if _, _, err := wire.Peek(datagram); err == nil && s == nil && (!c.invitable || !c.key.Signed(datagram)) {
-		c.drops[packet.Stranger]++ // unread, as at a Gate
+		c.drops[packet.Stranger]++ // not parsed, for the reason given in Gate.Admit
 		return nil
 	}
 	if version, to, ok := wire.ParseVersionRefusal(datagram); ok && s != nil && to == c.nonce {
-		return &wire.Refusal{Reason: fmt.Sprintf(
-			"it speaks wire version %d and this process version %d: run the same release of Braid everywhere", version, wire.Version)}
+		return &wire.Refusal{Reason: WrongVersion(version)}
 	}
 	h, err := wire.ParseHandshake(datagram)
 	if err != nil {

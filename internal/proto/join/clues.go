@@ -51,13 +51,13 @@ func (c *clues) stuckAmong(missing []wire.Rank) []wire.Rank {
 // An end is one of two processes that should reach each other.
 type end struct {
 	rank wire.Rank
-	*wire.Card
+	card *wire.Card
 }
 
 // obstacle says what may stand between hosts, and what to try.
 func (c *clues) obstacle(ends ...end) string {
 	for _, e := range ends {
-		outside, translated := c.outside[e.Nonce]
+		outside, translated := c.outside[e.card.Nonce]
 		if translated {
 			return fmt.Sprintf("rank %d is seen at %v, which it does not offer: behind NAT, give it BRAID_ADVERTISE=%[2]v and forward "+
 				"its BRAID_PORTS; or else check BRAID_INTERFACES and the firewalls", e.rank, outside)

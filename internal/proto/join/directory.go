@@ -59,11 +59,12 @@ func (d *Directory) Serve(now packet.Time, r Request, l *wire.Lookup) {
 		c = claim{}
 		d.free(now, name)
 	}
-	// Of two processes that took one name at two directories at once, all name the same.
+	// If two processes took one name at two directories at once, every directory picks the lower nonce.
 	if other := d.Elsewhere(name); other != nil && (c.owner == nil || other.Nonce < c.owner.Nonce) {
 		c = claim{owner: other}
 	}
-	held, claims := d.names[name].owner, l.Claim != nil && (c.owner == nil || c.owner.Nonce == r.Nonce)
+	held := d.names[name].owner
+	claims := l.Claim != nil && (c.owner == nil || c.owner.Nonce == r.Nonce)
 	refusal := d.full(r.Tenant)
 	if refusal != nil && (claims && held == nil || c.owner == nil && !l.Release && now < d.refused[name]) {
 		if claims && len(d.refused) < maxNames {
@@ -114,7 +115,8 @@ func (d *Directory) full(tenant string) *wire.Refusal {
 
 func (d *Directory) free(now packet.Time, job string) {
 	tenant, _, _ := strings.Cut(job, "/")
-	if d.held[tenant]--; d.held[tenant] == 0 {
+	d.held[tenant]--
+	if d.held[tenant] == 0 {
 		delete(d.held, tenant)
 	}
 	delete(d.names, job)

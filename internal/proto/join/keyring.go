@@ -8,7 +8,7 @@ type Credential struct {
 	Key    wire.Key
 }
 
-// A keyring finds a request's key by the id that comes with it, so a stranger costs no more for many tenants.
+// A keyring finds a request's key by the id that comes with it, so a request with a wrong key costs no more for many tenants.
 type keyring map[wire.KeyID][]Credential
 
 func newKeyring(own wire.Key, tenants []Credential) keyring {

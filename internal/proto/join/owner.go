@@ -12,16 +12,29 @@ import (
 const (
 	// refuseFor is how long an owner stays to tell latecomers why the job cannot start.
 	refuseFor = time.Second
-	// strangerGrace is how long a process may wait for a running job's name before it is refused.
-	// The job may be on its way out, and the stranger part of its next run.
-	strangerGrace = 3 * time.Second
+	// outsiderGrace is how long a process may wait for a running job's name before it is refused.
+	// The job may be about to end, and the process part of its next run.
+	outsiderGrace = 3 * time.Second
 	maxOutsiders  = 256
 )
 
-// An outsider is a process that asks to join a job that is running.
-type outsider struct {
-	applicant
-	replacement bool
+// outsiders are the processes that ask to join a job that is running, longest waiting first.
+type outsiders []*applicant
+
+// note records a Join, and forgets those who have stopped asking. It returns nil if there is no room.
+func (all *outsiders) note(now packet.Time, r Request, j *wire.Join) *applicant {
+	*all = slices.DeleteFunc(*all, func(o *applicant) bool { return !o.alive(now) })
+	for _, o := range *all {
+		if o.request.Nonce == r.Nonce {
+			o.request, o.heard = r, now
+			return o
+		}
+	}
+	if len(*all) == maxOutsiders {
+		return nil
+	}
+	*all = append(*all, newApplicant(now, r, j))
+	return (*all)[len(*all)-1]
 }
 
 // Serve handles a request. Only the owner gives places, but any member gives another the table.
@@ -43,33 +56,33 @@ func (a *Agent) Serve(now packet.Time, from packet.Path, datagram []byte) {
 	case a.refusal != "":
 		a.gate.Answer(r, &wire.Refusal{Reason: a.refusal})
 	case a.table == nil && !j.Replacement:
-		a.enrol(now, r, j)
+		a.register(now, r, j)
 	default:
 		a.keepOut(now, r, j)
 	}
 }
 
-func (a *Agent) enrol(now packet.Time, r Request, j *wire.Join) {
+func (a *Agent) register(now packet.Time, r Request, j *wire.Join) {
 	a.clues.saw(&j.Card, r.From.Remote.Addr())
-	a.refusal = a.roll.enter(now, r, j)
+	a.refusal = a.gathering.enter(now, r, j)
 	if a.refusal != "" {
 		a.failAt = now + refuseFor
 		a.gate.Answer(r, &wire.Refusal{Reason: a.refusal})
-		a.roll.tell(a.gate, &wire.Refusal{Reason: a.refusal})
-	} else if !a.seal(now) {
-		a.gate.Answer(r, &wire.Waiting{Missing: a.roll.absent(now)})
+		a.gathering.tell(a.gate, &wire.Refusal{Reason: a.refusal})
+	} else if !a.makeTable(now) {
+		a.gate.Answer(r, &wire.Waiting{Missing: a.gathering.absent(now)})
 	}
 }
 
-// seal makes the first table, if all are there.
-func (a *Agent) seal(now packet.Time) bool {
-	cards := a.roll.cards(now)
+// makeTable makes the first table, if all are there.
+func (a *Agent) makeTable(now packet.Time) bool {
+	cards := a.gathering.cards(now)
 	if cards == nil {
 		return false
 	}
 	a.table = &Table{Epoch: wire.Epoch(a.Random.Uint64()), Cards: cards}
-	a.roll.tell(a.gate, a.table.page(0))
-	a.roll = nil
+	a.gathering.tell(a.gate, a.table.page(0))
+	a.gathering = nil
 	return true
 }
 
@@ -84,29 +97,24 @@ func (a *Agent) isMember(nonce wire.Nonce, j *wire.Join) bool {
 	return found
 }
 
+// keepOut answers a process that is no member of the running job. Its grace only runs while the job shows no sign of ending.
 func (a *Agent) keepOut(now packet.Time, r Request, j *wire.Join) {
-	a.outsiders = slices.DeleteFunc(a.outsiders, func(o *outsider) bool { return !o.alive(now) })
-	i := slices.IndexFunc(a.outsiders, func(o *outsider) bool { return o.Nonce == r.Nonce })
-	if i < 0 {
-		if i = len(a.outsiders); i == maxOutsiders {
-			a.Drops[packet.Overflow]++
-			return
-		}
-		a.outsiders = append(a.outsiders, &outsider{applicant{card: j.Card, first: now}, j.Replacement})
+	o := a.outsiders.note(now, r, j)
+	if o == nil {
+		a.Drops[packet.Overflow]++
+		return
 	}
-	o := a.outsiders[i]
-	o.Request, o.heard = r, now
 	if o.replacement || !a.Whole() {
 		o.first = now
 	}
-	switch cards := a.table; {
-	case now-o.first < strangerGrace:
+	switch {
+	case now-o.first < outsiderGrace:
 		a.gate.Answer(r, &wire.Waiting{Running: true})
-	case j.Size != len(cards.Cards):
+	case j.Size != len(a.table.Cards):
 		a.gate.Answer(r, &wire.Refusal{Reason: fmt.Sprintf(
-			"world sizes differ: this process has %d, and a job of this name is running with %d", j.Size, len(cards.Cards))})
+			"world sizes differ: this process has %d, and a job of this name is running with %d", j.Size, len(a.table.Cards))})
 	default:
-		a.gate.Answer(r, &wire.Refusal{Reason: twins(j.Rank, &cards.Cards[j.Rank], &j.Card)})
+		a.gate.Answer(r, &wire.Refusal{Reason: duplicateRank(j.Rank, &a.table.Cards[j.Rank], &j.Card)})
 	}
 }
 
@@ -123,11 +131,13 @@ func (a *Agent) Replacements(now packet.Time) []wire.Card {
 
 // Enter moves on to a later epoch, whose rank 0 owns the name.
 func (a *Agent) Enter(now packet.Time, t *Table) {
-	a.table, a.owner, a.askAt = t, t.Cards[0].Nonce == a.Card.Nonce, now
-	a.outsiders = slices.DeleteFunc(a.outsiders, func(o *outsider) bool {
-		_, admitted := t.Find(o.Nonce)
+	a.table = t
+	a.owner = t.Cards[0].Nonce == a.Card.Nonce
+	a.askAt = now
+	a.outsiders = slices.DeleteFunc(a.outsiders, func(o *applicant) bool {
+		_, admitted := t.Find(o.request.Nonce)
 		if admitted {
-			a.gate.Answer(o.Request, t.page(0))
+			a.gate.Answer(o.request, t.page(0))
 		}
 		return admitted
 	})
@@ -148,5 +158,6 @@ func (a *Agent) Resign() {
 			a.Client.Ask(s.directory, &wire.Lookup{Job: a.nameAt(&s), Release: true})
 		}
 	}
-	a.owner, a.resigned, a.outsiders = false, true, nil
+	a.owner, a.resigned = false, true
+	a.outsiders = nil
 }

@@ -40,8 +40,8 @@ func (a *Agent) awaiting(now packet.Time) (missing []wire.Rank, words string) {
 		return nil, "the job has not called Grow"
 	case a.waiting != nil && a.waiting.Running:
 		return nil, "a job of this name is still running (to replace a lost rank, set BRAID_REPLACEMENT=1)"
-	case a.roll != nil:
-		missing = a.roll.absent(now)
+	case a.gathering != nil:
+		missing = a.gathering.absent(now)
 		return missing, a.notReachedBy(missing)
 	case a.waiting != nil:
 		return a.waiting.Missing, ""
@@ -66,14 +66,14 @@ func (a *Agent) notReachedBy(missing []wire.Rank) string {
 
 // unanswered describes the silence of a rank towards a process.
 func (a *Agent) unanswered(from, to end, verb string) string {
-	rails := Rails(from.Card, to.Card)
+	rails := Rails(from.card, to.card)
 	switch {
 	case len(rails) == 0:
-		return NoRail(from.Card, to.Card, to.rank)
+		return NoRail(from.card, to.card, to.rank)
 	case len(remote(rails)) == 0:
-		return fmt.Sprintf("rank %d (%s) %s at %v", to.rank, to.Name, verb, rails[0].Addr)
+		return fmt.Sprintf("rank %d (%s) %s at %v", to.rank, to.card.Name, verb, rails[0].Addr)
 	}
-	return fmt.Sprintf("rank %d (%s) %s at %v; %s", to.rank, to.Name, verb, remote(rails), a.clues.obstacle(to, from))
+	return fmt.Sprintf("rank %d (%s) %s at %v; %s", to.rank, to.card.Name, verb, remote(rails), a.clues.obstacle(to, from))
 }
 
 // Unanswered says where one member of a table has tried another in vain, and what may be in the way.

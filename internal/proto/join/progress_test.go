@@ -16,7 +16,7 @@ func TestRefusalIsFinalOnlyIfNoOtherPlaceIsLeft(t *testing.T) {
 	n := newNetwork(t)
 	two := func(c *Config) { c.Key, c.Directories = nil, []netip.AddrPort{directoryAddr, silentAddr} }
 	apart, oneName := n.start(1, 2, two), n.start(1, 2, two, func(c *Config) { c.Places = [][]netip.AddrPort{c.Directories} })
-	n.run(siblingGrace - 100*ms)
+	n.run(aliasGrace - 100*ms)
 	require.True(t, oneName.Role().Seeking)
 	n.run(time.Minute)
 	n.refused("192.0.2.1:1 refused: wrong key", oneName)

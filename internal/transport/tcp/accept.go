@@ -13,36 +13,36 @@ import (
 
 const (
 	greetingLimit = 5 * time.Second
-	// Of the connections that have not shown the key yet, maxStrangers are held. The oldest makes way for a
-	// new one once it has had strangerGrace, so that idle ones keep nobody out, and a crowd still gets in.
-	maxStrangers  = 128
-	strangerGrace = 250 * time.Millisecond
+	// Of the connections that have not shown the key yet, maxUngreeted are held. The oldest makes way for a
+	// new one once it has had greetingGrace, so that idle ones keep nobody out, and a crowd still gets in.
+	maxUngreeted  = 128
+	greetingGrace = 250 * time.Millisecond
 )
 
-type stranger struct {
+type ungreeted struct {
 	since   time.Time
-	greeted context.Context // ends when it is a stranger no more
+	greeted context.Context // ends when it has been admitted or closed
 	dismiss context.CancelFunc
 }
 
 func (c *Carrier) accept() {
-	var strangers []stranger
+	var pending []ungreeted
 	for c.ctx.Err() == nil {
 		socket, err := c.listener.AcceptTCP()
 		if err != nil {
 			c.do(func(packet.Time) { c.noteShortage(err) })
-			wait(c.ctx, strangerGrace)
+			wait(c.ctx, greetingGrace)
 			continue
 		}
-		strangers = slices.DeleteFunc(strangers, func(s stranger) bool { return s.greeted.Err() != nil })
-		if len(strangers) == maxStrangers {
-			wait(strangers[0].greeted, strangerGrace-time.Since(strangers[0].since))
-			strangers[0].dismiss()
-			strangers = strangers[1:]
+		pending = slices.DeleteFunc(pending, func(s ungreeted) bool { return s.greeted.Err() != nil })
+		if len(pending) == maxUngreeted {
+			wait(pending[0].greeted, greetingGrace-time.Since(pending[0].since))
+			pending[0].dismiss()
+			pending = pending[1:]
 		}
-		s := stranger{since: time.Now()}
+		s := ungreeted{since: time.Now()}
 		s.greeted, s.dismiss = context.WithTimeout(c.ctx, greetingLimit)
-		strangers = append(strangers, s)
+		pending = append(pending, s)
 		c.goroutines.Go(func() {
 			defer s.dismiss()
 			c.receive(s.greeted, socket)

@@ -54,7 +54,7 @@ type Carrier struct {
 	listener *net.TCPListener
 	port     uint16
 	limit    int // of connections, each way
-	most     int // that limit can be, with enough memory
+	most     int // the limit while memory is not short
 	set      *poll.Set
 	do       func(func(now packet.Time))
 
@@ -64,7 +64,7 @@ type Carrier struct {
 
 	conns    map[int]*conn            // by descriptor
 	accepted map[netip.AddrPort]*conn // by far end
-	links    map[netip.AddrPort]*link
+	dials    map[netip.AddrPort]*dial
 	staged   []*conn // those with something for Flush
 	space    []byte  // that all connections read into
 	sweepAt  packet.Time
@@ -84,7 +84,7 @@ func Listen(addr netip.AddrPort, o Options) (*Carrier, error) {
 	}
 	c := &Carrier{
 		Options: o, listener: listener, port: addrOf(listener.Addr()).Port(), limit: maxConnections, sweepAt: packet.Never,
-		conns: map[int]*conn{}, accepted: map[netip.AddrPort]*conn{}, links: map[netip.AddrPort]*link{},
+		conns: map[int]*conn{}, accepted: map[netip.AddrPort]*conn{}, dials: map[netip.AddrPort]*dial{},
 	}
 	if files := new(unix.Rlimit); unix.Getrlimit(unix.RLIMIT_NOFILE, files) == nil {
 		c.limit = int(min(maxConnections, files.Cur/4)) // the rest are the program's own
@@ -126,7 +126,8 @@ func (c *Carrier) adopt(n *conn, from *net.TCPConn) error {
 		_ = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_TOS, c.TrafficClass)
 		_ = unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_TCLASS, c.TrafficClass)
 	}
-	if n.fd, c.conns[fd] = fd, n; c.space == nil {
+	n.fd, c.conns[fd] = fd, n
+	if c.space == nil {
 		c.space = make([]byte, readBytes)
 	}
 	if c.Directory {
@@ -156,9 +157,9 @@ func (c *Carrier) hangUp(n *conn) {
 	}
 	if c.accepted[n.far] == n {
 		delete(c.accepted, n.far)
-	} else if l := c.links[n.far]; l != nil && &l.conn == n {
-		l.giveUp()
-		delete(c.links, n.far)
+	} else if d := c.dials[n.far]; d != nil && &d.conn == n {
+		d.giveUp()
+		delete(c.dials, n.far)
 	}
 	n.fd = none
 	c.fit()
@@ -183,7 +184,7 @@ func (c *Carrier) Read(now packet.Time, handle func(from packet.Path, datagram [
 }
 
 func (c *Carrier) read(now packet.Time, n *conn, handle func(packet.Path, []byte)) (more bool) {
-	unasked := false // something came that is neither a request nor on a link
+	unasked := false // the far end, which dialled us, has sent more than requests
 	more, err := n.read(c.space, func(datagram []byte) {
 		switch kind, _, _ := wire.Peek(datagram); {
 		case c.Directory && !isLookup(datagram):
@@ -196,7 +197,8 @@ func (c *Carrier) read(now packet.Time, n *conn, handle func(packet.Path, []byte
 			handle(packet.Path{Remote: n.main}, datagram)
 		}
 	})
-	if n.heardAt = now; err != nil {
+	n.heardAt = now
+	if err != nil {
 		c.Log.Debug("tcp: connection ended", "with", n.far, "error", err)
 		c.hangUp(n)
 		return false
@@ -222,7 +224,7 @@ func (c *Carrier) Send(now packet.Time, r packet.Run) (taken bool) {
 	if r.Path.Source == answerSource {
 		n, taken = c.accepted[r.Path.Remote], true
 	} else {
-		n, taken = c.route(now, r)
+		n, taken = c.connFor(now, r)
 	}
 	if n != nil && n.stage(r) {
 		c.staged = append(c.staged, n)

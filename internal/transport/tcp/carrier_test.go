@@ -52,7 +52,8 @@ type end struct {
 
 func newEnd(t *testing.T, addr netip.AddrPort, o Options) *end {
 	e := &end{t: t}
-	if o.Log = slog.New(slog.NewTextHandler(&e.log, nil)); o.Key == nil {
+	o.Log = slog.New(slog.NewTextHandler(&e.log, nil))
+	if o.Key == nil {
 		o.Key = key
 	}
 	set, err := poll.New()
@@ -96,7 +97,8 @@ func (e *end) until(holds func() bool, others ...*end) {
 		for _, o := range append(others, e) {
 			o.turn()
 		}
-		if e.locked(func(packet.Time) { held = holds() }); held {
+		e.locked(func(packet.Time) { held = holds() })
+		if held {
 			return
 		}
 		require.Less(e.t, time.Since(began), patience)
@@ -112,7 +114,7 @@ func (e *end) expect(datagram []byte) {
 
 func (e *end) connected(to netip.AddrPort) {
 	e.t.Helper()
-	e.until(func() bool { return e.links[to] != nil && e.links[to].fd != none })
+	e.until(func() bool { return e.dials[to] != nil && e.dials[to].conn.fd != none })
 }
 
 // silent tells e of so many unanswered questions, a tenth of a second apart.
@@ -126,7 +128,7 @@ func (e *end) silent(to netip.AddrPort, since packet.Time, rounds int) {
 func TestFallsBackOnlyAfterATrial(t *testing.T) {
 	a, b := newEnd(t, anyPort, Options{}), newEnd(t, anyPort, Options{})
 	a.silent(b.addr, 0, 2)
-	require.Empty(t, a.links, "a short silence is no reason to dial")
+	require.Empty(t, a.dials, "a short silence is no reason to dial")
 	a.silent(b.addr, 0, 1)
 	a.connected(b.addr)
 	a.silent(b.addr, 0, 3)
@@ -162,7 +164,7 @@ func TestProcessThatWasOnlySlowStaysOnUDP(t *testing.T) {
 		require.False(t, a.send(b.path(), probe))
 	}
 	a.pass(idleFor)
-	a.until(func() bool { return len(a.links) == 0 })
+	a.until(func() bool { return len(a.dials) == 0 })
 	b.until(func() bool { return len(b.conns) == 0 })
 	require.Empty(t, a.log.String())
 }
@@ -179,7 +181,7 @@ func TestOnlyAFewAddressesAreOnTrialAtOnce(t *testing.T) {
 			for _, to := range peers {
 				a.Silent(now, to, 0)
 			}
-			n = len(a.links)
+			n = len(a.dials)
 		})
 		return n
 	}
@@ -213,7 +215,7 @@ func TestDirectoryAnswersLookupsAndNothingElse(t *testing.T) {
 	require.True(t, d.send(d.from, found))
 	a.expect(found)
 	require.Equal(t, d.path(), a.from)
-	require.Empty(t, d.links)
+	require.Empty(t, d.dials)
 
 	a.Always = nil
 	require.True(t, a.send(d.path(), lookup))
@@ -227,9 +229,9 @@ func TestRestartedListenerIsReachedAgain(t *testing.T) {
 	a.send(b.path(), lookup)
 	b.expect(lookup)
 	b.stop()
-	a.until(func() bool { return len(a.links) == 0 })
+	a.until(func() bool { return len(a.dials) == 0 })
 	require.True(t, a.send(b.path(), lookup), "what may not go by UDP is dropped")
-	a.until(func() bool { return a.links[b.addr].failed })
+	a.until(func() bool { return a.dials[b.addr].failed })
 
 	b = newEnd(t, b.addr, Options{})
 	a.pass(maxRest)
@@ -254,11 +256,11 @@ func TestSlowReaderLosesOnlyWholeRuns(t *testing.T) {
 				lengths[next], sent, next = [2]int{4 * n, segment}, sent+4*n, next+1
 			}
 			a.Flush(now)
-			require.LessOrEqual(t, a.links[b.addr].backlog.Len(), dataBacklog+1<<16)
+			require.LessOrEqual(t, a.dials[b.addr].conn.backlog.Len(), dataBacklog+1<<16)
 		})
 		b.turn()
 	}
-	a.until(func() bool { return a.links[b.addr].backlog.Len() == 0 }, b)
+	a.until(func() bool { return a.dials[b.addr].conn.backlog.Len() == 0 }, b)
 	a.send(b.path(), lookup)
 	b.until(func() bool { return bytes.Equal(b.got[len(b.got)-1], lookup) }, a)
 
@@ -286,7 +288,7 @@ func TestWrongKeyIsReported(t *testing.T) {
 	b.until(func() bool { return len(b.conns)+len(b.got) == 0 })
 }
 
-func dial(t *testing.T, to netip.AddrPort) net.Conn {
+func connect(t *testing.T, to netip.AddrPort) net.Conn {
 	c, err := net.Dial("tcp", to.String())
 	require.NoError(t, err)
 	require.NoError(t, c.SetDeadline(time.Now().Add(patience)))
@@ -300,12 +302,12 @@ func requireHungUp(t *testing.T, c net.Conn) {
 	require.NoError(t, err)
 }
 
-func TestIdleStrangersKeepNobodyOut(t *testing.T) {
+func TestIdleConnectionsKeepNobodyOut(t *testing.T) {
 	a, b := newEnd(t, anyPort, Options{Always: always}), newEnd(t, anyPort, Options{})
 	began := time.Now()
 	var idle []net.Conn
-	for range maxStrangers + 10 {
-		idle = append(idle, dial(t, b.addr))
+	for range maxUngreeted + 10 {
+		idle = append(idle, connect(t, b.addr))
 	}
 	a.send(b.path(), lookup)
 	b.expect(lookup)
@@ -313,7 +315,8 @@ func TestIdleStrangersKeepNobodyOut(t *testing.T) {
 		requireHungUp(t, c)
 	}
 	last := idle[len(idle)-1]
-	if _, err := introduce(last, key, 1); time.Since(began) < greetingLimit {
+	_, err := introduce(last, key, 1)
+	if time.Since(began) < greetingLimit {
 		require.NoError(t, err, "only the oldest are dismissed")
 	}
 }
@@ -329,7 +332,7 @@ func TestAdmittedConnectionsAreBounded(t *testing.T) {
 		b.expect(lookup)
 	}
 	for i := range 3 {
-		all = append(all, dial(t, b.addr))
+		all = append(all, connect(t, b.addr))
 		_, err := introduce(all[i], key, 1)
 		require.NoError(t, err)
 		say(all[i])
@@ -387,5 +390,5 @@ func TestAddressesThatLeadNowhereKeepNoOtherFromItsTrial(t *testing.T) {
 		a.silent(blackhole(t), 0, 1)
 	}
 	a.silent(b.addr, 0, 3)
-	a.locked(func(packet.Time) { require.Contains(t, a.links, b.addr) })
+	a.locked(func(packet.Time) { require.Contains(t, a.dials, b.addr) })
 }

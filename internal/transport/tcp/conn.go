@@ -32,15 +32,15 @@ type conn struct {
 	main    netip.AddrPort // what an accepted connection's dialler says that its own address is
 	heardAt packet.Time
 
-	splitter
-	rest []byte // the start of a datagram
+	frames splitter
+	rest   []byte // the start of a datagram
 
 	parts   [][]byte // frames' headers and bytes, to be written
 	headers []byte
 	backlog bytes.Buffer // what the socket has had no room for
 	room    int          // for the backlog
 
-	confined bool
+	confined bool // see confine
 }
 
 // confine keeps a connection that only carries Lookups and their answers to a few KiB, here and in the kernel.
@@ -62,7 +62,7 @@ func (n *conn) read(space []byte, handle func(datagram []byte)) (more bool, err 
 	case got == 0:
 		return false, io.EOF
 	}
-	rest, err := n.split(space[:kept+got], handle)
+	rest, err := n.frames.split(space[:kept+got], handle)
 	if n.confined && len(rest) > confinedBytes {
 		return false, errFrame
 	}
@@ -82,8 +82,9 @@ func (n *conn) write() (err error) {
 	parts, sent, open := n.parts, 0, n.fd != none
 	if open && n.backlog.Len() > 0 {
 		sent, err = n.send([][]byte{n.backlog.Bytes()})
-		if n.backlog.Next(sent); n.backlog.Len() == 0 {
-			n.backlog = bytes.Buffer{} // it is rare, and a job may have thousands of connections
+		n.backlog.Next(sent)
+		if n.backlog.Len() == 0 {
+			n.backlog = bytes.Buffer{} // free it: backlogs are rare, and a job may have thousands of connections
 		}
 		sent, open = 0, n.backlog.Len() == 0
 	}

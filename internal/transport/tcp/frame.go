@@ -29,7 +29,8 @@ func (s *splitter) split(b []byte, handle func(datagram []byte)) (rest []byte, e
 				return b, nil
 			}
 			s.segment, s.left = int(binary.LittleEndian.Uint16(b)), int(binary.LittleEndian.Uint16(b[2:]))
-			if b = b[frameHeader:]; s.segment == 0 || s.segment > wire.MaxDatagram || s.left == 0 {
+			b = b[frameHeader:]
+			if s.segment == 0 || s.segment > wire.MaxDatagram || s.left == 0 {
 				return nil, errFrame
 			}
 		}

@@ -21,7 +21,8 @@ func splitAll(t *testing.T, stream []byte, piece int) (datagrams []string, err e
 			require.True(t, 0 < len(datagram) && len(datagram) <= wire.MaxDatagram)
 			datagrams = append(datagrams, string(datagram))
 		})
-		if require.Less(t, len(rest), wire.MaxDatagram); err != nil {
+		require.Less(t, len(rest), wire.MaxDatagram)
+		if err != nil {
 			break
 		}
 	}

@@ -63,7 +63,8 @@ func hello(key wire.Key, greeting []byte, port uint16) []byte {
 func greet(stream io.ReadWriter, keys func(wire.KeyID) []wire.Key, directory bool) (port uint16, err error) {
 	greeting, answer := make([]byte, greetingLen), make([]byte, helloLen)
 	copy(greeting, magic)
-	if greeting[versionAt] = wire.Version; directory {
+	greeting[versionAt] = wire.Version
+	if directory {
 		greeting[directoryAt] = 1
 	}
 	_, _ = rand.Read(greeting[directoryAt+1:]) // it never fails
@@ -91,8 +92,7 @@ func introduce(stream io.ReadWriter, key wire.Key, port uint16) (directory bool,
 	case !bytes.HasPrefix(greeting, []byte(magic)):
 		return false, errForeign
 	case greeting[versionAt] != wire.Version:
-		return false, refusal(fmt.Sprintf(
-			"it speaks wire version %d and this process version %d: run the same release of Braid everywhere", greeting[versionAt], wire.Version))
+		return false, refusal(join.WrongVersion(int(greeting[versionAt])))
 	}
 	if _, err = stream.Write(hello(key, greeting, port)); err == nil {
 		_, err = io.ReadFull(stream, verdict)

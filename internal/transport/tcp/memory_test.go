@@ -35,7 +35,7 @@ func TestDirectoryKeepsNoLongDatagram(t *testing.T) {
 	d.expect(lookup)
 	a.locked(func(packet.Time) {
 		header := appendFrameHeader(nil, packet.Run{Segment: wire.MaxDatagram, Bytes: make([]byte, wire.MaxDatagram)})
-		_, err := a.links[d.addr].send([][]byte{header, make([]byte, 2*confinedBytes)})
+		_, err := a.dials[d.addr].conn.send([][]byte{header, make([]byte, 2*confinedBytes)})
 		require.NoError(t, err)
 	})
 	d.until(func() bool { return len(d.conns) == 0 })

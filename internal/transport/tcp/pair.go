@@ -36,7 +36,8 @@ func ListenPair(listen func() (*udp.Conn, error), o Options) (p Pair, err error)
 
 // Close is for a Pair that no loop has been given.
 func (p Pair) Close() {
-	if p.UDP.Close(); p.TCP != nil {
+	p.UDP.Close()
+	if p.TCP != nil {
 		p.TCP.Close()
 	}
 }
