@@ -5,21 +5,29 @@ import (
 	"github.com/braid-collectives/braid/internal/transport/poll"
 )
 
-// A Carrier takes the datagrams of some addresses another way than by UDP. Like the network it may lose any
-// of them, and it never blocks. The Loop calls one method at a time, never during Do.
+// A Carrier moves the datagrams of some addresses by other means than the Loop's UDP socket: TCP (transport/tcp),
+// shared memory (shm.Rings) or AF_XDP (switchd/internal/xdp). Like the network it may lose, repeat or reorder them,
+// since hops resend and sort that out. So a new one needs no change to the Loop, or under internal/proto:
+//
+//  1. Implement these methods in a package of its own. carrier_test.go has a small, complete Carrier to start from.
+//  2. Pass it to Start, where client/allreduce starts a rank's Loop and switchd/server a switch's.
+//  3. If users are to choose it, add its name to setting.ParseTransports and to docs/transports.md.
+//
+// The Loop calls one method at a time, with its lock held, and none may block.
 type Carrier interface {
 	// Open is called first. An event on a descriptor that the Carrier has in set leads to a call of Read.
 	// The Carrier's own goroutines reach it, and set, only through do, which is the Loop's Do.
 	Open(set *poll.Set, do func(func(now packet.Time))) error
-	// Read passes on what has arrived, and reports whether more may be waiting. It is called at every turn,
-	// and in a tight loop while a caller spins, so it must cost little when there is nothing.
+	// Read passes on what has arrived, one datagram a call, and reports whether more may be waiting. Answers go to
+	// from, so that is as a rule the sender's UDP address. Read is called at every turn, and in a tight loop while a
+	// caller spins, so it must cost little when there is nothing.
 	Read(now packet.Time, handle func(from packet.Path, datagram []byte)) (more bool)
 	// Send is offered each run, and reports whether it takes it. One that no Carrier takes goes by UDP.
 	Send(now packet.Time, r packet.Run) (taken bool)
-	// Flush follows each batch of offers. After it the runs' bytes are no longer the Carrier's to read.
+	// Flush follows each batch of Sends. The runs' bytes are reused once it returns.
 	Flush(now packet.Time)
-	// Doze says that Read will not be called again before an event, or the time that it returns. A Carrier
-	// whose peers signal only sleepers asks for the signal here, and returns now if something came meanwhile.
+	// Doze says that Read will not be called again before an event, or the time that it returns (packet.Never for
+	// none). If peers only signal a receiver that sleeps, it asks for the signal, and returns now if data came first.
 	Doze(now packet.Time) (wakeAt packet.Time)
 	// Close is called last, even if Open was not, and outside the Loop's lock: it may wait for a call of do.
 	Close()
@@ -32,7 +40,8 @@ func (l *Loop) read() (more bool) {
 	for _, c := range l.carriers {
 		more = c.Read(l.now, l.receive) || more
 	}
-	if l.backlog += max(1, l.received-before); !more {
+	l.backlog += max(1, l.received-before)
+	if !more {
 		l.backlog = 0
 	}
 	return more

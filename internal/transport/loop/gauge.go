@@ -23,7 +23,8 @@ func (l *Loop) WhenCrowded(f func(now packet.Time)) {
 // count takes in one turn. A single long one is a pause of the process, and counts for little.
 // It reports whether it has called back.
 func (g *gauge) count(start, end packet.Time) (crowded bool) {
-	if g.busy += min(end-start, gaugePeriod/8); end-g.since < gaugePeriod {
+	g.busy += min(end-start, gaugePeriod/8)
+	if end-g.since < gaugePeriod {
 		return false
 	}
 	if crowded = 2*g.busy > end-g.since; crowded {

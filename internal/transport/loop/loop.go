@@ -1,4 +1,4 @@
-// Package loop drives a packet.Machine with a real socket and clock.
+// Package loop drives a packet.Machine with a real clock, a UDP socket and any further Carriers.
 package loop
 
 import (
@@ -13,8 +13,8 @@ import (
 // flushesPerTurn bounds the sending between two looks at the socket, and the time that Do takes.
 const flushesPerTurn = 4
 
-// Timers wait for what has arrived to be read, up to maxBacklog datagrams. They judge silence, and the answers may be
-// there. A process that is short of CPU would otherwise spend it all on asking again, and never get to them.
+// Timers wait for what has arrived to be read, up to maxBacklog datagrams, since the answers that they wait for may be
+// among them. A process that is short of CPU would otherwise spend it all on asking again, and never read the answers.
 const maxBacklog = 4096
 
 const none = -1 // as a descriptor
@@ -28,7 +28,7 @@ type Loop struct {
 	carriers        []Carrier
 	set             *poll.Set
 	events          poll.Events // of the socket
-	full            int         // the socket, this or another, whose room is awaited
+	full            int         // the descriptor of a socket that has no room to send, or none
 	origin          time.Time
 	now             packet.Time
 	receive         func(packet.Path, []byte)
@@ -47,7 +47,8 @@ type Loop struct {
 func Start(conn *udp.Conn, out *packet.Outbox, machine packet.Machine, carriers ...Carrier) (*Loop, error) {
 	l := &Loop{conn: conn, carriers: carriers, out: out, machine: machine, full: none, origin: time.Now(), done: make(chan struct{})}
 	l.receive = func(from packet.Path, datagram []byte) {
-		l.received, l.bytes = l.received+1, l.bytes+len(datagram)
+		l.received++
+		l.bytes += len(datagram)
 		machine.Receive(l.now, from, datagram)
 	}
 	if err := l.open(); err != nil {
@@ -75,7 +76,8 @@ func (l *Loop) open() (err error) {
 	for i := 0; err == nil && i < len(l.carriers); i++ {
 		err = l.carriers[i].Open(l.set, l.Do)
 	}
-	if l.stopped = err != nil; l.stopped {
+	if err != nil {
+		l.stopped = true
 		l.set.Close()
 	}
 	return err
@@ -91,16 +93,16 @@ func (l *Loop) turn() (more bool) {
 	l.now = time.Since(l.origin)
 	l.received, l.bytes = 0, 0
 	more = l.read()
-	if more = l.send() || more; l.gauge != nil && l.bytes > bulkTurn {
-		more = l.gauge.count(l.now, time.Since(l.origin)) || more
-	}
+	more = l.send() || more
 	if l.bytes > bulkTurn {
 		l.bulkUntil = l.now + bulkFor
+		more = l.gauge != nil && l.gauge.count(l.now, time.Since(l.origin)) || more
 	}
 	if l.linger != nil {
 		more = l.lingers(more) || more
 	}
-	if more = more || l.givesWay(); !more {
+	more = more || l.givesWay()
+	if !more {
 		l.doze()
 	}
 	return more

@@ -22,7 +22,7 @@ const (
 // A spinner decides whether to poll the socket rather than sleep. Polling saves wake-ups, which are half of a small
 // operation's time, and in a busy virtual machine milliseconds each. But it only wastes a core when peers are late.
 // So after each spin in vain it sits out twice as many chances.
-type spinner struct{ rest, skip int }
+type spinner struct{ rest, skip int } // chances to sit out: after the next failure, and now
 
 func (s *spinner) worthTrying() bool {
 	s.skip = max(s.skip-1, -1)
@@ -43,7 +43,8 @@ func (l *Loop) Spin(f func(now packet.Time), done func() bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.now = time.Since(l.origin)
-	if f(l.now); l.stopped {
+	f(l.now)
+	if l.stopped {
 		return
 	}
 	unread := l.now >= l.machine.Deadline() && l.read()
@@ -54,7 +55,8 @@ func (l *Loop) Spin(f func(now packet.Time), done func() bool) {
 	}
 	for until := l.now + spinLimit; !l.stopped; {
 		more = l.poll(done, more)
-		if l.handBack(more); done() || l.now >= until {
+		l.handBack(more)
+		if done() || l.now >= until {
 			l.spinner.tried(l.now < until)
 			return
 		}
@@ -73,7 +75,8 @@ func (l *Loop) poll(done func() bool, more bool) bool {
 		if !more {
 			poll.Yield()
 		}
-		l.now, l.received = time.Since(l.origin), 0
+		l.now = time.Since(l.origin)
+		l.received = 0
 		if unread := l.read(); unread || more || l.received > 0 || l.full != none || l.now >= l.machine.Deadline() {
 			more = l.send() || unread
 		}
@@ -83,8 +86,8 @@ func (l *Loop) poll(done func() bool, more bool) bool {
 }
 
 // givesWay lets other processes run before the Loop looks for more of a bulk transfer, and reports whether it has.
-// Where they share this core they are often its senders, and a sleeper is woken for each batch, where this finds
-// several. On a core of its own it only costs one more look.
+// Processes on the same core are often the senders: after yielding, the Loop finds several batches, where sleeping
+// would cost a wake-up for each. On a core of its own it only costs one more read.
 func (l *Loop) givesWay() bool {
 	if l.received == 0 || l.now >= l.bulkUntil {
 		return false
@@ -95,8 +98,8 @@ func (l *Loop) givesWay() bool {
 
 // linger is the state of a Loop that polls between the datagrams of small operations.
 type linger struct {
-	spinner
-	until packet.Time // 0 while it is not polling
+	spinner spinner
+	until   packet.Time // 0 while it is not polling
 }
 
 // Linger makes the Loop's goroutine poll for a moment after light traffic, in case more follows.
@@ -107,10 +110,10 @@ func (l *Loop) Linger() { l.Do(func(packet.Time) { l.linger = new(linger) }) }
 func (l *Loop) lingers(busy bool) bool {
 	s := l.linger
 	if s.until != 0 && (l.received > 0 || l.now >= s.until) {
-		s.tried(l.now < s.until)
+		s.spinner.tried(l.now < s.until)
 		s.until = 0
 	}
-	if l.received > 0 && l.now >= l.bulkUntil && s.worthTrying() {
+	if l.received > 0 && l.now >= l.bulkUntil && s.spinner.worthTrying() {
 		s.until = l.now + lingerLimit
 	}
 	l.watch(poll.Readable, s.until == 0)
