@@ -29,7 +29,7 @@ type Choice struct {
 	threshold time.Duration
 	margin    time.Duration
 	paths     []shunning
-	loads     []time.Duration // room for a survey
+	loads     []time.Duration // the buffer of rescan
 	spare     int             // the alternative in use
 	spareLoad time.Duration
 	left      int // of its run
@@ -49,8 +49,9 @@ func (c *Choice) Choose(now time.Duration, def int, load func(path int) time.Dur
 		return def, true
 	}
 	spare := load(c.spare)
-	if c.left--; c.left < 0 || spare > c.spareLoad+c.threshold/2 || spare >= Unusable {
-		c.survey(now, def, load)
+	c.left--
+	if c.left < 0 || spare > c.spareLoad+c.threshold/2 || spare >= Unusable {
+		c.rescan(now, def, load)
 		spare = c.spareLoad
 	}
 	if c.weigh(now, def, own) <= c.weigh(now, c.spare, spare)+c.margin {
@@ -67,21 +68,23 @@ func (c *Choice) weigh(now time.Duration, path int, load time.Duration) time.Dur
 	return load
 }
 
-// survey finds the least loaded path, and shuns those far above it. Among equals it takes the one after
+// rescan finds the least loaded path, and shuns those far above it. Among equals it takes the one after
 // the default, so that what leaves different paths does not all crowd onto one.
-func (c *Choice) survey(now time.Duration, def int, load func(int) time.Duration) {
+func (c *Choice) rescan(now time.Duration, def int, load func(int) time.Duration) {
 	best, usable := 2*Unusable, c.loads[:0]
 	for i := range c.paths {
 		path := (def + 1 + i) % len(c.paths)
 		l := load(path)
 		if c.weigh(now, path, l) < best {
-			best, c.spare, c.spareLoad = c.weigh(now, path, l), path, l
+			best = c.weigh(now, path, l)
+			c.spare, c.spareLoad = path, l
 		}
 		if l < Unusable {
 			usable = append(usable, l)
 		}
 	}
-	if c.left = spareRun; len(usable) > 0 {
+	c.left = spareRun
+	if len(usable) > 0 {
 		slices.Sort(usable)
 		c.margin = min(c.threshold+2*usable[(len(usable)-1)/2], maxMargin*c.threshold)
 	}

@@ -96,7 +96,7 @@ func TestEchoTellsQueueingWhileItIsFresh(t *testing.T) {
 	for i := range time.Duration(30_000) {
 		e.Observe(i*25*ms, 25*ms, 75*ms)
 	}
-	require.Less(t, e.Delay(30_000*25*ms), ms, "a longer route is learnt")
+	require.Less(t, e.Delay(30_000*25*ms), ms, "a longer path is learnt")
 }
 
 func TestPacerSpreadsAWindowOverHalfARoundTrip(t *testing.T) {

@@ -13,7 +13,7 @@ func (e *Echo) Observe(now, rtt, life time.Duration) {
 	if e.until == 0 || rtt < e.base {
 		e.base = rtt
 	}
-	e.base += (rtt - e.base) / 4096 // a route that has grown longer is learnt in minutes
+	e.base += (rtt - e.base) / 4096 // a path that has grown longer is learnt in minutes
 	e.delay, e.until = rtt-e.base, now+life
 }
 

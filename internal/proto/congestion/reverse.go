@@ -5,12 +5,12 @@ import "time"
 // maxDrift is the reciprocal of how fast two clocks may run apart: 244 parts in a million.
 const maxDrift = 4096
 
-// ReverseDelay tells how much of a round trip's queueing an acknowledgement met on its way back. An allreduce
+// ReverseDelay tells how much of a round trip's queueing an acknowledgement met on the reverse path. An allreduce
 // fills both directions of a link, and a sender that yields to the other direction's queue only leaves its own idle.
 //
-// The neighbour's clock has any origin and drifts. So the offset between the clocks is not agreed but confined:
-// the way back never holds less than no queue, nor more than the whole round trip. Where it is in doubt it errs
-// towards blaming the way there, as a plain round trip does.
+// The neighbour's clock has any origin and drifts. So the offset between the clocks is estimated from two bounds:
+// the reverse path's queueing is at least 0, and at most that of the whole round trip. In doubt the estimate blames
+// the forward path, as a plain round trip does.
 type ReverseDelay struct {
 	offset uint32 // this clock less the neighbour's stamp, without a queue
 	at     time.Duration

@@ -25,7 +25,7 @@ func TestReverseDelayIsToldFromForwardDelayWhateverTheClocks(t *testing.T) {
 			require.Zero(t, hold(8*ms, 0))
 			require.InDelta(t, 5*ms, hold(8*ms, 5*ms), float64(ms/2))
 			for range 60 {
-				require.LessOrEqual(t, hold(8*ms, 5*ms), 5*ms, "drift never hides the way there")
+				require.LessOrEqual(t, hold(8*ms, 5*ms), 5*ms, "drift never hides the forward delay")
 			}
 			require.Zero(t, hold(0, 0))
 			require.InDelta(t, 20*ms, hold(0, 20*ms), float64(ms/2))

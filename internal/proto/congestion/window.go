@@ -15,7 +15,7 @@ const (
 
 const (
 	backoff = 0.7 // what is left of a window after a loss or a mark
-	// baseLife is how long the shortest round trip is remembered, so that a changed route is learnt.
+	// baseLife is how long the shortest round trip is remembered, so that a changed path is learnt.
 	baseLife = 30 * time.Second
 	// foreignLife is how long a measurement of the foreign queue is good for, in queue targets.
 	foreignLife = 256
@@ -38,18 +38,20 @@ type Window struct {
 	peak    int // the largest size since the foreign queue was measured
 	size    int
 	settled bool // it has met congestion, and no longer doubles
-
-	roundStart time.Duration // the round ends when a packet sent after this is acknowledged
-	quickest   time.Duration // in this round; 0 if none was measured
-	slowest    time.Duration // likewise
-	full       bool          // in this round
-
-	shrunk time.Duration // losses of packets sent before this have been answered already
+	round   round
+	shrunk  time.Duration // losses of packets sent before this have been answered already
 
 	base, nextBase, baseUntil time.Duration
 
 	foreign, foreignUntil time.Duration
 	draining              int // rounds left
+}
+
+// A round lasts until a packet that was sent after its start is acknowledged.
+type round struct {
+	start             time.Duration
+	quickest, slowest time.Duration // round trips; 0 if none was measured
+	full              bool          // the window has kept a packet waiting
 }
 
 // Size is the number of packets that may be in flight.
@@ -66,7 +68,7 @@ func (w *Window) usual() int { return cmp.Or(w.size, firstWindow) }
 func (w *Window) Base() time.Duration { return w.base }
 
 // Filled notes that the window kept a packet waiting.
-func (w *Window) Filled() { w.full = true }
+func (w *Window) Filled() { w.round.full = true }
 
 // Delivered notes that a packet sent at the given time took rtt to be acknowledged.
 func (w *Window) Delivered(now, sent, rtt time.Duration) {
@@ -74,35 +76,40 @@ func (w *Window) Delivered(now, sent, rtt time.Duration) {
 	if now >= w.baseUntil {
 		w.base, w.nextBase, w.baseUntil = w.nextBase, 0, now+baseLife
 	}
-	w.base, w.nextBase, w.quickest = least(w.base, rtt), least(w.nextBase, rtt), least(w.quickest, rtt)
-	if w.slowest = max(w.slowest, rtt); sent >= w.roundStart {
-		w.endRound(now, w.quickest-w.base, w.slowest-w.base)
-		w.roundStart, w.quickest, w.slowest, w.full = now, 0, 0, false
+	w.base, w.nextBase = least(w.base, rtt), least(w.nextBase, rtt)
+	w.round.quickest, w.round.slowest = least(w.round.quickest, rtt), max(w.round.slowest, rtt)
+	if sent >= w.round.start {
+		w.endRound(now, w.round.quickest-w.base, w.round.slowest-w.base)
+		w.round = round{start: now}
 	}
 }
 
-// endRound is given the least and the worst queueing of the round. Both were met before the window last
-// grew, so doubling stops half way to what is tolerated.
+// endRound is given the least and the worst queueing of the round. Both date from before the window last
+// doubled, so doubling stops once the worst is half way to what is tolerated.
 func (w *Window) endRound(now, queued, worst time.Duration) {
 	target := cmp.Or(w.Target, DefaultTarget)
-	w.foreign, w.peak = min(w.foreign, queued), max(w.peak, w.size)
+	w.foreign = min(w.foreign, queued)
+	w.peak = max(w.peak, w.size)
 	switch tolerated := max(target, 2*w.foreign); {
 	case w.draining > 0:
-		if w.draining--; w.draining == 0 {
+		w.draining--
+		if w.draining == 0 {
 			w.foreign, w.foreignUntil = queued, now+foreignLife*target
-			w.settled, w.peak = w.size > minWindow && !w.spent(), 0
+			w.settled = w.size > minWindow && !w.spent()
+			w.peak = 0
 		}
 	case queued > tolerated && (w.size == minWindow || w.spent()), queued > target && tolerated > target && now >= w.foreignUntil:
 		w.draining = drainRounds
 	case queued > tolerated:
-		w.shrink(now, max(backoff, (1+float64(w.base+tolerated)/float64(w.quickest))/2))
-	case w.full && (w.settled || worst > (w.foreign+tolerated)/2):
+		w.shrink(now, max(backoff, (1+float64(w.base+tolerated)/float64(w.round.quickest))/2))
+	case w.round.full && (w.settled || worst > (w.foreign+tolerated)/2):
 		w.size = min(maxWindow, w.usual()+windowStep)
-	case w.full:
+	case w.round.full:
 		w.size = min(maxWindow, 2*w.usual())
 	}
 }
 
+// spent reports whether a lone window has shrunk to a third, so that the queue which remains cannot be its own.
 func (w *Window) spent() bool { return w.Alone && 3*w.size < w.peak }
 
 // Congested notes that a packet sent at the given time was lost or marked, and reports whether that is news:
@@ -116,7 +123,8 @@ func (w *Window) Congested(now, sent time.Duration) bool {
 }
 
 func (w *Window) shrink(now time.Duration, factor float64) {
-	w.size, w.settled, w.shrunk = max(minWindow, int(float64(w.usual())*factor)), true, now
+	w.size = max(minWindow, int(float64(w.usual())*factor))
+	w.settled, w.shrunk = true, now
 }
 
 // least is min, where 0 stands for no value yet.

@@ -63,7 +63,8 @@ func (p *path) through(span, base, foreign time.Duration) time.Duration {
 	var sum, rounds time.Duration
 	for end := p.now + span; p.now < end; {
 		own := max(0, time.Duration(p.Size())*ms/10-base)
-		if p.rounds(1, base+foreign+own); p.now > end-span/2 {
+		p.rounds(1, base+foreign+own)
+		if p.now > end-span/2 {
 			sum, rounds = sum+own, rounds+1
 		}
 	}

@@ -127,7 +127,8 @@ func TestHighLaneMeetsNoQueueOnAPacedLink(t *testing.T) {
 	for _, shared := range []bool{true, false} {
 		b := newBottleneck(t, "rate 200mbit")
 		parts := b.shares(t, func() {
-			if b.offer(1, shared, 1000); b.now%(7*time.Millisecond) == 0 {
+			b.offer(1, shared, 1000)
+			if b.now%(7*time.Millisecond) == 0 {
 				b.offer(2, shared, 1)
 			}
 		})

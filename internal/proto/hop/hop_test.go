@@ -184,7 +184,8 @@ func TestCloseLetsGoOfEverything(t *testing.T) {
 func TestSteadyStateDoesNotAllocate(t *testing.T) {
 	l, n := newLink(t, 0, 64*datagram), 0
 	lossy := func(from packet.Path, b []byte) {
-		if n++; n%50 != 0 {
+		n++
+		if n%50 != 0 {
 			l.arrive(from, b)
 		}
 	}

@@ -1,10 +1,9 @@
 package packet
 
-// The heap that a fragment of each class takes, with its header and as Go's allocator rounds it up; and that
-// which each holder takes to keep it in a queue.
+// classBytes is the heap that a fragment of each class takes, with its header and as Go's allocator rounds it up.
 var classBytes = [len(classes)]int64{fragmentBytes, fragmentBytes + 128, fragmentBytes + 1408, fragmentBytes + 9472}
 
-const fragmentBytes, holderBytes = 288, 80
+const fragmentBytes, holderBytes = 288, 80 // the latter is a holder's place in a queue
 
 // An Account counts the memory of the fragments that are booked to it, until they are released.
 type Account struct{ bytes, total int64 }

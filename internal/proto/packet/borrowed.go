@@ -2,29 +2,31 @@ package packet
 
 import "github.com/braid-collectives/braid/wire"
 
-// A Borrowed lets a fragment use another's memory as its payload, which saves a pass over it. It ends by itself when
-// the fragment is released, and must not move until then. The zero value has lent nothing.
-type Borrowed struct{ to *Fragment }
+// Borrowed is the owner's handle on memory that a fragment uses as its payload, which saves a pass over it. The
+// fragment points back at the handle, so that must not move until Return or the last Release. The zero value is unused.
+type Borrowed struct{ by *Fragment }
 
-// Borrow returns a fragment with one holder. Nobody may change the payload until the loan is called in.
-func (p *Pool) Borrow(label *wire.Label, payload []byte, loan *Borrowed) *Fragment {
+// Borrow returns a fragment with one holder. Nobody may change the payload until b.Return.
+func (p *Pool) Borrow(label *wire.Label, payload []byte, b *Borrowed) *Fragment {
 	f := p.take(borrowed, label)
-	f.Payload, f.loan, loan.to = payload, loan, f
+	f.Payload = payload
+	f.owner, b.by = b, f
 	return f
 }
 
-// Return ends the loan. A fragment that is still held gets a copy.
-func (l *Borrowed) Return() {
-	if f := l.to; f != nil {
+// Return gives the memory back to its owner. A fragment that is still held gets a copy.
+func (b *Borrowed) Return() {
+	if f := b.by; f != nil {
 		f.backing = f.pool.Copy(&f.Label, f.Payload)
-		f.Payload, f.loan, l.to = f.backing.Payload, nil, nil
+		f.Payload = f.backing.Payload
+		f.owner, b.by = nil, nil
 	}
 }
 
-func (f *Fragment) endLoan() {
-	if f.loan != nil {
-		f.loan.to = nil
+func (f *Fragment) releaseBorrowed() {
+	if f.owner != nil {
+		f.owner.by = nil
 	}
 	f.backing.Release()
-	f.Payload, f.loan, f.backing = nil, nil, nil
+	f.Payload, f.owner, f.backing = nil, nil, nil
 }

@@ -15,7 +15,7 @@ type Fragment struct {
 	// Token and Size name the job, on a hop that carries many. While Size is 0 the hop's own are sent.
 	Token wire.Token
 	Size  int
-	// Order is the hops' own: it rises with each result that is first queued.
+	// Order is set by the first hop that queues a result, and is higher for each later result.
 	Order uint64
 
 	crc     uint32 // of the payload, once it is summed
@@ -24,8 +24,8 @@ type Fragment struct {
 	holders int32
 	pool    *Pool
 	account *Account
-	loan    *Borrowed // while the payload is borrowed
-	backing *Fragment // has the payload of a loan that was called in
+	owner   *Borrowed // while the payload is borrowed
+	backing *Fragment // has the copy of a borrowed payload that was returned
 }
 
 // CopyTo copies the payload and returns its checksum, which costs no pass of its own.
@@ -57,7 +57,7 @@ func (f *Fragment) Release() {
 		f.charge(-classBytes[f.class])
 		f.account = nil
 		if f.class == borrowed {
-			f.endLoan()
+			f.releaseBorrowed()
 		}
 		f.pool.held--
 		f.pool.free[f.class] = append(f.pool.free[f.class], f)
@@ -97,7 +97,8 @@ func (p *Pool) take(class uint8, label *wire.Label) (f *Fragment) {
 		f = &Fragment{Payload: make([]byte, classes[class]), class: class, pool: p}
 	}
 	f.Label = *label
-	f.HopLimit, f.Level, f.Token, f.Size, f.Order, f.summed = 0, 0, 0, 0, 0, false
+	f.HopLimit, f.Level, f.Token, f.Size, f.Order = 0, 0, 0, 0, 0
+	f.summed = false
 	p.held++
 	return f.Hold()
 }

@@ -14,7 +14,8 @@ type Time = time.Duration
 // Never is the deadline of a Machine that waits for nothing.
 const Never Time = math.MaxInt64
 
-// Path is where a datagram came from or goes to. An invalid Local leaves the source address to the kernel.
+// Path is where a datagram came from or goes to: the addresses and source port that decide its path through the network.
+// An invalid Local leaves the source address to the kernel.
 type Path struct {
 	Remote netip.AddrPort
 	Local  netip.Addr

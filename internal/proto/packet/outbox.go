@@ -64,7 +64,8 @@ func (o *Outbox) Control(to Path, datagram []byte) {
 		return
 	}
 	o.buf = o.buf[:len(o.buf)+len(datagram)]
-	o.runs, o.open = append(o.runs, Run{Path: to, Segment: len(datagram), Bytes: datagram}), false
+	o.runs = append(o.runs, Run{Path: to, Segment: len(datagram), Bytes: datagram})
+	o.open = false
 }
 
 // Data adds a datagram, to the last run if it can.
@@ -76,7 +77,8 @@ func (o *Outbox) Data(to Path, datagram []byte) {
 	if o.open {
 		r := &o.runs[len(o.runs)-1]
 		if total := len(r.Bytes) + n; r.Path == to && n <= r.Segment && total <= min(maxRunBytes, maxRunSegments*r.Segment) {
-			o.buf, r.Bytes, o.open = o.buf[:len(o.buf)+n], r.Bytes[:total], n == r.Segment
+			o.buf, r.Bytes = o.buf[:len(o.buf)+n], r.Bytes[:total]
+			o.open = n == r.Segment
 			return
 		}
 	}
@@ -91,7 +93,8 @@ func (o *Outbox) Repeat(paths []Path) {
 		return
 	}
 	r := o.runs[len(o.runs)-1]
-	o.runs[len(o.runs)-1].Copies, o.open = len(paths), false
+	o.runs[len(o.runs)-1].Copies = len(paths)
+	o.open = false
 	for i, to := range paths {
 		r.Path, r.Copies = to, len(paths)-1-i
 		o.runs = append(o.runs, r)
@@ -110,13 +113,13 @@ func (o *Outbox) Discard(bytes int) {
 	for ; done < len(o.runs) && bytes >= len(o.runs[done].Bytes); done++ {
 		bytes -= len(o.runs[done].Bytes)
 	}
-	o.runs, o.open = o.runs[:copy(o.runs, o.runs[done:])], false
+	o.runs = o.runs[:copy(o.runs, o.runs[done:])]
+	o.open = false
 	if len(o.runs) == 0 {
 		o.buf = o.buf[:0]
-	} else {
-		if o.runs[0].Bytes = o.runs[0].Bytes[bytes:]; bytes > 0 {
-			o.runs[0].Copies = 0
-		}
+	} else if bytes > 0 {
+		o.runs[0].Bytes = o.runs[0].Bytes[bytes:]
+		o.runs[0].Copies = 0 // the next runs no longer have the same bytes
 	}
 }
 
@@ -127,5 +130,24 @@ func (o *Outbox) Drain(send func(to Path, datagram []byte)) {
 			send(r.Path, b[:min(len(b), r.Segment)])
 		}
 	}
-	o.buf, o.runs, o.open = o.buf[:0], o.runs[:0], false
+	*o = Outbox{buf: o.buf[:0], runs: o.runs[:0], full: o.full}
+}
+
+// Divert offers each waiting run to take, and removes those that it takes. Their bytes stay as they are
+// until something is added.
+func (o *Outbox) Divert(take func(Run) bool) {
+	kept := o.runs[:0]
+	for _, r := range o.runs {
+		if !take(r) {
+			kept = append(kept, r)
+		}
+	}
+	for i := 0; len(kept) < len(o.runs) && i < len(kept); i++ {
+		kept[i].Copies = 0 // some of the copies may have been taken
+	}
+	o.runs = kept
+	o.open = false
+	if len(kept) == 0 {
+		o.buf = o.buf[:0]
+	}
 }

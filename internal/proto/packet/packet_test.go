@@ -154,13 +154,13 @@ func TestCopiesShareTheirBytes(t *testing.T) {
 	require.Equal(t, []int{0, 0, 0}, copies())
 }
 
-func TestALoanThatIsCalledInLeavesACopy(t *testing.T) {
+func TestReturningABorrowedPayloadLeavesACopy(t *testing.T) {
 	var pool Pool
-	var loan Borrowed
+	var handle Borrowed
 	tensor := []byte("123456789")
-	f := pool.Borrow(&wire.Label{}, tensor, &loan)
+	f := pool.Borrow(&wire.Label{}, tensor, &handle)
 	require.Same(t, &tensor[0], &f.Payload[0])
-	loan.Return()
+	handle.Return()
 	clear(tensor)
 	sent := make([]byte, 9)
 	require.Equal(t, uint32(0xe3069283), f.CopyTo(sent))
@@ -168,8 +168,8 @@ func TestALoanThatIsCalledInLeavesACopy(t *testing.T) {
 	f.Release()
 	require.Zero(t, pool.Held())
 
-	pool.Borrow(&wire.Label{}, tensor, &loan).Release()
+	pool.Borrow(&wire.Label{}, tensor, &handle).Release()
 	other := pool.Borrow(&wire.Label{}, sent, new(Borrowed))
-	loan.Return()
-	require.Same(t, &sent[0], &other.Payload[0], "a loan that has ended has no hold on the fragment's next use")
+	handle.Return()
+	require.Same(t, &sent[0], &other.Payload[0], "a handle whose fragment was released has no hold on the fragment's next use")
 }

@@ -83,15 +83,12 @@ func (p *Path) Answered(now time.Duration, id uint8, length int) (fallen bool) {
 	}
 	p.search.Answered(length)
 	before := p.limit
-	switch {
-	case !p.searching || !p.search.Done():
-		p.limit = max(p.limit, p.search.Best)
-		if p.searching && length < wire.MinDatagram {
-			p.roundAt = now
-		}
-	default:
+	if p.searching && p.search.Done() {
 		p.conclude(now)
+	} else if p.searching && length < wire.MinDatagram { // the short probe, which ends a round
+		p.roundAt = now
 	}
+	p.limit = max(p.limit, p.search.Best)
 	if p.limit >= p.fell {
 		p.fell = 0
 	}
@@ -100,16 +97,12 @@ func (p *Path) Answered(now time.Duration, id uint8, length int) (fallen bool) {
 
 func (p *Path) conclude(now time.Duration) {
 	best, top := p.search.Best, p.search.Top
-	switch {
-	case best >= top:
-		p.limit = max(p.limit, best)
-	case best < p.limit:
-		p.fell = max(p.fell, min(p.limit, top))
-		p.limit = best
-	default:
+	if best < min(top, p.limit) {
+		p.fell = max(p.fell, min(top, p.limit))
 		p.limit = best
 	}
-	p.searching, p.suspect, p.losses = false, 0, 0
+	p.searching = false
+	p.suspect, p.losses = 0, 0
 	p.pause = min(max(2*p.pause, firstPause), lastPause)
 	p.roundAt = now + p.pause
 }

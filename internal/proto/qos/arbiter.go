@@ -9,25 +9,26 @@ const (
 	weightUnit = 1 << 10
 	limitUnit  = 4 << 10
 	noLimit    = 255
+	maxEntries = 64 // of a table
 )
 
-// Share is an entry of an arbitration table. A weight of 0 is skipped.
-type Share struct{ Lane, Weight uint8 }
+// Entry is a lane's turn in an arbitration table. A weight of 0 is skipped.
+type Entry struct{ Lane, Weight uint8 }
 
 // Tables say how an egress serves its lanes, as in InfiniBand: by weighted round robin in High and, while that
 // has nothing to send, in Low. A lane may be in both, and more than once.
 type Tables struct {
-	High, Low []Share
+	High, Low []Entry
 	// HighLimit times 4 KiB may leave by High before Low sends one packet. 0 is one packet, and 255 no limit.
 	HighLimit uint8
 }
 
 // Weight is a lane's weight in both tables together.
 func (t *Tables) Weight(lane int) (weight int) {
-	for _, table := range [...][]Share{t.High, t.Low} {
-		for _, s := range table {
-			if int(s.Lane) == lane {
-				weight += int(s.Weight)
+	for _, table := range [...][]Entry{t.High, t.Low} {
+		for _, e := range table {
+			if int(e.Lane) == lane {
+				weight += int(e.Weight)
 			}
 		}
 	}
@@ -44,11 +45,8 @@ type Arbiter struct {
 type cursor struct {
 	entry int
 	left  int // bytes of the entry's turn; an overdraft is owed by its next one
-	owed  [MaxShareEntries]int32
+	owed  [maxEntries]int32
 }
-
-// MaxShareEntries is the length of a table, at most.
-const MaxShareEntries = 64
 
 // Next chooses among the lanes that are ready, as a mask, and says how many bytes it may send: a packet that
 // starts within them may go whole. It reports false if no table has any of them. Charge follows a sending.
@@ -89,11 +87,11 @@ func (a *Arbiter) Charge(bytes int) {
 	a.chosen.left -= bytes
 }
 
-func (s Share) wants(ready uint16) bool { return s.Weight > 0 && ready&(1<<s.Lane) != 0 }
+func (e Entry) wants(ready uint16) bool { return e.Weight > 0 && ready&(1<<e.Lane) != 0 }
 
-func wants(table []Share, ready uint16) bool {
-	for _, s := range table {
-		if s.wants(ready) {
+func wants(table []Entry, ready uint16) bool {
+	for _, e := range table {
+		if e.wants(ready) {
 			return true
 		}
 	}
@@ -101,7 +99,7 @@ func wants(table []Share, ready uint16) bool {
 }
 
 // seek moves on to an entry that is ready and has some of its turn left, and returns its lane.
-func (c *cursor) seek(table []Share, ready uint16) int {
+func (c *cursor) seek(table []Entry, ready uint16) int {
 	for c.entry >= len(table) || c.left <= 0 || !table[c.entry].wants(ready) {
 		c.owed[c.entry] = int32(max(0, -c.left))
 		c.entry = (c.entry + 1) % len(table)

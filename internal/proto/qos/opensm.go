@@ -121,11 +121,11 @@ func (o options) apply(p *Policy) error {
 		p.Lanes[level] = uint8(level)
 	}
 	p.Lanes[len(p.Lanes)-1] = 7
-	p.Tables = Tables{High: []Share{{Lane: 2, Weight: 255}}, Low: []Share{{Lane: 0, Weight: 20}, {Lane: 1, Weight: 80}}, HighLimit: 4}
+	p.Tables = Tables{High: []Entry{{Lane: 2, Weight: 255}}, Low: []Entry{{Lane: 0, Weight: 20}, {Lane: 1, Weight: 80}}, HighLimit: 4}
 	if o["vlarb_high"].name != "" || o["vlarb_low"].name != "" {
-		p.Tables = Tables{High: []Share{{Lane: 0, Weight: 4}}}
+		p.Tables = Tables{High: []Entry{{Lane: 0, Weight: 4}}}
 		for lane := uint8(1); lane < Lanes; lane++ {
-			p.Tables.Low = append(p.Tables.Low, Share{Lane: lane, Weight: 4})
+			p.Tables.Low = append(p.Tables.Low, Entry{Lane: lane, Weight: 4})
 		}
 	}
 	for _, name := range optionNames {
@@ -157,10 +157,10 @@ func (p *Policy) set(name, value string) (err error) {
 	return err
 }
 
-func table(list string) (shares []Share, err error) {
+func table(list string) (parsed []Entry, err error) {
 	entries := items(tight(list, ":"))
-	if len(entries) == 0 || len(entries) > MaxShareEntries {
-		return nil, fmt.Errorf("it has %d entries, and takes from 1 to %d", len(entries), MaxShareEntries)
+	if len(entries) == 0 || len(entries) > maxEntries {
+		return nil, fmt.Errorf("it has %d entries, and takes from 1 to %d", len(entries), maxEntries)
 	}
 	for _, entry := range entries {
 		first, second, _ := strings.Cut(entry, ":")
@@ -169,7 +169,7 @@ func table(list string) (shares []Share, err error) {
 		if badLane != nil || badWeight != nil {
 			return nil, fmt.Errorf("%.20q is not LANE:WEIGHT, with a lane up to %d and a weight up to 255", entry, Lanes-1)
 		}
-		shares = append(shares, Share{Lane: uint8(lane), Weight: uint8(weight)})
+		parsed = append(parsed, Entry{Lane: uint8(lane), Weight: uint8(weight)})
 	}
-	return shares, nil
+	return parsed, nil
 }

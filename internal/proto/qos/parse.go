@@ -155,9 +155,10 @@ func numbers(dst []uint8, list string, most int) error {
 	}
 	for i, text := range all {
 		n, err := number(text, 0, most)
-		if dst[i] = uint8(n); err != nil {
+		if err != nil {
 			return err
 		}
+		dst[i] = uint8(n)
 	}
 	return nil
 }

@@ -59,8 +59,8 @@ func TestThePolicyDecides(t *testing.T) {
 func TestOpenSMFileIsAPolicy(t *testing.T) {
 	p, err := parse(opensm)
 	require.NoError(t, err)
-	share := func(lane, weight uint8) Share { return Share{Lane: lane, Weight: weight} }
-	require.Equal(t, Tables{High: []Share{share(0, 4)}, Low: []Share{share(0, 10), share(1, 30), share(2, 0), share(0, 10)}}, p.Tables)
+	entry := func(lane, weight uint8) Entry { return Entry{Lane: lane, Weight: weight} }
+	require.Equal(t, Tables{High: []Entry{entry(0, 4)}, Low: []Entry{entry(0, 10), entry(1, 30), entry(2, 0), entry(0, 10)}}, p.Tables)
 	require.Equal(t, [wire.Levels]uint8{0, 1, 2, 15}, p.Lanes)
 }
 

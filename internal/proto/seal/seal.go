@@ -47,7 +47,7 @@ type Session struct {
 	secret  wire.Key
 	context []byte
 	first   bool
-	*keys   // nil until a packet passes, since most pairs of a large job's ranks exchange few
+	keys    *keys // nil until a packet passes, since most pairs of a large job's ranks exchange few
 }
 
 type keys struct {
@@ -67,13 +67,20 @@ func New(secret wire.Key, kind Kind, first bool, ids ...uint64) *Session {
 	return s
 }
 
-func (s *Session) derive() {
-	both := must(hkdf.Key(sha256.New, s.secret, nil, string(s.context), 64))
-	gcm := func(key []byte) cipher.AEAD { return must(cipher.NewGCM(must(aes.NewCipher(key)))) }
-	if s.keys = (&keys{out: gcm(both[:32]), in: gcm(both[32:])}); !s.first {
-		s.out, s.in = s.in, s.out
+// derived returns the session's keys, which it derives at first use.
+func (s *Session) derived() *keys {
+	if s.keys == nil {
+		both := must(hkdf.Key(sha256.New, s.secret, nil, string(s.context), 64))
+		out, in := both[:32], both[32:]
+		if !s.first {
+			out, in = in, out
+		}
+		s.keys = &keys{out: newGCM(out), in: newGCM(in)}
 	}
+	return s.keys
 }
+
+func newGCM(key []byte) cipher.AEAD { return must(cipher.NewGCM(must(aes.NewCipher(key)))) }
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -95,16 +102,14 @@ func (s *Session) Seal(datagram []byte) []byte {
 	if s == nil {
 		return datagram
 	}
-	if s.keys == nil {
-		s.derive()
-	}
-	s.sent++
-	le.PutUint64(s.nonce[:], s.sent)
+	k := s.derived()
+	k.sent++
+	le.PutUint64(k.nonce[:], k.sent)
 	b := append(datagram, datagram[checksumAt:checksumAt+4]...)
-	copy(b[checksumAt:], s.nonce[:4])
+	copy(b[checksumAt:], k.nonce[:4])
 	b[flagsAt] |= wire.FlagSealed
-	b = s.out.Seal(b[:prefixLen], s.nonce[:], b[prefixLen:], b[:prefixLen])
-	return append(b, s.nonce[4:8]...)
+	b = k.out.Seal(b[:prefixLen], k.nonce[:], b[prefixLen:], b[:prefixLen])
+	return append(b, k.nonce[4:8]...)
 }
 
 // Open returns the packet that a datagram holds, in scratch, which must have room for it.
@@ -115,17 +120,15 @@ func (s *Session) Open(scratch, datagram []byte) ([]byte, error) {
 	if len(datagram) < prefixLen+wire.SealLen || len(datagram) > cap(scratch) {
 		return nil, ErrForged
 	}
-	if s.keys == nil {
-		s.derive()
-	}
+	k := s.derived()
 	end := len(datagram) - highLen
-	copy(s.nonce[:], datagram[checksumAt:checksumAt+4])
-	copy(s.nonce[4:], datagram[end:])
-	b, err := s.in.Open(append(scratch[:0], datagram[:prefixLen]...), s.nonce[:], datagram[prefixLen:end], datagram[:prefixLen])
+	copy(k.nonce[:], datagram[checksumAt:checksumAt+4])
+	copy(k.nonce[4:], datagram[end:])
+	b, err := k.in.Open(append(scratch[:0], datagram[:prefixLen]...), k.nonce[:], datagram[prefixLen:end], datagram[:prefixLen])
 	if err != nil {
 		return nil, ErrForged
 	}
-	if !s.seen.admit(le.Uint64(s.nonce[:])) {
+	if !k.seen.admit(le.Uint64(k.nonce[:])) {
 		return nil, ErrReplayed
 	}
 	copy(b[checksumAt:], b[len(b)-4:])

@@ -45,7 +45,7 @@ func TestOnlyTheOtherEndOpens(t *testing.T) {
 func TestEveryBitIsCovered(t *testing.T) {
 	a, b := ends()
 	a.Seal(packet())
-	a.sent = 1<<32 - 1 // so that both halves of the counter matter
+	a.derived().sent = 1<<32 - 1 // so that both halves of the counter matter
 	sealed := a.Seal(packet())
 	for i := range 8 * len(sealed) {
 		flipped := slices.Clone(sealed)
