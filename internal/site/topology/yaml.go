@@ -141,10 +141,14 @@ func (f *File) readUnits(t *Topology, n yaml.Node) (specs []Spec, err error) {
 
 // boolean takes more spellings than the library does.
 func (f *File) boolean(n yaml.Node) (bool, error) {
-	value := strings.ToLower(n.Value)
-	yes := slices.Contains([]string{"true", "yes", "y", "on", "1"}, value)
-	if yes || n.Content == nil && slices.Contains([]string{"", "false", "no", "n", "off", "0"}, value) {
-		return yes, nil
+	if n.Content != nil {
+		return false, f.at(&n).errorf("want a single value here")
+	}
+	switch strings.ToLower(n.Value) {
+	case "true", "yes", "y", "on", "1":
+		return true, nil
+	case "", "false", "no", "n", "off", "0":
+		return false, nil
 	}
 	return false, f.at(&n).errorf("%.40q is neither true nor false", n.Value)
 }

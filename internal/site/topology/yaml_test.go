@@ -41,6 +41,7 @@ func TestYAMLSaysWhereAndWhy(t *testing.T) {
 		"- topology:a":                      "f:1: want \"key: value\" here",
 		"- flat: true":                      "f:1: this entry has no name",
 		"- topology: [a]":                   "f:1: want a single value",
+		"- {topology: a, flat: [true]}":     "f:1: want a single value",
 		"- topology: a":                     "f:1: topology \"a\" must have one of",
 		"- topology: a\n  tree: x":          `but has ["tree"]`,
 		bomb:                                "with its aliases written out the file is longer than 16 MiB",
