@@ -70,7 +70,7 @@ func TestTheRepositoryKeepsItsLayers(t *testing.T) {
 
 func TestBreachesAreFound(t *testing.T) {
 	for _, test := range []struct{ file, text, want string }{
-		{"lb/x.go", `import "@faulttol"`, "lb/x.go imports faulttol, which is in a later layer"},
+		{"lb/x.go", `import "@internal/proto/hop"`, "lb/x.go imports internal/proto/hop, which is in a later layer"},
 		{"internal/proto/rank/x_plan9.go", `import "@internal/new"`, "imports internal/new"},
 		{"internal/new/x.go", `import "@client/allreduce"`, "imports client/allreduce"},
 		{"new/x.go", ``, "new is in no layer"},
