@@ -198,7 +198,7 @@ func (m *SwitchMap) joinedWith(u *Unit) func(*Unit) bool {
 			}
 			if v.Level == 0 {
 				same = same && mine[v]
-				missing = missing - 1
+				missing--
 			}
 		}
 		return same && missing == 0

@@ -244,7 +244,7 @@ func bestRate(long time.Duration, transfer func(length int) (time.Duration, erro
 		if took < long && length < lastTrial {
 			length, tries, rate = 2*length, 0, 0
 		} else {
-			tries = tries + 1
+			tries++
 			rate = max(rate, 8*float64(length)/max(took, 1).Seconds())
 		}
 	}
