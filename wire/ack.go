@@ -40,15 +40,11 @@ func (a *Ack) Append(dst []byte) []byte {
 
 // Parse reads an acknowledgement.
 func (a *Ack) Parse(b []byte) error {
-	kind, sender, err := Peek(b)
-	switch {
-	case err != nil:
+	kind, sender, err := peekIntact(b, ackFixedLen)
+	if err != nil {
 		return err
-	case len(b) < ackFixedLen:
-		return ErrTruncated
-	case !checksumHolds(b):
-		return ErrChecksum
-	case kind != KindAck || b[7]&flagMask > flagSwitch || b[19] > MaxAckRanges || len(b) != ackFixedLen+4*int(b[19]):
+	}
+	if kind != KindAck || b[7]&flagMask > flagSwitch || b[19] > MaxAckRanges || len(b) != ackFixedLen+4*int(b[19]) {
 		return ErrMalformed
 	}
 	*a = Ack{

@@ -10,71 +10,15 @@ func AppendControl(dst []byte, from Sender, m Message) []byte {
 
 // ParseControl reads a control packet. The message shares no memory with the datagram.
 func ParseControl(datagram []byte) (Message, error) {
-	kind, _, err := Peek(datagram)
-	switch {
-	case err != nil:
+	kind, _, err := peekIntact(datagram, prefixLen)
+	if err != nil {
 		return nil, err
-	case !checksumHolds(datagram):
-		return nil, ErrChecksum
-	case kind.Handshake() || datagram[7]&flagMask > flagSwitch:
+	}
+	if kind.Handshake() || datagram[7]&flagMask > flagSwitch {
 		return nil, ErrMalformed
 	}
 	m := newMessage(kind)
 	return m, read(m, datagram[senderLen:], len(datagram))
-}
-
-func newMessage(kind Kind) Message {
-	switch kind {
-	case kindLookup:
-		return new(Lookup)
-	case kindJoin:
-		return new(Join)
-	case kindAttach:
-		return new(Attach)
-	case kindChallenge:
-		return new(Challenge)
-	case kindBadKey:
-		return new(BadKey)
-	case kindRefusal:
-		return new(Refusal)
-	case kindFound:
-		return new(Found)
-	case kindWaiting:
-		return new(Waiting)
-	case kindPage:
-		return new(Page)
-	case kindAttached:
-		return new(Attached)
-	case kindProbe:
-		return new(Probe)
-	case kindRepair:
-		return new(Repair)
-	case kindVote:
-		return new(Vote)
-	case kindPoll:
-		return new(Poll)
-	case kindRoster:
-		return new(Roster)
-	case kindPeer:
-		return new(Peer)
-	case kindPeered:
-		return new(Peered)
-	case kindSurvey:
-		return new(Survey)
-	case kindSurveyed:
-		return new(Surveyed)
-	case kindPulse:
-		return new(Pulse)
-	case kindFlood:
-		return new(Flood)
-	case kindReport:
-		return new(Report)
-	case kindFindings:
-		return new(Findings)
-	case KindMTUProbe:
-		return new(MTUProbe)
-	}
-	return nil
 }
 
 // Probe passes directly between two ranks. It tests the path, and tells how its sender stands.

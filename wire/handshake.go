@@ -78,15 +78,11 @@ func (k Key) Signed(datagram []byte) bool {
 
 // ParseHandshake reads a handshake packet, whoever signed it. The message shares no memory with the datagram.
 func ParseHandshake(datagram []byte) (Handshake, error) {
-	kind, sender, err := Peek(datagram)
-	switch {
-	case err != nil:
+	kind, sender, err := peekIntact(datagram, minHandshake)
+	if err != nil {
 		return Handshake{}, err
-	case len(datagram) < minHandshake:
-		return Handshake{}, ErrTruncated
-	case !checksumHolds(datagram):
-		return Handshake{}, ErrChecksum
-	case !kind.Handshake() || datagram[7]&flagMask&^FlagSealed != 0:
+	}
+	if !kind.Handshake() || datagram[7]&flagMask&^FlagSealed != 0 {
 		return Handshake{}, ErrMalformed
 	}
 	h := Handshake{Nonce(le.Uint64(datagram[8:])), Cookie(datagram[prefixLen:]), newMessage(kind), datagram[7]&FlagSealed != 0, sender.Shard}

@@ -137,6 +137,19 @@ func Peek(datagram []byte) (Kind, Sender, error) {
 	return kind, Sender{Token(le.Uint64(datagram[8:])), Rank(le.Uint16(datagram[16:])), flags&flagSwitch != 0, flags >> ShardShift}, nil
 }
 
+// peekIntact is Peek for a packet without payload, which must also have so many bytes and the right checksum.
+func peekIntact(datagram []byte, least int) (Kind, Sender, error) {
+	kind, sender, err := Peek(datagram)
+	switch {
+	case err != nil:
+	case len(datagram) < least:
+		err = ErrTruncated
+	case !checksumHolds(datagram):
+		err = ErrChecksum
+	}
+	return kind, sender, err
+}
+
 // RefuseVersion appends the answer to a request of another version. It reports false for any other
 // datagram, so that two versions never answer each other's answers.
 func RefuseVersion(dst, datagram []byte) ([]byte, bool) {

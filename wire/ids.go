@@ -1,6 +1,10 @@
 package wire
 
-import "fmt"
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+)
 
 // MaxRanks is the number of ranks that a packet can tell apart.
 const MaxRanks = 1 << 16
@@ -15,6 +19,12 @@ func (e Epoch) String() string { return fmt.Sprintf("%016x", uint64(e)) }
 
 // Token stands for an epoch in data and control packets. Only holders of the key can derive it.
 type Token uint64
+
+// Tag is eight hexadecimal digits by which people can tell epochs apart. The token is a secret, and its tag is not.
+func (t Token) Tag() string {
+	sum := sha256.Sum256(le.AppendUint64([]byte("braid tag"), uint64(t)))
+	return hex.EncodeToString(sum[:4])
+}
 
 // Nonce names one process in a handshake. It is random.
 type Nonce uint64

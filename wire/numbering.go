@@ -46,14 +46,9 @@ func (r *Numbering) Append(dst []byte) []byte {
 
 // Parse reads a Numbering.
 func (r *Numbering) Parse(b []byte) error {
-	kind, sender, err := Peek(b)
-	switch {
-	case err != nil:
+	kind, sender, err := peekIntact(b, numberingFixedLen)
+	if err != nil {
 		return err
-	case len(b) < numberingFixedLen:
-		return ErrTruncated
-	case !checksumHolds(b):
-		return ErrChecksum
 	}
 	r.Sender, r.Packets, r.Count, r.Run = sender, int(b[18]), int(b[19]), Seq(le.Uint32(b[20:]))
 	if kind != KindNumbering || b[7]&flagMask > flagSwitch || r.Packets == 0 || r.Packets > MaxSharedRun || r.Run%64 != 0 ||

@@ -53,14 +53,9 @@ func (p *Piece) Append(dst []byte) []byte {
 
 // Parse reads a piece in place.
 func (p *Piece) Parse(b []byte) error {
-	kind, sender, err := Peek(b)
-	switch {
-	case err != nil:
+	kind, sender, err := peekIntact(b, pieceHeaderLen)
+	if err != nil {
 		return err
-	case len(b) < pieceHeaderLen:
-		return ErrTruncated
-	case !checksumHolds(b):
-		return ErrChecksum
 	}
 	*p = Piece{Sender: sender, ID: le.Uint32(b[18:]), Length: int(le.Uint16(b[22:])), Index: int(b[24]), Count: int(b[25])}
 	if kind != KindPiece || b[7]&flagMask > flagSwitch || p.Index >= p.Count || p.Count > maxPieces || p.Length > MaxDatagram {
