@@ -8,6 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Frames are parsed and built by hand, in place: gopacket would copy each into a buffer of its own to build it.
+
 const (
 	ethernetLen, ipv4Len, ipv6Len, udpLen = 14, 20, 40, 8
 
