@@ -13,6 +13,9 @@
 //
 // Every Set gives the same bits, with one exception: where a plain Sum, Avg or Prod gives a NaN, its
 // sign and payload are unspecified. On amd64 they differ only when both operands are NaNs.
+//
+// A new element type needs a row in scalarRoutines and, if it is a float, in scalarTallies. SIMD loops, which
+// gen/ writes, are optional: a Set takes the scalar ones for a type that it does not list.
 package kernel
 
 import (
@@ -99,8 +102,8 @@ func (e lengthError) Error() string {
 // A Set is one implementation of all kernels.
 type Set struct {
 	name    string
-	kernels [wire.Float64 + 1][wire.Prod + 1]Kernel
-	exact   [wire.Float64 + 1][wire.Avg + 1]Kernel
+	kernels [wire.LastType + 1][wire.Prod + 1]Kernel
+	exact   [wire.LastType + 1][wire.Avg + 1]Kernel
 }
 
 var (

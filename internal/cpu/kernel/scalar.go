@@ -20,8 +20,10 @@ type integer interface {
 
 type float interface{ float32 | float64 }
 
-func newScalar() *Set {
-	return newSet("scalar", map[wire.Type]routines{
+func newScalar() *Set { return newSet("scalar", nil, scalarTallies()) }
+
+func scalarRoutines() map[wire.Type]routines {
+	return map[wire.Type]routines{
 		wire.Int8:     intRoutines[int8](),
 		wire.Int16:    intRoutines[int16](),
 		wire.Int32:    intRoutines[int32](),
@@ -34,7 +36,7 @@ func newScalar() *Set {
 		wire.BFloat16: halfFormat{FromBFloat16, ToBFloat16}.routines(),
 		wire.Float32:  floatRoutines[float32](),
 		wire.Float64:  floatRoutines[float64](),
-	}, scalarTallies())
+	}
 }
 
 func intRoutines[T integer]() routines {

@@ -1,6 +1,10 @@
 package kernel
 
-import "github.com/braid-collectives/braid/wire"
+import (
+	"maps"
+
+	"github.com/braid-collectives/braid/wire"
+)
 
 // ops holds one loop for each way of combining elements.
 type ops struct{ sum, min, max, prod loop }
@@ -18,9 +22,15 @@ type routines struct {
 	narrow   loop
 }
 
-func newSet(name string, types map[wire.Type]routines, exact map[wire.Type]tallyRoutines) *Set {
-	s := &Set{name: name}
-	for t, r := range types {
+// newSet takes the scalar routines of each type that faster lacks.
+func newSet(name string, faster map[wire.Type]routines, exact map[wire.Type]tallyRoutines) *Set {
+	s, types := &Set{name: name}, scalarRoutines()
+	maps.Copy(types, faster)
+	for t := wire.Int8; t.Valid(); t++ {
+		r, ok := types[t]
+		if !ok || t.Float() && exact[t].load == nil {
+			panic("kernel: " + t.String() + " lacks its row in scalarRoutines or scalarTallies")
+		}
 		for op := wire.Sum; op <= wire.Prod; op++ {
 			if op.ValidFor(t) {
 				s.kernels[t][op] = r.kernel(t, op)
