@@ -13,19 +13,18 @@ import (
 	"github.com/braid-collectives/braid/internal/version"
 )
 
-// A survey is what probing found of each transport, as a Join ends.
-type survey struct {
+// reach is what probing found of each transport, as a Join ends.
+type reach struct {
 	near, far, streamed int // other ranks: on this host, elsewhere, and of both those reached by TCP
 	inMemory            bool
 	switches, datagram  int
 	gso, gro            bool
 }
 
-func (p *process) survey(g *rank.Group) (v survey) {
+func (p *process) reach(g *rank.Group) (v reach) {
 	p.loop.Do(func(packet.Time) {
 		near, far := g.Addresses()
-		e, _ := g.Engine().(*engine)
-		v.near, v.far, v.inMemory = len(near), len(far), e != nil && !e.released.Load()
+		v.near, v.far, v.inMemory = len(near), len(far), g.Memory() != nil
 		for _, addr := range slices.Concat(near, far) {
 			if c := p.sockets.TCP; c != nil && c.Carries(addr) {
 				v.streamed++
@@ -41,7 +40,7 @@ func (p *process) survey(g *rank.Group) (v survey) {
 // announce logs the banner, and warns of a transport that was asked for by name and cannot work.
 // It returns an error if none of those allowed reaches the other hosts.
 func (p *process) announce(g *rank.Group, plan *plan) error {
-	v, t := p.survey(g), p.transports
+	v, t := p.reach(g), p.transports
 	haveSwitch := len(plan.switches)+len(plan.late) > 0
 	if v.far > 0 && !t.Allows(setting.Direct) && !t.Allows(setting.TCP) && (!haveSwitch || !t.Allows(setting.Switch)) {
 		return fmt.Errorf("allreduce: BRAID_TRANSPORT: %q leaves no way to the %s on other hosts: allow direct or tcp", p.Transport, ranks(v.far))
@@ -52,8 +51,8 @@ func (p *process) announce(g *rank.Group, plan *plan) error {
 	if t.Names(setting.TCP) && p.sockets.NoTCP != nil {
 		p.Logger.Warn("BRAID_TRANSPORT names tcp, which cannot be used", "why", p.sockets.NoTCP)
 	}
-	verdict := func(way setting.Transport, words string) string {
-		if !t.Allows(way) {
+	verdict := func(transport setting.Transport, words string) string {
+		if !t.Allows(transport) {
 			return "excluded"
 		}
 		return words
@@ -61,7 +60,7 @@ func (p *process) announce(g *rank.Group, plan *plan) error {
 	p.Logger.Info("Braid", "version", version.String(), "rank", g.Rank(), "size", g.Size(), "leaf", p.place.Leaf,
 		"kernels", p.node.Kernels.Name(), "gso", v.gso, "gro", v.gro, "portable", poll.Portable,
 		"buffer", p.node.Buffer, "datagram", v.datagram, "rails", p.railNames(),
-		"shm", verdict(setting.SHM, v.shmWords(p.sharing.unusable)), "switch", verdict(setting.Switch, v.switchWords(haveSwitch)),
+		"shm", verdict(setting.SHM, v.shmWords(p.host.unusable)), "switch", verdict(setting.Switch, v.switchWords(haveSwitch)),
 		"direct", verdict(setting.Direct, v.directWords()), "tcp", verdict(setting.TCP, v.tcpWords(p.sockets.NoTCP, p.onlyTCP())))
 	return nil
 }
@@ -88,7 +87,7 @@ func railName(all udp.Interfaces, addr netip.AddrPort) string {
 	return addr.String()
 }
 
-func (v survey) shmWords(unusable error) string {
+func (v reach) shmWords(unusable error) string {
 	switch {
 	case unusable != nil:
 		return fmt.Sprint("unusable: ", unusable)
@@ -100,7 +99,7 @@ func (v survey) shmWords(unusable error) string {
 	return "offered for packets to " + ranks(v.near) + " on this host"
 }
 
-func (v survey) switchWords(configured bool) string {
+func (v reach) switchWords(configured bool) string {
 	switch {
 	case !configured:
 		return "unused: BRAID_SWITCH is not set"
@@ -110,7 +109,7 @@ func (v survey) switchWords(configured bool) string {
 	return fmt.Sprint("used: ", v.switches, " attached")
 }
 
-func (v survey) directWords() string {
+func (v reach) directWords() string {
 	switch others := v.near + v.far; {
 	case others == 0:
 		return "unused: no other rank"
@@ -121,7 +120,7 @@ func (v survey) directWords() string {
 	}
 }
 
-func (v survey) tcpWords(unusable error, only bool) string {
+func (v reach) tcpWords(unusable error, only bool) string {
 	switch {
 	case unusable != nil:
 		return "unusable: " + unusable.Error()

@@ -19,6 +19,8 @@ func newCall[T Element](kind wire.Collective, one, dst, src []T) call {
 	return call{signature: wire.Signature{Collective: kind, Type: typeOf[T](), Count: uint64(len(one))}, dst: bytesOf(dst), src: bytesOf(src)}
 }
 
+func (c call) isMessage() bool { return c.signature.Collective >= wire.Send }
+
 // refuse keeps the first reason to refuse the call.
 func (c call) refuse(format string, args ...any) call {
 	name := c.signature.Collective.String()

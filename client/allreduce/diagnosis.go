@@ -48,7 +48,7 @@ type HopStats struct {
 	QPs               []QPStats     // nil unless Config.Stats is "qp"
 }
 
-// QPStats is one of a hop's flows.
+// QPStats is one of a hop's QPs.
 type QPStats struct {
 	Rail, Index int
 	Sent, Lost  uint64        // packets
@@ -85,13 +85,13 @@ func (g *Group) detail(now packet.Time, s *Stats) {
 		return
 	}
 	var totals [wire.Send]rank.Total
-	totals, s.Inside, s.Outside = g.inner.Totals()
+	totals, s.Inside, s.Outside = g.inner.Monitor.Totals()
 	for c, t := range totals {
 		if t.Count > 0 {
 			s.Collectives = append(s.Collectives, CollectiveStats{wire.Collective(c).String(), t.Count, t.Bytes, t.Time, t.Longest})
 		}
 	}
-	for _, h := range g.inner.Hops(now, g.process.Stats == statsQP) {
+	for _, h := range g.inner.Monitor.Hops(now, g.process.Stats == statsQP) {
 		hop := HopStats{h.Rank, h.Remote, h.Delivered, h.Resent, h.Busy, h.Delay / time.Duration(max(1, h.Samples)), nil}
 		for _, q := range h.QPs {
 			hop.QPs = append(hop.QPs, QPStats(q))
@@ -103,7 +103,7 @@ func (g *Group) detail(now packet.Time, s *Stats) {
 // Diagnosis returns why the job is slow or stuck now, gravest first, or why it was when the group broke. A
 // healthy job has no verdict. It asks no other rank, and so may be called while an operation hangs.
 func (g *Group) Diagnosis() (verdicts []faulttol.Verdict) {
-	g.process.loop.Do(func(packet.Time) { verdicts = g.inner.Verdicts() })
+	g.process.loop.Do(func(packet.Time) { verdicts = g.inner.Monitor.Verdicts() })
 	return verdicts
 }
 
@@ -111,7 +111,7 @@ func (g *Group) Diagnosis() (verdicts []faulttol.Verdict) {
 // its hops have fared, and the Diagnosis. It may be called at any time.
 func (g *Group) WriteRecord(w io.Writer) error {
 	var f recorder.File
-	g.process.loop.Do(func(now packet.Time) { f = g.process.file(g.inner.Record(now)) })
+	g.process.loop.Do(func(now packet.Time) { f = g.process.file(g.inner.Monitor.Record(now)) })
 	if err := f.Write(w); err != nil {
 		return fmt.Errorf("allreduce: writing the flight recorder: %w", err)
 	}

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/proto/collective"
+	"github.com/braid-collectives/braid/internal/proto/member"
 	"github.com/braid-collectives/braid/internal/proto/rank"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -17,7 +19,7 @@ var (
 	// ErrClosed is from a group that is closed, or on which Shrink or Grow has been called.
 	ErrClosed = rank.ErrClosed
 	// ErrNoMajority is from Shrink or Grow on the side of a job that may not go on.
-	ErrNoMajority = rank.ErrNoMajority
+	ErrNoMajority = member.ErrNoMajority
 	// ErrExcluded is from Shrink or Grow on a rank that the others took for lost.
 	ErrExcluded = rank.ErrExcluded
 )
@@ -91,7 +93,7 @@ func publicError(err error) error {
 }
 
 func fromFailure(f *rank.Failure) error {
-	op, who := rank.UserOperation(f.Operation), describe(f, f.Ranks)
+	op, who := collective.UserNumber(f.Operation), describe(f, f.Ranks)
 	say := func(format string, args ...any) string {
 		return fmt.Sprintf("operation %d: ", op) + fmt.Sprintf(format, args...)
 	}

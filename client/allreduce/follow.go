@@ -169,7 +169,7 @@ func (f *follower) replan() *plan {
 // towards lists the interfaces only for a switch that is new: of the others the Node needs just the address.
 func (f *follower) towards(switches []netip.AddrPort) (rails []wire.Rail) {
 	var known []netip.AddrPort
-	f.loop.Do(func(packet.Time) { known = f.node.SwitchAddresses() })
+	f.loop.Do(func(packet.Time) { known = f.node.KnownSwitches().Addresses() })
 	interfaces := sync.OnceValues(udp.ListInterfaces)
 	for _, addr := range switches {
 		rail := wire.Rail{Addr: addr}

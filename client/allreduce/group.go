@@ -17,10 +17,17 @@ import (
 type Group struct {
 	process  *process
 	inner    *rank.Group
+	memory   *sharedMemory        // nil unless all ranks are on one host
 	replaced bool                 // by Shrink or Grow, so the process is the new group's to close; guarded by the loop
 	lastTurn atomic.Pointer[turn] // nil unless calls wait in line
 	closing  sync.Once
 	closeErr error
+}
+
+func (p *process) newGroup(inner *rank.Group) *Group {
+	g := &Group{process: p, inner: inner}
+	p.loop.Do(func(packet.Time) { g.memory, _ = inner.Memory().(*sharedMemory) })
+	return g
 }
 
 // Rank is this process's number, from 0.
@@ -94,14 +101,14 @@ func (g *Group) regroup(ctx context.Context, name string, admit bool) (*Group, e
 	if o.err != nil {
 		return nil, fmt.Errorf("allreduce: %s: %w", name, o.err)
 	}
-	return &Group{process: p, inner: o.group}, nil
+	return p.newGroup(o.group), nil
 }
 
 // Waiting returns how many replacements wait to be admitted by Grow. It is a collective: all ranks call
 // it, and all get the same answer.
 func (g *Group) Waiting(ctx context.Context) (int, error) {
 	var n [1]int
-	g.process.loop.Do(func(now packet.Time) { n[0] = g.inner.Replacements(now) })
+	g.process.loop.Do(func(now packet.Time) { n[0] = len(g.process.node.Agent().Replacements(now)) })
 	if err := Broadcast(ctx, g, n[:], 0); err != nil {
 		return 0, err
 	}
@@ -145,15 +152,15 @@ type Stats struct {
 }
 
 // Stats returns the counters.
-func (g *Group) Stats() Stats {
-	var s rank.Stats
-	var shared uint64
-	g.process.loop.Do(func(packet.Time) { s, shared = g.process.node.Stats(), g.process.sharing.carried() })
-	stats := Stats{
-		Operations: s.Operations, InMemory: s.InMemory, Shared: shared,
-		Contributions: s.Contributions, Partials: s.Partials, Sent: s.Sent, Resent: s.Resent,
-		Repaired: s.Repaired, Dropped: s.Drops.Total(), SwitchFailures: s.SwitchFailures, Switches: s.Switches, Datagram: s.Datagram,
-	}
-	g.process.loop.Do(func(now packet.Time) { g.detail(now, &stats) })
+func (g *Group) Stats() (stats Stats) {
+	g.process.loop.Do(func(now packet.Time) {
+		s := g.process.node.Stats()
+		stats = Stats{
+			Operations: s.Operations, InMemory: s.InMemory, Shared: g.process.host.carried(),
+			Contributions: s.Blocks.Contributions, Partials: s.Blocks.Partials, Sent: s.Hops.Sent, Resent: s.Hops.Resent,
+			Repaired: s.Blocks.Repaired, Dropped: s.Drops.Total(), SwitchFailures: s.SwitchFailures, Switches: s.Switches, Datagram: s.Datagram,
+		}
+		g.detail(now, &stats)
+	})
 	return stats
 }

@@ -32,7 +32,7 @@ type process struct {
 	node    *rank.Node
 	loop    *loop.Loop
 	meeting *meeting
-	sharing sharing
+	host    host
 	sockets tcp.Pair
 	saved   chan struct{} // closed once the flight recorder is written; guarded by the loop
 
@@ -88,7 +88,7 @@ func (s *settings) join(ctx context.Context, plan *plan) (*Group, error) {
 		_ = p.close()
 		return nil, err
 	}
-	return &Group{process: p, inner: inner}, nil
+	return p.newGroup(inner), nil
 }
 
 func (cfg Config) prepare(ctx context.Context, meet MeetFunc) (*settings, *plan, error) {
@@ -123,12 +123,12 @@ func (s *settings) startProcess(plan *plan, joined chan<- outcome) (*process, er
 	machine.Joined = func(g *rank.Group, err error) { joined <- outcome{g, err} }
 	p.diagnose(&machine)
 	out := packet.NewOutbox()
-	carriers := append(p.share(&machine), p.stream(plan, &machine)...)
-	p.sharing.starting.Add(1)
-	defer p.sharing.starting.Done()
+	carriers := append(p.openHost(&machine), p.stream(plan, &machine)...)
+	p.host.starting.Add(1)
+	defer p.host.starting.Done()
 	p.node = rank.New(machine, out)
 	if p.loop, err = loop.Start(conn, out, p.node, carriers...); err != nil {
-		p.sharing.close()
+		p.host.close()
 		p.releaseHostID()
 		return nil, err
 	}
@@ -195,7 +195,7 @@ func (p *process) close() error {
 	p.loop.Do(func(now packet.Time) { p.node.Close(now, func(err error) { left <- err }) })
 	err := <-left
 	p.loop.Stop()
-	p.sharing.close()
+	p.host.close()
 	p.releaseHostID()
 	return publicError(err)
 }

@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/internal/proto/packet"
-	"github.com/braid-collectives/braid/internal/proto/rank"
-	"github.com/braid-collectives/braid/wire"
+	"github.com/braid-collectives/braid/internal/transport/shm"
 )
-
-// smallCall is the most bytes for which a caller polls rather than sleeps.
-const smallCall = 256 << 10
 
 // Request is an operation that has been started.
 type Request struct {
@@ -18,7 +15,8 @@ type Request struct {
 	err  error         // set before done is closed
 
 	// The rest is guarded by the loop.
-	op       rank.Operation
+	op       collective.Operation
+	engine   *shm.Engine // that has its buffers, if one does
 	finished bool
 	unwatch  func() bool // stops watching the context
 }
@@ -49,18 +47,24 @@ func refused(err error) *Request {
 
 func newRequest(c call) *Request {
 	r := &Request{done: make(chan struct{})}
-	r.op = rank.Operation{Signature: c.signature, Dst: c.dst, Src: c.src, Peer: c.peer, Done: r.finish}
+	r.op = collective.Operation{Signature: c.signature, Dst: c.dst, Src: c.src, Peer: c.peer, Done: r.finish}
 	return r
 }
 
+// finish ends the operation, with the first error that it was given.
 func (r *Request) finish(err error) {
 	if r.err == nil {
 		r.err = publicError(err)
 	}
+	if r.engine != nil {
+		r.engine.Interrupt() // whoever runs it calls finish again
+		return
+	}
 	if r.unwatch != nil {
 		r.unwatch()
 	}
-	r.finished, r.op.Dst, r.op.Src = true, nil, nil
+	r.finished = true
+	r.op.Dst, r.op.Src = nil, nil
 	if r.done != nil {
 		close(r.done)
 	}
@@ -76,9 +80,9 @@ func (g *Group) begin(ctx context.Context, now packet.Time, r *Request) {
 	g.inner.Start(now, &r.op)
 }
 
-// watch cancels r, which has begun, when its context ends.
+// watch cancels r, which has begun, if its context ends first.
 func (g *Group) watch(ctx context.Context, r *Request) {
-	if ctx.Done() != nil {
+	if ctx.Done() != nil && !r.finished {
 		r.unwatch = context.AfterFunc(ctx, func() { g.cancel(ctx, r) })
 	}
 }
@@ -95,7 +99,7 @@ func (g *Group) cancel(ctx context.Context, r *Request) {
 
 // held reports whether c must wait for its turn.
 func (g *Group) held(c call) bool {
-	return c.signature.Collective < wire.Send && g.lastTurn.Load() != nil
+	return !c.isMessage() && g.lastTurn.Load() != nil
 }
 
 func (g *Group) start(ctx context.Context, c call) *Request {
@@ -109,30 +113,12 @@ func (g *Group) start(ctx context.Context, c call) *Request {
 }
 
 func (g *Group) startNow(ctx context.Context, c call) *Request {
-	r := newRequest(c)
-	g.process.loop.Do(func(now packet.Time) {
-		if g.begin(ctx, now, r); !r.finished {
-			g.watch(ctx, r)
-		}
-	})
-	return r
+	return g.backendFor(c).start(ctx, g, c)
 }
 
 func (g *Group) call(ctx context.Context, c call) error {
 	if c.err != nil || g.held(c) {
 		return g.start(ctx, c).Wait()
 	}
-	if e := g.engineFor(c); e != nil {
-		return e.call(ctx, g, c)
-	}
-	r := newRequest(c)
-	g.process.loop.Spin(func(now packet.Time) { g.begin(ctx, now, r) }, func() bool {
-		return r.finished || max(len(c.dst), len(c.src)) > smallCall || ctx.Err() != nil
-	})
-	select {
-	case <-r.done:
-	case <-ctx.Done():
-		g.cancel(ctx, r)
-	}
-	return r.Wait()
+	return g.backendFor(c).call(ctx, g, c)
 }

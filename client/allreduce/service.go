@@ -12,7 +12,7 @@ type Service struct {
 // Service returns what this rank's switch has last said. It may change while the job runs.
 func (g *Group) Service() (s Service) {
 	g.process.loop.Do(func(packet.Time) {
-		given := g.process.node.Service()
+		given := g.process.node.KnownSwitches().Service()
 		s = Service{int(given.Level), int(given.DSCP), given.Reason}
 		if !given.Governed {
 			s.DSCP = g.process.TrafficClass >> 2

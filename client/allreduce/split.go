@@ -82,7 +82,7 @@ func (d division) exchangeTickets(ctx context.Context, g *Group, ticket []byte) 
 func (g *Group) joinPart(ctx context.Context, colour int, d division) (*Group, error) {
 	s, plan := *g.process.settings, *g.process.meeting.plan
 	g.process.loop.Do(func(packet.Time) {
-		if moved := g.process.node.SwitchAddresses(); len(moved) > 0 {
+		if moved := g.process.node.KnownSwitches().Addresses(); len(moved) > 0 {
 			plan.switches = moved
 		}
 	})

@@ -44,7 +44,7 @@ func (p *process) openSockets(plan *plan, joined chan<- outcome) (err error) {
 		}
 	}
 	if p.onlyTCP() {
-		o.Always = func(addr netip.AddrPort) bool { return !p.node.IsSwitch(addr) }
+		o.Always = func(addr netip.AddrPort) bool { return !p.node.KnownSwitches().Has(addr) }
 	}
 	if p.sockets, err = tcp.ListenPair(listen, o); p.sockets.NoTCP != nil && p.onlyTCP() {
 		p.sockets.Close()

@@ -162,7 +162,8 @@ func prevailing(files map[int]*File, size int) []faulttol.Verdict {
 	for rank := range size {
 		if f := files[rank]; f != nil && len(f.Verdicts) > 0 {
 			o := opinion{f.Verdicts[0].Kind, f.Verdicts[0].Culprit}
-			if votes[o]++; votes[o] > most {
+			votes[o]++
+			if votes[o] > most {
 				most, verdicts = votes[o], f.Verdicts
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/braid-collectives/braid/internal/cpu/kernel"
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/rank"
 	"github.com/braid-collectives/braid/internal/proto/relay"
@@ -135,7 +136,7 @@ func (c *cluster) bootRank(job, r int, host node) *member {
 			Directories: []netip.AddrPort{leaf}, Key: wire.Key(key), Random: c.newRandom(),
 		},
 		Switches: []wire.Rail{{Addr: leaf, Datagram: longestDatagram}},
-		Geometry: rank.Geometry{Datagram: wire.DataHeaderLen(c.Ranks) + payload},
+		Geometry: collective.Geometry{Datagram: wire.DataHeaderLen(c.Ranks) + payload},
 		Kernels:  kernel.Best(), Buffer: socketBuffer, Timeout: timeout, DeadAfter: deadAfter, QueueTarget: c.QueueTarget,
 		MinStripes: c.MinStripes, Log: slog.New(slog.DiscardHandler),
 		Joined: func(g *rank.Group, err error) {
@@ -181,7 +182,7 @@ func (c *cluster) start(job, size, firstInput int) {
 	}
 	sig := wire.Signature{Collective: wire.AllReduce, Type: wire.Float32, Op: wire.Sum, Count: uint64(size / elementSize)}
 	for r, m := range c.members[job] {
-		m.group.Start(c.net.now, &rank.Operation{Signature: sig, Dst: m.dst[:size], Src: c.inputs.window(firstInput+r, size), Done: done})
+		m.group.Start(c.net.now, &collective.Operation{Signature: sig, Dst: m.dst[:size], Src: c.inputs.window(firstInput+r, size), Done: done})
 		m.driver.step()
 	}
 }

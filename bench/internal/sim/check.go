@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/member"
 	"github.com/braid-collectives/braid/internal/proto/rank"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -143,14 +144,14 @@ func (p *process) checkPrompt(f *rank.Failure) {
 }
 
 func (p *process) checkJoinError(err error) {
-	if p.role == member && len(p.harmed) == 0 {
+	if p.role == regular && len(p.harmed) == 0 {
 		p.violate("%s could not join: %v", p.name, err)
 	}
 }
 
 func (p *process) checkRegroupError(err error) {
 	switch {
-	case errors.Is(err, rank.ErrNoMajority):
+	case errors.Is(err, member.ErrNoMajority):
 		p.net.counts["error: no majority"]++
 	case errors.Is(err, rank.ErrExcluded):
 		p.net.counts["error: excluded"]++

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/faulttol"
-	"github.com/braid-collectives/braid/internal/proto/rank"
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -66,7 +66,7 @@ func (c *clinic) call(r int) {
 		c.sizes = append(c.sizes, c.count)
 	}
 	tensor := make([]byte, 4*c.sizes[c.next[r]-1])
-	op := &rank.Operation{
+	op := &collective.Operation{
 		Signature: wire.Signature{Collective: wire.AllReduce, Type: wire.Uint32, Op: wire.Sum, Count: uint64(len(tensor) / 4)}, Dst: tensor, Src: tensor,
 		Done: func(err error) {
 			require.NoError(c.t, err)
@@ -81,16 +81,16 @@ func (c *clinic) call(r int) {
 func (c *clinic) expect(kind faulttol.Kind, culprit string) {
 	c.t.Helper()
 	began := c.now
-	for ; !c.troubled() || kind.Stops() && !c.groups[1].Verdicts()[0].Kind.Stops(); c.wait(100 * time.Millisecond) {
+	for ; !c.troubled() || kind.Stops() && !c.groups[1].Monitor.Verdicts()[0].Kind.Stops(); c.wait(100 * time.Millisecond) {
 		require.Less(c.t, c.now-began, 10*time.Second, "no verdict of %s on %s", kind, culprit)
 	}
-	v := c.groups[1].Verdicts()[0]
+	v := c.groups[1].Monitor.Verdicts()[0]
 	c.t.Logf("after %v: %v", c.now-began, v)
 	require.Equal(c.t, []any{kind, culprit}, []any{v.Kind, v.Culprit})
 }
 
 func (c *clinic) troubled() bool {
-	return slices.ContainsFunc(c.groups[1].Verdicts(), func(v faulttol.Verdict) bool { return v.Kind.Stops() || v.Kind.Slows() })
+	return slices.ContainsFunc(c.groups[1].Monitor.Verdicts(), func(v faulttol.Verdict) bool { return v.Kind.Stops() || v.Kind.Slows() })
 }
 
 func (c *clinic) awaitCure() {

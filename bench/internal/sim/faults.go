@@ -155,7 +155,7 @@ func (r *run) rebootJob() {
 	}
 	r.harmed, r.ending = nil, false
 	for rank, old := range r.ranks {
-		r.ranks[rank] = r.launch(old.host, rank, member)
+		r.ranks[rank] = r.launch(old.host, rank, regular)
 	}
 }
 

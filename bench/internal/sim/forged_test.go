@@ -10,8 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/internal/proto/diagnosis"
-	"github.com/braid-collectives/braid/internal/proto/rank"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -43,7 +43,7 @@ func forge(seed uint64) (Counts, error) {
 		s.Weather, s.Faults = Weather{Latency: s.Weather.Latency}, nil
 	}
 	if random.IntN(4) == 0 {
-		s.Geometry = rank.Geometry{Datagram: wire.MinDatagram}
+		s.Geometry = collective.Geometry{Datagram: wire.MinDatagram}
 	}
 	f := &forger{
 		run: newRun(s, nil), perturber: perturber{Rand: random, size: s.Ranks}, forged: Counts{},

@@ -65,7 +65,7 @@ func clos(t *testing.T, switchd, static bool) *shaped {
 func (s *shaped) merge() float64 {
 	var contributions, partials uint64
 	for _, n := range s.nodes {
-		contributions, partials = contributions+n.Stats().Contributions, partials+n.Stats().Partials
+		contributions, partials = contributions+n.Stats().Blocks.Contributions, partials+n.Stats().Blocks.Partials
 	}
 	return float64(contributions) / float64(partials)
 }
@@ -157,7 +157,7 @@ func TestFabricMendsACutLinkWithoutRepair(t *testing.T) {
 		s.after((5+7*step)*time.Millisecond, func() { s.setRate("leaf0", "spine1", 0) })
 		require.Less(t, s.sum(2), 400*time.Millisecond)
 		for _, n := range s.nodes {
-			require.Zero(t, n.Stats().Repaired)
+			require.Zero(t, n.Stats().Blocks.Repaired)
 		}
 	}
 }
@@ -173,7 +173,7 @@ func TestLateRankCausesNoRepairAfterALinkWasLost(t *testing.T) {
 	s.lag = 80 * time.Millisecond
 	s.sum(2)
 	for _, n := range s.nodes {
-		require.Zero(t, n.Stats().Repaired)
+		require.Zero(t, n.Stats().Blocks.Repaired)
 	}
 }
 

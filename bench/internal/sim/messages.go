@@ -3,7 +3,7 @@ package sim
 import (
 	"math/rand/v2"
 
-	"github.com/braid-collectives/braid/internal/proto/rank"
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -37,7 +37,7 @@ func (p *process) start(c *call) {
 	c.tensors = p.tensors
 	c.allocate(&p.buffers)
 	p.calls = append(p.calls, c)
-	p.group.Start(p.net.now, &rank.Operation{
+	p.group.Start(p.net.now, &collective.Operation{
 		Signature: c.signature, Dst: c.dst, Src: c.src, Peer: wire.Rank(c.peer), Done: func(err error) { p.done(c, err) },
 	})
 }

@@ -50,10 +50,10 @@ func TestCheckerNotices(t *testing.T) {
 		"no epoch test":                         {{"internal/proto/rank/node.go", epochTest, "true"}},
 		"no checksum":                           {{"wire/data.go", "return ErrChecksum", "_ = ErrChecksum"}},
 		"any half is a majority":                {{"internal/proto/member/agreement.go", " && in(0)", ""}},
-		"the source is written":                 {{"internal/proto/rank/collector.go", "f.callIn(covered)", "f.callIn(covered); if op.sig.Collective == wire.AllReduce { clear(op.part(op.Src, d.Block, op.per)) }"}},
+		"the source is written":                 {{"internal/proto/collective/receive.go", "f.giveBack(covered)", "f.giveBack(covered); if op.sig.Collective == wire.AllReduce { clear(op.part(op.Src, d.Block, op.per)) }"}},
 		"a Numbering accepts what has not come": {{"internal/proto/hop/numbering.go", "come.mask & (1<<numbering.Packets - 1)", "uint64(1<<numbering.Packets - 1)"}},
-		"results dropped before all have them":  {{"internal/proto/rank/collector.go", ".end+window <= f.end", ".end+window/2 <= f.end"}},
-		"results kept for ever":                 {{"internal/proto/rank/collector.go", ".end+window <= f.end", ".end+window<<20 <= f.end"}},
+		"results dropped before all have them":  {{"internal/proto/collective/leader.go", ".end+uint64(window) <= f.end", ".end+uint64(window)/2 <= f.end"}},
+		"results kept for ever":                 {{"internal/proto/collective/leader.go", ".end+uint64(window) <= f.end", ".end+uint64(window)<<20 <= f.end"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			out, err := exec.Command("go", "run", overlay(t, edits...), "../../braid-sim", "--seeds", "20000").CombinedOutput()
@@ -67,19 +67,19 @@ func TestCheckerNotices(t *testing.T) {
 
 func TestUseOfABufferAfterReturnIsNoticed(t *testing.T) {
 	for name, e := range map[string]edit{
-		"a loan outlives its call": {"internal/proto/rank/loans.go", "f.callIn(f.missing)", ""},
-		"only if it is encrypted":  {"internal/proto/rank/loans.go", "f.callIn(f.missing)", "if !g.node.Encrypt { f.callIn(f.missing) }"},
-		"only to be resent":        {"internal/proto/rank/loans.go", "f.callIn(f.missing)", "f.callInUnsent(f.missing)"},
+		"a borrowed buffer outlives its call": {"internal/proto/collective/sender.go", "f.giveBack(f.missing)", ""},
+		"only if it is encrypted":             {"internal/proto/collective/sender.go", "f.giveBack(f.missing)", "if s.Peers.At(f.leader).Hop.Seal == nil { f.giveBack(f.missing) }"},
+		"only to be resent":                   {"internal/proto/collective/sender.go", "f.giveBack(f.missing)", "f.giveBackUnsent(f.missing)"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			unsent := []edit{
-				{"internal/proto/packet/loan.go", "// Return ends", "func (l *Loan) Sent() bool { return l.to != nil && l.to.summed }\n// Return ends"},
-				{"internal/proto/rank/loans.go", "// endLoans is", `func (f *flight) callInUnsent(datagrams uint64) {
+				{"internal/proto/packet/borrowed.go", "// Return gives", "func (b *Borrowed) Sent() bool { return b.by != nil && b.by.summed }\n// Return gives"},
+				{"internal/proto/collective/sender.go", "// release is", `func (f *inFlight) giveBackUnsent(datagrams uint64) {
 					for datagrams != 0 {
-						if loan := &f.loans[pop(&datagrams)]; !loan.Sent() { loan.Return() }
+						if b := &f.borrowed[pop(&datagrams)]; !b.Sent() { b.Return() }
 					}
 				}
-				// endLoans is`},
+				// release is`},
 			}
 			out, _ := exec.Command("go", "run", overlay(t, append(unsent, e)...), "../../braid-sim", "--seeds", "20000").CombinedOutput()
 			found := regexp.MustCompile(`seed \d+: .*a buffer was used after its call had returned`).Find(out)
@@ -92,10 +92,10 @@ func TestUseOfABufferAfterReturnIsNoticed(t *testing.T) {
 func TestForgerFindsAMissingCheck(t *testing.T) {
 	const test = "TestRanksSurviveForgedPackets"
 	for name, e := range map[string]edit{
-		"a delegate's width": {"internal/proto/rank/delegate.go", "!g.fitsLayout(d)", "false"},
-		"a result's label":   {"internal/proto/rank/collector.go", "int(d.Width) != op.width", "false"},
-		"the epoch's terms":  {"internal/proto/rank/vet.go", "d.Operation != 0 ||", "true ||"},
-		"a message's number": {"internal/proto/rank/mail.go", "i >= wire.Operation(m.announced) || ", ""},
+		"a delegate's width": {"internal/proto/collective/receive.go", "e.layoutOf(d); !ok", "e.layoutOf(d); !ok && false"},
+		"a result's label":   {"internal/proto/collective/receive.go", "int(d.Width) != op.width", "false"},
+		"the epoch's terms":  {"internal/proto/collective/receive.go", "d.Operation != 0 ||", "true ||"},
+		"a message's number": {"internal/proto/collective/messages.go", "i >= wire.Operation(c.announced) || ", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			out, _ := exec.Command("go", "test", "-vet=off", overlay(t, e), ".", "-run", test, "-forged", "600").CombinedOutput()
@@ -108,8 +108,8 @@ func TestForgerFindsAMissingCheck(t *testing.T) {
 func TestSmallSumsNeedPromises(t *testing.T) {
 	const test = "TestSmallSumsKeepTheirBitsWhenTheSwitchFails"
 	for _, e := range []edit{
-		{"internal/proto/rank/short.go", "d.Switch && f.direct&(1<<datagram) != 0", "false"},
-		{"internal/proto/rank/repair.go", "g.serveCopies(from, m, f); ", ""},
+		{"internal/proto/collective/short.go", "d.Short && d.Switch && f.direct&(1<<datagram) != 0", "false"},
+		{"internal/proto/collective/repair.go", "r == nil || r.number != m.Operation", "true || r.number != m.Operation"},
 	} {
 		out, _ := exec.Command("go", "test", overlay(t, e), "-run", test, ".").CombinedOutput()
 		require.Contains(t, string(out), "--- FAIL: "+test, e.old)
@@ -119,21 +119,21 @@ func TestSmallSumsNeedPromises(t *testing.T) {
 func TestRegressionsFailWithoutTheirFix(t *testing.T) {
 	for test, edits := range map[string][]edit{
 		"TestReplacementsStayWhenAMemberDiesDuringGrow": {
-			{"internal/proto/rank/setup.go", "!g.node.Replacement || g.node.Joined == nil", "true"},
+			{"internal/proto/rank/group.go", "n.Replacement && n.Joined != nil", "false"},
 		},
-		"TestReplacementsGetTheTableWhenTheOwnerGoesAfterAdmittingThem": {{"internal/proto/rank/health.go", "g.inviteNewcomers()", ""}},
+		"TestReplacementsGetTheTableWhenTheOwnerGoesAfterAdmittingThem": {{"internal/proto/rank/timers.go", "\tg.inviteNewcomers()", ""}},
 		"TestRankWokenAfterTheTimeoutBlamesNobodyForBeingLate": {
-			{"internal/proto/rank/health.go", "stopped > time.Second", "stopped < 0"},
-			{"internal/proto/rank/health.go", "|| over && len(unheard) == 0", "|| over"},
+			{"internal/proto/member/watch.go", "late > time.Second", "late < 0"},
+			{"internal/proto/member/timeout.go", "|| over && allAnswered", "|| over"},
 			{"internal/proto/member/detector.go", "p.silence += d.tick", "p.silence += d.deadAfter / 4"},
 		},
-		"TestRailCutWhileAnEpochIsSetUp": {{"internal/proto/rank/ways.go", "!g.detector.Suspect(r) && (", "("}},
+		"TestRailCutWhileAnEpochIsSetUp": {{"internal/proto/peer/rails.go", "!p.set.cfg.View.Detector.Suspect(p.rank) && (", "("}},
 		"TestCutBetweenRanksThatDoNotWatchEachOtherIsFound": {
-			{"internal/proto/rank/repair.go", "g.detector.Asked(now, to)", ""}, {"internal/proto/rank/health.go", "g.peers[r].hop.Stalled()", "false"},
+			{"internal/proto/peer/peer.go", "p.set.cfg.View.Detector.Asked(now, p.rank)", ""}, {"internal/proto/rank/timers.go", "g.peers.At(r).Hop.Stalled()", "false"},
 		},
-		"TestCutOffRankThatComesBackGetsNoOtherExcluded": {{"internal/proto/rank/health.go", "g.detector.Shaky(f.Origin) &&", "false &&"}},
-		"TestLeaderWaitsForTheValuesThatItGaveTheSwitch": {{"internal/proto/rank/leader.go", " && g.mayFinish(l, i)", ""}},
-		"TestProbesSlowDownWithTheirAnswers":             {{"internal/proto/rank/peers.go", "now < p.probedAt+g.patience()", "false"}},
+		"TestCutOffRankThatComesBackGetsNoOtherExcluded": {{"internal/proto/member/watch.go", "d.Shaky(f.Origin) &&", "false &&"}},
+		"TestLeaderWaitsForTheValuesThatItGaveTheSwitch": {{"internal/proto/collective/reduction.go", " && r.short.mayFinish(datagram, r.ranks)", ""}},
+		"TestProbesSlowDownWithTheirAnswers":             {{"internal/proto/peer/peer.go", "now < p.probedAt+p.set.patience()", "false"}},
 	} {
 		t.Run(test, func(t *testing.T) {
 			out, _ := exec.Command("go", "test", overlay(t, edits...), "-run", test, ".").CombinedOutput()

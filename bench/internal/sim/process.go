@@ -15,7 +15,7 @@ import (
 type role int
 
 const (
-	member      role = iota
+	regular     role = iota
 	replacement      // waits to be admitted
 	intruder         // a member restarted by itself, which must never get into the running job
 )
@@ -47,7 +47,7 @@ type process struct {
 func (r *run) launch(h *host, number int, role role) *process {
 	p := &process{run: r, host: h, role: role, name: fmt.Sprint("p", len(r.processes)), nonce: wire.Nonce(r.net.random.Uint64())}
 	r.processes = append(r.processes, p)
-	if role == member {
+	if role == regular {
 		r.running++
 	}
 	r.net.after(r.net.upTo(r.Think), func() {
@@ -109,7 +109,7 @@ func (p *process) joined(g *rank.Group, err error) {
 	case p.role == intruder:
 		p.violate("%s was restarted, and entered a live epoch", p.name)
 	case p.role == replacement:
-		p.role = member
+		p.role = regular
 		p.running++
 		p.net.counts["replacement admitted"]++
 	}
@@ -217,7 +217,7 @@ func (p *process) close() {
 		return
 	}
 	p.closing = true
-	p.ending = p.ending || p.succeeded || p.group == nil && p.role == member
+	p.ending = p.ending || p.succeeded || p.group == nil && p.role == regular
 	p.node.Close(p.net.now, func(err error) {
 		p.checkClosed(err)
 		p.net.after(0, p.crash)
@@ -230,19 +230,19 @@ func (p *process) crash() {
 		return
 	}
 	p.over, p.crashedAt = true, p.net.now
-	if p.role == member {
+	if p.role == regular {
 		p.running--
 	}
 	if p.node != nil {
 		s := p.node.Stats()
-		p.net.counts["packet resent by a hop"] += int(s.Resent)
-		p.net.counts["packet repaired end to end"] += int(s.Repaired)
+		p.net.counts["packet resent by a hop"] += int(s.Hops.Resent)
+		p.net.counts["packet repaired end to end"] += int(s.Blocks.Repaired)
 		p.net.counts["switch given up by a rank"] += int(s.SwitchFailures)
-		p.net.counts["block merged by a delegate"] += int(s.Merged)
-		p.net.counts["block sent on by a timer"] += int(s.Expired)
-		p.net.counts["packet shared by a rank"] += int(s.Shared)
-		p.net.counts["packet cut up by a rank"] += int(s.Cut)
-		p.net.counts["QP replaced"] += int(s.Replaced)
+		p.net.counts["block merged by a delegate"] += int(s.Blocks.Merged)
+		p.net.counts["block sent on by a timer"] += int(s.Blocks.Expired)
+		p.net.counts["packet shared by a rank"] += int(s.Hops.Shared)
+		p.net.counts["packet cut up by a rank"] += int(s.Hops.Cut)
+		p.net.counts["QP replaced"] += int(s.Hops.Replaced)
 		p.net.kill(p.host)
 	}
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/braid-collectives/braid/internal/proto/rank"
+	"github.com/braid-collectives/braid/internal/proto/collective"
 )
 
 // Each test here is a fault that a seed once found. They spell out their scenario, since a seed means
@@ -17,7 +17,7 @@ const latency = 300 * time.Microsecond
 func calm(ranks int) Scenario {
 	return Scenario{
 		Seed: 1, Ranks: ranks, Buffer: 1 << 20, Operations: 2, InFlight: 1,
-		Geometry: rank.Geometry{Datagram: 104, Stripe: 3, Window: 8}, Weather: Weather{Latency: latency},
+		Geometry: collective.Geometry{Datagram: 104, Stripe: 3, Window: 8}, Weather: Weather{Latency: latency},
 	}
 }
 

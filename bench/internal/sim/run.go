@@ -108,7 +108,7 @@ func (r *run) start() {
 		r.rendezvous = append(r.rendezvous, h.addr)
 	}
 	for rank := range r.Ranks {
-		r.ranks = append(r.ranks, r.launch(r.net.addHost(), rank, member))
+		r.ranks = append(r.ranks, r.launch(r.net.addHost(), rank, regular))
 	}
 	for range r.Replacements {
 		r.launch(r.net.addHost(), 0, replacement)

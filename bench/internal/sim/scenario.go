@@ -4,7 +4,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/proto/rank"
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -27,7 +27,7 @@ type Scenario struct {
 	MTUs            []int // the longest datagrams of interfaces, dealt out in turn; if empty, the least
 	Memory          int64 // for each switch's slots
 	Buffer          int   // of every socket
-	Geometry        rank.Geometry
+	Geometry        collective.Geometry
 	Weather         Weather
 	Operations      int           // in each epoch
 	InFlight        int           // operations at once
@@ -123,7 +123,7 @@ func Generate(seed uint64) Scenario {
 	if r.IntN(50) == 0 {
 		s.Ranks = 10 + r.IntN(8) // too many for all to watch all
 	}
-	s.Geometry = rank.Geometry{Datagram: wire.DataHeaderLen(32) + pick(r, 8, 16, 40), Stripe: 1 + r.IntN(5), Window: pick(r, 1, 3, 8, 24)}
+	s.Geometry = collective.Geometry{Datagram: wire.DataHeaderLen(32) + pick(r, 8, 16, 40), Stripe: 1 + r.IntN(5), Window: pick(r, 1, 3, 8, 24)}
 	if r.IntN(4) == 0 {
 		s.Fabric = pick(r, fabrics...)
 		s.Switches, s.Static = s.Fabric.Switches, r.IntN(8) == 0

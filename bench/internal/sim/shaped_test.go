@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/internal/cpu/kernel"
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/rank"
@@ -193,7 +194,7 @@ func (s *shaped) sum(mib int) time.Duration {
 	want := words(1<<len(s.groups) - 1)
 	for r, g := range s.groups {
 		tensor := words(1 << r)
-		op := &rank.Operation{
+		op := &collective.Operation{
 			Signature: wire.Signature{Collective: wire.AllReduce, Type: wire.Uint32, Op: wire.Sum, Count: uint64(count)}, Dst: tensor, Src: tensor,
 			Done: func(err error) {
 				require.NoError(s.t, err)

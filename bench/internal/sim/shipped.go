@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/proto/rank"
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -24,7 +24,7 @@ func (s *Scenario) addShippedSizes(r *rand.Rand) {
 	if r.IntN(shippedOneIn) > 0 || s.Ranks < 2 || s.Ranks > shippedRanks {
 		return
 	}
-	s.Geometry = rank.Geometry{}
+	s.Geometry = collective.Geometry{}
 	if len(s.MTUs) == 0 {
 		s.MTUs = []int{pick(r, 1472, wire.MaxDatagram)}
 	}

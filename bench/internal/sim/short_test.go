@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/braid-collectives/braid/internal/proto/rank"
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -65,7 +65,7 @@ func TestLeaderWaitsForTheValuesThatItGaveTheSwitch(t *testing.T) {
 		began, left := s.now, size
 		for r, g := range s.groups {
 			tensor := make([]byte, 4)
-			op := &rank.Operation{
+			op := &collective.Operation{
 				Signature: wire.Signature{Collective: wire.AllReduce, Type: wire.Float32, Op: wire.Sum, Count: 1}, Dst: tensor, Src: tensor,
 				Done: func(err error) {
 					require.NoError(t, err)

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/rank"
 	"github.com/braid-collectives/braid/wire"
@@ -36,7 +37,7 @@ func newWard(t *testing.T, prepare func(r int, n *rank.Node)) *ward {
 func (w *ward) startSum(bytes int, ranks ...int) {
 	for _, r := range ranks {
 		tensor := make([]byte, bytes)
-		op := &rank.Operation{
+		op := &collective.Operation{
 			Signature: wire.Signature{Collective: wire.AllReduce, Type: wire.Uint8, Op: wire.Sum, Count: uint64(bytes)},
 			Dst:       tensor, Src: tensor, Done: func(err error) { w.errs[r] = err },
 		}
@@ -47,7 +48,7 @@ func (w *ward) startSum(bytes int, ranks ...int) {
 // watch returns the grave verdicts that a rank holds at any point of a time, each once.
 func (w *ward) watch(r int, span time.Duration) (seen []string) {
 	for end := w.now + span; w.now < end; w.wait(100 * time.Millisecond) {
-		for _, v := range w.groups[r].Verdicts() {
+		for _, v := range w.groups[r].Monitor.Verdicts() {
 			text := fmt.Sprintf("%s: %s", v.Kind, v.Culprit)
 			if (v.Kind.Stops() || v.Kind.Slows()) && !slices.Contains(seen, text) {
 				w.t.Logf("at %v: %v", w.now, v)

@@ -7,26 +7,26 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// Admission says what a leader is to do with a partial.
-type Admission int
+// admission says what a leader is to do with a partial.
+type admission int
 
 // The admissions.
 const (
-	Discard Admission = iota // some of its ranks are in the sum already
-	Merge                    // none are: add it
-	Replace                  // it has all that the sum has, and more: it becomes the sum
+	discard admission = iota // some of its ranks are in the sum already
+	merge                    // none are: add it
+	replace                  // it has all that the sum has, and more: it becomes the sum
 )
 
-// Ledger records which ranks are in the sum of each block of a stripe. Unlike a wire.RankSet it can hold
+// ledger records which ranks are in the sum of each block of a stripe. Unlike a wire.RankSet it can hold
 // any set, so a lone contribution that is missing is always admitted.
-type Ledger struct {
+type ledger struct {
 	words  int
 	bits   []uint64
 	counts []int
 }
 
-// Reset empties the ledger, for a stripe of so many blocks in a job of the given size.
-func (l *Ledger) Reset(blocks, size int) {
+// reset empties the ledger, for a stripe of so many blocks in a job of the given size.
+func (l *ledger) reset(blocks, size int) {
 	l.words = (size + 63) / 64
 	l.bits = slices.Grow(l.bits[:0], blocks*l.words)[:blocks*l.words]
 	l.counts = slices.Grow(l.counts[:0], blocks)[:blocks]
@@ -34,18 +34,18 @@ func (l *Ledger) Reset(blocks, size int) {
 	clear(l.counts)
 }
 
-// Admit judges a partial of the given ranks, and records them unless it is to be discarded.
+// admit judges a partial of the given ranks, and records them unless it is to be discarded.
 // The first partial of a block replaces the empty sum.
-func (l *Ledger) Admit(block int, ranks *wire.RankSet) Admission {
+func (l *ledger) admit(block int, ranks *wire.RankSet) admission {
 	row, shared := l.row(block), 0
 	for w, mask := range ranks.Words() {
 		shared += bits.OnesCount64(row[w] & mask)
 	}
-	n, verdict := ranks.Len(), Merge
+	n, verdict := ranks.Len(), merge
 	if shared == l.counts[block] && n > shared {
-		verdict = Replace
+		verdict = replace
 	} else if shared > 0 {
-		return Discard
+		return discard
 	}
 	for w, mask := range ranks.Words() {
 		row[w] |= mask
@@ -54,10 +54,10 @@ func (l *Ledger) Admit(block int, ranks *wire.RankSet) Admission {
 	return verdict
 }
 
-// Count is the number of ranks in a block's sum.
-func (l *Ledger) Count(block int) int { return l.counts[block] }
+// count is the number of ranks in a block's sum.
+func (l *ledger) count(block int) int { return l.counts[block] }
 
-// Has reports whether a rank is in a block's sum.
-func (l *Ledger) Has(block int, r wire.Rank) bool { return l.row(block)[r/64]>>(r%64)&1 != 0 }
+// has reports whether a rank is in a block's sum.
+func (l *ledger) has(block int, r wire.Rank) bool { return l.row(block)[r/64]>>(r%64)&1 != 0 }
 
-func (l *Ledger) row(block int) []uint64 { return l.bits[block*l.words:][:l.words] }
+func (l *ledger) row(block int) []uint64 { return l.bits[block*l.words:][:l.words] }

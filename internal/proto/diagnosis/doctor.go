@@ -235,12 +235,6 @@ func (d *Doctor) blameLink(kind faulttol.Kind, l link, format string, args ...an
 	return v
 }
 
-// median sorts its argument. Of two in the middle it takes the lower.
-func median[T cmp.Ordered](values []T) T {
-	slices.Sort(values)
-	return values[(len(values)-1)/2]
-}
-
 // rough rounds a time to two or three digits.
 func rough(d time.Duration) time.Duration {
 	unit := time.Duration(1)

@@ -65,7 +65,8 @@ type fault func(r *wire.Report, round int) bool
 func (m *model) run(rounds int, f fault) []faulttol.Verdict {
 	for round := range rounds {
 		for _, r := range m.reports() {
-			if r.Span, r.Buffer = 500*ms, 4<<20; (f == nil || f(&r, round)) && m.random.IntN(100) > 0 {
+			r.Span, r.Buffer = 500*ms, 4<<20
+			if (f == nil || f(&r, round)) && m.random.IntN(100) > 0 {
 				m.Hear(&r)
 			}
 		}
@@ -80,7 +81,8 @@ func (m *model) reports() (reports []wire.Report) {
 	for i := range m.ranks {
 		r, outside := &m.ranks[i], m.about(100*ms)
 		r.Entered, r.Completed, r.Inside, r.Outside = r.Completed+3, r.Completed+2, r.Inside+500*ms-outside, r.Outside+outside
-		if r.Hops = nil; m.switched {
+		r.Hops = nil
+		if m.switched {
 			r.Hops = append(r.Hops, m.hop(leafOf(i), 8*ms))
 		}
 		for j := 1; !m.switched && j < min(m.size, 8); j++ {
@@ -127,7 +129,8 @@ func throttled(slow func(from, to wire.Party) bool) fault {
 func outlasting(x wire.Party) fault {
 	slow := throttled(func(from, _ wire.Party) bool { return from == x })
 	return func(r *wire.Report, round int) bool {
-		if slow(r, round); r.From.Switch == 0 && r.From != x && round%4 > 0 {
+		slow(r, round)
+		if r.From.Switch == 0 && r.From != x && round%4 > 0 {
 			r.Hops = nil
 		}
 		return true
@@ -239,7 +242,8 @@ func TestWhatOnlyLooksWrongHasNoVerdict(t *testing.T) {
 		"all are starved of CPU, and one more so": func(r *wire.Report, _ int) bool {
 			for i := range r.Hops {
 				h := &r.Hops[i]
-				if h.Packets, h.Resent, h.Busy, h.Floor = 100, 0, 450*ms, 20*ms; r.From == rankOf(3) {
+				h.Packets, h.Resent, h.Busy, h.Floor = 100, 0, 450*ms, 20*ms
+				if r.From == rankOf(3) {
 					h.Packets, h.Busy, h.Floor = 25, 500*ms, 90*ms
 				}
 			}
@@ -248,7 +252,8 @@ func TestWhatOnlyLooksWrongHasNoVerdict(t *testing.T) {
 		"all send a few packets on a starved CPU, and one just enough to be judged": func(r *wire.Report, _ int) bool {
 			for i := range r.Hops {
 				h := &r.Hops[i]
-				if h.Packets, h.Resent, h.Busy, h.Floor = minPackets-1, 0, 400*ms, 40*ms; r.From == rankOf(3) {
+				h.Packets, h.Resent, h.Busy, h.Floor = minPackets-1, 0, 400*ms, 40*ms
+				if r.From == rankOf(3) {
 					h.Packets++
 				}
 			}

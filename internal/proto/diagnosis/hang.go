@@ -68,7 +68,8 @@ func (d *Doctor) standstill() (s standstill, ok bool) {
 }
 
 func (d *Doctor) unreachable(s standstill) faulttol.Verdict {
-	switch self := (wire.Party{Rank: d.self}); {
+	self := (wire.Party{Rank: d.self})
+	switch {
 	case len(d.ranks) == 2:
 		return d.blameLink(faulttol.HungInside, linkOf(self, s.silent[0]),
 			"no progress for %v, and no word from %s: it is dead or frozen, or one of the two is cut off", rough(s.longest), d.label(s.silent[0]))
@@ -113,7 +114,8 @@ func (d *Doctor) stuck(s standstill) (verdicts []faulttol.Verdict) {
 			if ages[l] == 0 {
 				links = append(links, l)
 				for _, p := range l {
-					if ends[p]++; ends[p] > ends[worst] {
+					ends[p]++
+					if ends[p] > ends[worst] {
 						worst = p
 					}
 				}

@@ -26,7 +26,8 @@ func (hs histories[K]) record(evidence map[K]string, enough, outOf int) {
 		if text, marked := evidence[key]; marked {
 			h.marks, h.evidence = h.marks|1, text
 		}
-		if h.holds = h.count() >= enough || h.holds && 2*h.count() > enough; h.marks == 0 {
+		h.holds = h.count() >= enough || h.holds && 2*h.count() > enough
+		if h.marks == 0 {
 			delete(hs, key)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/median"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -75,7 +76,7 @@ func latecomers(spells []spell) map[wire.Rank]string {
 	for _, s := range spells {
 		outside = append(outside, 1-s.share)
 	}
-	usual, late := 1-median(outside), map[wire.Rank]string{}
+	usual, late := 1-median.Low(outside), map[wire.Rank]string{}
 	for _, s := range spells {
 		by := time.Duration((usual-s.share)*float64(s.took)) / s.operations
 		if usual >= lateFactor*s.share && usual-s.share >= lateShare && by >= lateBy {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/median"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -155,7 +156,7 @@ func medianOf[T cmp.Ordered](hops []sample, field func(sample) T) T {
 	for i, h := range hops {
 		values[i] = field(h)
 	}
-	return median(values)
+	return median.Low(values)
 }
 
 func usualOf(hops []sample) sample {
@@ -240,7 +241,8 @@ func (d *Doctor) outliers(classes [][]sample) (map[suspect]string, bool) {
 			}
 			for _, s := range [...]suspect{lineOf(row, h.from), lineOf(column, h.to)} {
 				t := lines[s]
-				if t.all++; text != "" {
+				t.all++
+				if text != "" {
 					t.slow, t.example = t.slow+1, text
 				}
 				lines[s] = t

@@ -6,9 +6,9 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// Quorum reports whether the ranks for which in is true may go on without the rest: more than half of the
+// quorum reports whether the ranks for which in is true may go on without the rest: more than half of the
 // job, or exactly half with rank 0. Any two quorums share a rank.
-func Quorum(size int, in func(wire.Rank) bool) bool {
+func quorum(size int, in func(wire.Rank) bool) bool {
 	n := 0
 	for r := range size {
 		if in(wire.Rank(r)) {
@@ -135,7 +135,7 @@ func (a *Agreement) vote(v *wire.Vote) *wire.Vote {
 }
 
 func (a *Agreement) tally() {
-	if a.ballot == 0 || a.decided != nil || !Quorum(a.size, func(r wire.Rank) bool { return a.votes[r] }) {
+	if a.ballot == 0 || a.decided != nil || !quorum(a.size, func(r wire.Rank) bool { return a.votes[r] }) {
 		return
 	}
 	if a.phase == wire.Accept {

@@ -49,13 +49,13 @@ func (c *council) settle(among ...wire.Rank) {
 
 func TestAnyTwoQuorumsMeet(t *testing.T) {
 	for size := 1; size <= 8; size++ {
-		quorum := func(set uint) bool { return Quorum(size, func(r wire.Rank) bool { return set>>r&1 != 0 }) }
+		quorum := func(set uint) bool { return quorum(size, func(r wire.Rank) bool { return set>>r&1 != 0 }) }
 		for set := range uint(1) << size {
 			require.NotEqual(t, quorum(set), quorum(^set), "exactly one side of %b goes on", set)
 			require.True(t, 2*bits.OnesCount(set) >= size || !quorum(set))
 		}
 	}
-	require.True(t, Quorum(2, func(r wire.Rank) bool { return r == 0 }))
+	require.True(t, quorum(2, func(r wire.Rank) bool { return r == 0 }))
 }
 
 func TestProposalWaitsForEverySurvivor(t *testing.T) {

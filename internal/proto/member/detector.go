@@ -129,7 +129,8 @@ func (d *Detector) Expire(now time.Duration, probe func(wire.Rank)) (lost []wire
 func (d *Detector) countSilence(now time.Duration) {
 	d.ticked, d.raised = now, false
 	for i := range d.peers {
-		if r, p := wire.Rank(i), &d.peers[i]; p.asked {
+		r, p := wire.Rank(i), &d.peers[i]
+		if p.asked {
 			if gap := now - p.since; gap <= max(2*d.tick, d.deadAfter/4) {
 				p.silence += gap
 			} else {

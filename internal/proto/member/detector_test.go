@@ -43,7 +43,8 @@ func (g *ring) run(d time.Duration) {
 }
 
 func (g *ring) probe(from *Detector, to wire.Rank) {
-	if g.probes++; slices.Contains(g.dead, to) {
+	g.probes++
+	if slices.Contains(g.dead, to) {
 		return
 	}
 	if from.Raised() {

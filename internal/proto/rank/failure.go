@@ -8,12 +8,11 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// Errors other than a Failure.
+// Errors other than a Failure and member.ErrNoMajority.
 var (
-	ErrClosed     = errors.New("the group is closed, or has been replaced by Shrink or Grow")
-	ErrBusy       = errors.New("operations are still in flight: wait for them first")
-	ErrNoMajority = errors.New("too few ranks are left to go on")
-	ErrExcluded   = errors.New("the other ranks have gone on without this one")
+	ErrClosed   = errors.New("the group is closed, or has been replaced by Shrink or Grow")
+	ErrBusy     = errors.New("operations are still in flight: wait for them first")
+	ErrExcluded = errors.New("the other ranks have gone on without this one")
 )
 
 // Failure is the error of a broken group.

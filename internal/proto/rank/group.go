@@ -1,11 +1,14 @@
 package rank
 
 import (
-	"github.com/braid-collectives/braid/internal/proto/hop"
+	"net/netip"
+
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/member"
 	"github.com/braid-collectives/braid/internal/proto/packet"
-	"github.com/braid-collectives/braid/internal/proto/seal"
+	"github.com/braid-collectives/braid/internal/proto/peer"
+	"github.com/braid-collectives/braid/internal/proto/steer"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -15,61 +18,75 @@ type Origin struct {
 	Incomplete uint64 // the first of the user's operations there that some survivor had not completed
 }
 
-// Group is one rank's state in one epoch.
+// Group is one rank's parts in one epoch.
 type Group struct {
-	Origin Origin
+	Origin  Origin
+	Monitor *Monitor
 
-	node     *Node
-	table    *join.Table
-	self     wire.Sender
-	size     int
-	others   wire.RankSet
-	peers    []peer // by rank; this rank's own is unused
-	uplinks  []*uplink
-	attempts uint32 // sessions asked of switches
-	status   wire.Status
+	node    *Node
+	table   *join.Table
+	self    wire.Sender
+	failure error // set once the group is broken
 
-	setup
-	sender
-	lender
-	sharing
-	leader
-	delegate
-	mail
-	repairer
-	prober
-	health
-	journal
-	diagnosing
-	regrouping *regrouping
-	agreement  *member.Agreement
-	leaving    *leaving
+	calls   collective.Queue
+	engine  *collective.Engine
+	memory  Memory // nil unless it has been offered, and not released
+	setup   setup
+	peers   *peer.Set
+	sweep   *peer.Sweep
+	uplinks *steer.Uplinks
+	split   *steer.Split
+
+	view      *member.View
+	watch     *member.Watch
+	timeout   *member.Timeout
+	agreement *member.Agreement
+	regroup   *member.Regroup // nil unless it is under way
+	regrouped func(*Group, error)
+	leave     *member.Leave // likewise
+	left      func(error)
+
+	// These are kept to parse into.
+	data      wire.Reader
+	numbering wire.Numbering
 }
 
 func newGroup(now packet.Time, n *Node, table *join.Table) *Group {
-	self, _ := table.Find(n.Card.Nonce)
-	g := &Group{node: n, table: table, size: len(table.Cards), self: wire.Sender{Token: n.Key.Token(table.Epoch), Rank: self}}
-	only := wire.Only(self)
-	g.others = wire.Everyone(g.size)
-	g.others.Remove(&only)
-	g.peers = make([]peer, g.size)
-	for r := range g.peers {
-		g.peers[r].rails = join.Rails(&n.Card, &table.Cards[r])
-		g.peers[r].sizer = newSizer(g.peers[r].rails)
-		g.peers[r].hop = n.port.Open(hop.Config{Self: g.self, Size: g.size, Datagram: wire.MinDatagram, ToRank: true, Rank: wire.Rank(r)})
-		if a, b := uint64(self), uint64(r); n.Encrypt {
-			g.peers[r].hop.Seal = seal.New(n.Key, seal.Ranks, a < b, uint64(table.Epoch), min(a, b), max(a, b))
-		}
+	rank, _ := table.Find(n.Card.Nonce)
+	size := len(table.Cards)
+	g := &Group{node: n, table: table, self: wire.Sender{Token: n.Key.Token(table.Epoch), Rank: rank}}
+
+	g.view = member.NewView(now, rank, size, n.DeadAfter, &g.calls)
+	g.watch, g.timeout = member.NewWatch(g.view), member.NewTimeout(g.view, n.Timeout)
+	g.agreement = member.NewAgreement(rank, size, func(to wire.Rank, v *wire.Vote) { g.peers.At(to).Tell(v) })
+	g.peers = peer.New(peer.Config{
+		Port: n.port, Out: n.out, Self: g.self, Card: &n.Card, Table: table, Key: n.Key, Encrypt: n.Encrypt, DeadAfter: n.DeadAfter,
+		View: g.view, Silent: n.Silent, Received: func(r wire.Rank) wire.Operation { return g.engine.Messages.Received(r) },
+	})
+	g.sweep = peer.NewSweep(now, g.peers, g.wantsProbe)
+	g.uplinks = steer.NewUplinks(now, n.switches, steer.Config{
+		Out: n.out, Client: n.agent.Client, Self: g.self, Key: n.Key, Encrypt: n.Encrypt,
+		Request: wire.Attach{Epoch: table.Epoch, Job: n.Job, Node: n.Card.Name, Size: size, Rank: rank, Level: n.Level},
+	})
+	g.split = steer.NewSplit(g.uplinks, g.peers, n.SwitchOnly)
+	g.engine = collective.NewEngine(collective.Config{
+		Self: g.self, Size: size, Others: g.view.Others, Geometry: n.Geometry, Queue: &g.calls,
+		Peers: g.peers, Tiers: steer.NewTiers(table.Cards), Split: g.split,
+		Pool: &n.fragments, Kernels: n.Kernels, Counters: &n.stats.Blocks, Drops: &n.stats.Drops,
+		Completed: g.complete, Mismatched: func(now packet.Time, f *wire.Fault) { g.breakFor(now, g.watch.Found(now, f)) },
+	})
+	g.Monitor = &Monitor{
+		cfg: &n.Config, self: g.self, table: table, view: g.view, calls: &g.calls, messages: g.engine.Messages, peers: g.peers, uplinks: g.uplinks,
+		journal: journal{calls: &g.calls}, reportAt: packet.Never,
 	}
-	for _, known := range n.switches {
-		g.uplinks = append(g.uplinks, newUplink(now, g, known))
+
+	if n.Entered != nil {
+		g.memory = n.Entered(g, table.Cards)
 	}
-	g.judgeAt, g.reportAt, g.tiers = packet.Never, packet.Never, newTiers(table.Cards)
-	g.health = newHealth(now, g)
-	g.agreement = member.NewAgreement(self, g.size, func(to wire.Rank, v *wire.Vote) { g.tell(to, v) })
-	g.hurry(now)
-	g.startEngine()
-	g.beginSetup(now)
+	g.setup = setup{cfg: &n.Config, peers: g.peers, uplinks: g.uplinks, engine: g.engine, waitUntil: now + switchWait, attaching: g.memory != nil}
+	for _, op := range g.setup.operations(g.agreed, g.confirmed) {
+		g.Start(now, op)
+	}
 	return g
 }
 
@@ -77,182 +94,70 @@ func newGroup(now packet.Time, n *Node, table *join.Table) *Group {
 func (g *Group) Rank() int { return int(g.self.Rank) }
 
 // Size is the number of ranks.
-func (g *Group) Size() int { return g.size }
+func (g *Group) Size() int { return len(g.table.Cards) }
 
 // Epoch names the group.
 func (g *Group) Epoch() wire.Epoch { return g.table.Epoch }
 
-// send sends a control packet to the far end of a hop.
-func (g *Group) send(h *hop.Hop, to packet.Path, m wire.Message) {
-	g.node.port.Control(h.Seal, to, wire.AppendControl(g.node.out.Tail(), h.Self, m))
+// Addresses returns where the other ranks were first reached: those on this host, and the rest.
+func (g *Group) Addresses() (near, far []netip.AddrPort) {
+	for r := range g.view.Others.All() {
+		addr := g.peers.At(r).Hop.Path.Remote
+		if g.table.Cards[r].Host == g.node.Card.Host {
+			near = append(near, addr)
+		} else {
+			far = append(far, addr)
+		}
+	}
+	return near, far
 }
 
-func (g *Group) receive(now packet.Time, from packet.Path, kind wire.Kind, sender wire.Sender, datagram []byte) error {
-	var h *hop.Hop
-	var u *uplink
-	if !sender.Switch && int(sender.Rank) < g.size && sender.Rank != g.self.Rank {
-		h = g.peers[sender.Rank].hop
-	} else if u = g.sessionAt(from.Remote, sender.Shard); u != nil && sender.Switch {
-		h = u.hop
+func (g *Group) agreed(err error) {
+	if err == nil {
+		g.sweep.Hurry(g.calls.ProgressAt()) // to try the further rails
+		g.setup.agree(g.calls.ProgressAt())
 	}
-	if h == nil {
-		g.node.stats.Drops[packet.Stranger]++
-		return nil
-	}
-	datagram, err := h.Open(datagram)
-	if err == nil && hop.Absorbs(kind) {
-		kind, datagram, err = h.Absorb(now, kind, datagram)
-	}
+}
+
+// confirmed ends the setup, and with it the Join. A replacement whose setup fails already counts towards the majority
+// that the survivors need, so it goes through their Shrink with them.
+func (g *Group) confirmed(err error) {
+	n, now := g.node, g.calls.ProgressAt()
 	switch {
-	case err != nil || datagram == nil:
-		return err
-	case kind == wire.KindPartial || kind == wire.KindResult:
-		return g.receiveData(now, h, from.Marked, datagram)
-	case kind == wire.KindAck:
-		var ack wire.Ack
-		err = ack.Parse(datagram)
-		if err == nil && h.Acknowledged(now, &ack) && u != nil {
-			u.alive(now)
-		}
-		return err
-	case kind == wire.KindNumbering:
-		if err = g.node.numbering.Parse(datagram); err == nil {
-			h.Numbering(now, &g.node.numbering)
-		}
-		return err
-	}
-	m, err := wire.ParseControl(datagram)
-	if err != nil {
-		return err
-	}
-	if report, ok := m.(*wire.Report); ok && u != nil && report.From.Switch != 0 {
-		g.reported(report)
-		return nil
-	}
-	if u != nil {
-		return u.receive(now, m)
-	}
-	return g.receiveControl(now, from, sender.Rank, m)
-}
-
-func (g *Group) receiveData(now packet.Time, h *hop.Hop, marked bool, datagram []byte) error {
-	d := &g.node.data.Data
-	if err := g.node.data.Parse(datagram); err != nil {
-		return err
-	}
-	if marked {
-		h.Mark(now, &d.HopHeader)
-	}
-	switch {
-	case !d.Within(g.size):
-		return wire.ErrMalformed
-	case !h.Accept(now, &d.HopHeader) || g.status.Broken:
-		return nil
-	case d.Signature.Collective >= wire.Send:
-		return g.receiveMail(now, d)
-	case d.Kind == wire.KindResult && d.Signature.Pairwise() && d.Block > 0:
-		return g.collectExchange(now, d)
-	case d.Kind == wire.KindResult:
-		return g.collect(now, d)
-	case d.Leader != g.self.Rank:
-		return g.relayPartial(now, d)
-	}
-	return g.lead(now, d)
-}
-
-func (g *Group) receiveControl(now packet.Time, from packet.Path, r wire.Rank, m wire.Message) error {
-	switch m := m.(type) {
-	case *wire.Probe:
-		return g.probed(now, from, r, m)
-	case *wire.Repair:
-		g.repair(now, r, m)
-	case *wire.Vote:
-		return g.voted(now, r, m)
-	case *wire.Report:
-		if m.From != (wire.Party{Rank: r}) {
-			return wire.ErrMalformed
-		}
-		g.reported(m)
-	case *wire.Findings:
-		g.found(now, m)
+	case err == nil:
+		g.ready(now)
+	case n.Replacement && n.Joined != nil:
+		g.Regroup(now, false, func(_ *Group, err error) {
+			if err != nil {
+				n.joined(nil, err)
+			}
+		})
 	default:
-		return wire.ErrMalformed
+		n.joined(nil, err)
 	}
-	return nil
 }
 
-// stripesPerTurn bounds the work of one Transmit, so that a large operation cannot keep probes unanswered.
-const stripesPerTurn = 32
-
-func (g *Group) transmit(now packet.Time) (more bool) {
-	if g.sweep(now) {
-		return true
+func (g *Group) ready(now packet.Time) {
+	g.setup.finish()
+	g.Monitor.begin(now, g.setup.inMemory)
+	if g.setup.inMemory {
+		g.memory.Use()
+	} else {
+		g.releaseMemory()
 	}
-	for budget := stripesPerTurn; budget > 0; {
-		before := budget
-		for budget > 0 && g.openStripe(now) {
-			budget--
-		}
-		for budget > 0 && g.feedTransfer(now) {
-			budget--
-		}
-		sent := g.node.port.Sent
-		if g.node.port.Transmit(now) {
-			return true
-		}
-		if budget == before && sent == g.node.port.Sent {
-			return false
-		}
+	g.node.Log.Info("group ready", "epoch", g.Epoch(), "rank", g.Rank(), "size", g.Size(),
+		"datagram", g.setup.terms.Datagram, "stripe", g.setup.stripe, "switches", g.uplinks.Serving(), "shm", g.setup.inMemory)
+	if g.node.Joined != nil {
+		g.Origin = Origin{}
+		g.node.joined(g, nil)
 	}
-	return true
-}
-
-func (g *Group) expire(now packet.Time) {
-	for _, u := range g.uplinks {
-		u.expire(now)
-		for _, shard := range u.further {
-			shard.expire(now)
-		}
-	}
-	g.expireSetup(now)
-	g.expireDelegate(now)
-	g.expireRepair(now)
-	g.expireVerdict(now)
-	g.expireHealth(now)
-	g.expireProbes(now)
-	g.expireDiagnosis(now)
-	g.expireLeave(now)
-	g.expireRegroup(now) // last, because it may retire g
-}
-
-func (g *Group) deadline() packet.Time {
-	deadline := min(g.setupDeadline(), g.repairDeadline(), g.delegateDeadline(), g.judgeAt, g.healthDeadline(), g.probeDeadline(), g.reportAt)
-	for _, u := range g.uplinks {
-		deadline = min(deadline, u.deadline())
-		for _, shard := range u.further {
-			deadline = min(deadline, shard.deadline())
-		}
-	}
-	if g.regrouping != nil {
-		deadline = min(deadline, g.regrouping.stepAt)
-	}
-	if g.leaving != nil {
-		deadline = min(deadline, g.leaving.checkAt)
-	}
-	return deadline
 }
 
 // release ends the epoch, and lets go of all that it holds.
 func (g *Group) release() {
-	g.failOperations(ErrClosed)
-	g.releaseEngine()
-	for g.kept.Len() > 0 {
-		g.recycle(g.kept.Pop())
-	}
-	for r := range g.peers {
-		g.peers[r].hop.Close()
-	}
-	for _, u := range g.uplinks {
-		u.detach()
-	}
+	g.engine.Fail(ErrClosed)
+	g.engine.Close()
+	g.releaseMemory()
+	g.peers.Close()
+	g.uplinks.Close()
 }

@@ -1,13 +1,10 @@
 package rank
 
 import (
-	"errors"
-	"net/netip"
 	"slices"
 	"time"
 
-	"github.com/braid-collectives/braid/faulttol"
-	"github.com/braid-collectives/braid/internal/proto/hop"
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -28,8 +25,9 @@ type Total struct {
 	Time, Longest time.Duration
 }
 
-// journal accounts for a Group's time. It allocates once, and costs an operation a few stores.
+// A journal accounts for the time of a Queue's operations. It allocates once, and costs an operation a few stores.
 type journal struct {
+	calls   *collective.Queue
 	entries *[keptEntries]Entry // by number
 	failed  []Entry             // in flight when the group broke
 	totals  [wire.Send]Total
@@ -38,117 +36,65 @@ type journal struct {
 	idled           time.Duration
 	inside, outside time.Duration // up to the latest completion
 
-	lopsided time.Duration // in this round
-	mailed   bool          // likewise
+	roundBegan packet.Time
+	lopsided   time.Duration // in this round
 }
 
-func (g *Group) noteStart(now packet.Time, op *Operation) {
-	if op.startedAt = now; g.ops.Len() == 0 {
-		g.idled, g.changedAt = now-g.changedAt, now
+// start comes before an operation is pushed.
+func (j *journal) start(now packet.Time) {
+	if j.calls.Len() == 0 {
+		j.idled, j.changedAt = now-j.changedAt, now
 	}
 }
 
-func (g *Group) noteEnd(now packet.Time, op *Operation) {
-	if g.node.HungAfter == 0 {
-		return
-	}
+func (j *journal) complete(now packet.Time, op *collective.Operation) {
 	if lopsided(op) {
-		g.lopsided += now - max(g.changedAt, g.reportedAt)
+		j.lopsided += now - max(j.changedAt, j.roundBegan)
 	}
-	g.inside, g.outside = g.inside+now-g.changedAt, g.outside+g.idled
-	g.idled, g.changedAt = 0, now
+	j.inside, j.outside = j.inside+now-j.changedAt, j.outside+j.idled
+	j.idled, j.changedAt = 0, now
 
-	t, took := &g.totals[op.Signature.Collective], now-op.startedAt
+	t, took := &j.totals[op.Signature.Collective], now-op.StartedAt()
 	t.Count, t.Bytes = t.Count+1, t.Bytes+uint64(max(len(op.Dst), len(op.Src)))
 	t.Time, t.Longest = t.Time+took, max(t.Longest, took)
-	if g.entries == nil {
-		g.entries = new([keptEntries]Entry)
+	if j.entries == nil {
+		j.entries = new([keptEntries]Entry)
 	}
-	g.entries[op.number%keptEntries] = Entry{UserOperation(op.number), op.Signature, op.startedAt, now}
+	j.entries[op.Number()%keptEntries] = entryOf(op, now)
+}
+
+func entryOf(op *collective.Operation, ended packet.Time) Entry {
+	return Entry{collective.UserNumber(op.Number()), op.Signature, op.StartedAt(), ended}
 }
 
 // lopsided reports whether some ranks' links carry more of an operation than others'.
-func lopsided(op *Operation) bool {
+func lopsided(op *collective.Operation) bool {
 	c := op.Signature.Collective
 	return c == wire.Broadcast || c == wire.Gather || c == wire.Scatter
 }
 
-// takeLopsided returns how much of the round that ends has gone on such operations.
-func (g *Group) takeLopsided(now packet.Time) time.Duration {
-	spent := g.lopsided
-	if g.lopsided = 0; g.ops.Len() > 0 && lopsided(*g.ops.At(0)) {
-		spent += now - max(g.changedAt, g.reportedAt)
+// endRound returns how long the round of reports has been, and how much of it has gone on such operations.
+func (j *journal) endRound(now packet.Time) (span, spent time.Duration) {
+	span, spent = now-j.roundBegan, j.lopsided
+	if j.calls.Len() > 0 && lopsided(j.calls.At(0)) {
+		spent += now - max(j.changedAt, j.roundBegan)
 	}
-	return spent
+	j.roundBegan, j.lopsided = now, 0
+	return span, spent
 }
 
-// Totals returns the completed operations by collective, and the time with and without one in flight.
-func (g *Group) Totals() (totals [wire.Send]Total, inside, outside time.Duration) {
-	return g.totals, g.inside, g.outside
-}
-
-// A Record is what the flight recorder holds. It shares nothing that the Group changes.
-type Record struct {
-	Now      packet.Time
-	Epoch    wire.Epoch
-	Rank     int
-	Size     int
-	Fault    *Failure // nil unless the group is broken
-	Verdicts []faulttol.Verdict
-	Entries  []Entry
-	Reports  []wire.Report
-}
-
-// Record returns the latest operations and reports, oldest first.
-func (g *Group) Record(now packet.Time) *Record {
-	r := &Record{Now: now, Epoch: g.Epoch(), Rank: g.Rank(), Size: g.size, Verdicts: g.Verdicts()}
-	done := g.status.Completed
-	for n := max(done, keptEntries+setupOperations) - keptEntries; g.entries != nil && n < done; n++ {
-		r.Entries = append(r.Entries, g.entries[n%keptEntries])
+// latest returns the operations that have completed lately, those that have failed, and those in flight.
+func (j *journal) latest() (entries []Entry) {
+	done := j.calls.Completed()
+	for n := max(done, keptEntries+collective.SetupOperations) - keptEntries; j.entries != nil && n < done; n++ {
+		entries = append(entries, j.entries[n%keptEntries])
 	}
-	r.Entries = slices.Concat(r.Entries, g.failed, g.inFlight())
-	r.Fault, _ = errors.AsType[*Failure](g.failure)
-	for i := range g.reports.Len() {
-		r.Reports = append(r.Reports, **g.reports.At(i))
-	}
-	return r
+	return slices.Concat(entries, j.failed, j.inFlight())
 }
 
-func (g *Group) inFlight() (entries []Entry) {
-	for i := range min(g.ops.Len(), keptEntries) {
-		op := *g.ops.At(i)
-		entries = append(entries, Entry{Number: UserOperation(op.number), Signature: op.Signature, Started: op.startedAt})
+func (j *journal) inFlight() (entries []Entry) {
+	for i := range min(j.calls.Len(), keptEntries) {
+		entries = append(entries, entryOf(j.calls.At(i), 0))
 	}
 	return entries
-}
-
-// A HopReading is the counters of one of a Group's hops.
-type HopReading struct {
-	hop.Reading
-	Rank   int // -1 for a switch
-	Remote netip.AddrPort
-	QPs    []hop.QPReading
-}
-
-// Hops returns those that have carried data: to ranks in order, and then to the switches in use.
-func (g *Group) Hops(now packet.Time, qps bool) (hops []HopReading) {
-	add := func(rank int, h *hop.Hop) {
-		r := HopReading{Reading: h.Reading(now), Rank: rank, Remote: h.Path.Remote}
-		if r.Reading == (hop.Reading{}) {
-			return
-		}
-		if qps {
-			r.QPs = h.QPs(now)
-		}
-		hops = append(hops, r)
-	}
-	for r := range g.others.All() {
-		add(int(r), g.peers[r].hop)
-	}
-	for _, u := range g.uplinks {
-		if u.hop != nil {
-			add(-1, u.hop)
-		}
-	}
-	return hops
 }

@@ -3,21 +3,18 @@
 package shm
 
 import (
-	"cmp"
 	"runtime"
-	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/wire"
 )
 
 const (
-	spinLooks = 300                    // under a microsecond
-	idleYield = 1500 * time.Nanosecond // a yield that nobody takes up is back sooner
-	pollLimit = time.Millisecond
-	maxRest   = 256
-	// verdictWait is how long a rank that has seen unlike calls waits for the rest, to tell who called what.
-	verdictWait   = time.Second
+	spinLooks     = 300                    // under a microsecond
+	idleYield     = 1500 * time.Nanosecond // a yield that nobody takes up is back sooner
+	pollLimit     = time.Millisecond
+	maxRest       = 256
 	progressSteps = 64
 )
 
@@ -59,7 +56,8 @@ func (e *Engine) step() error {
 	if e.opening && e.unlike() {
 		return e.mismatch()
 	}
-	if e.opening = false; e.steps%progressSteps == 0 {
+	e.opening = false
+	if e.steps%progressSteps == 0 {
 		e.Progressed()
 	}
 	return nil
@@ -88,11 +86,13 @@ func (e *Engine) poll() bool {
 	}
 	start := time.Now()
 	for yields := time.Duration(1); ; yields++ {
-		if yield(); e.housemates {
+		yield()
+		if e.housemates {
 			runtime.Gosched()
 		}
 		waited := time.Since(start)
-		if e.crowded = waited > yields*idleYield; waited > pollLimit {
+		e.crowded = waited > yields*idleYield
+		if waited > pollLimit {
 			e.skip, e.rest = e.rest, min(2*e.rest+1, maxRest)
 			return e.complete()
 		}
@@ -121,7 +121,7 @@ func (e *Engine) doze() error {
 			return nil
 		case e.opening && e.unlike():
 			if verdictAt.IsZero() {
-				verdictAt = time.Now().Add(verdictWait)
+				verdictAt = time.Now().Add(collective.JudgeWait)
 				wake(&e.bell.rung) // ranks that slept before this call was posted would wait for an absent one
 			}
 			if limit = time.Until(verdictAt); limit <= 0 {
@@ -143,18 +143,11 @@ func (e *Engine) unlike() bool {
 }
 
 func (e *Engine) mismatch() error {
-	var calls []wire.Call
-	for r, s := range e.posted() {
-		if s.step.Load() != e.steps {
-			continue
+	calls, _ := collective.Judge(e.Size, func(r wire.Rank) (wire.Signature, bool) {
+		if s := e.posted()[r]; s.step.Load() == e.steps {
+			return s.signature, true
 		}
-		i := slices.IndexFunc(calls, func(c wire.Call) bool { return c.Signature == s.signature })
-		if i < 0 {
-			i, calls = len(calls), append(calls, wire.Call{Signature: s.signature})
-		}
-		calls[i].Ranks = append(calls[i].Ranks, wire.Rank(r))
-	}
-	// The odd ones out come first: they are the likely mistake.
-	slices.SortStableFunc(calls, func(a, b wire.Call) int { return cmp.Compare(len(a.Ranks), len(b.Ranks)) })
-	return &MismatchError{calls[:min(len(calls), wire.MaxCalls)]}
+		return wire.Signature{}, false
+	})
+	return &MismatchError{calls}
 }

@@ -1,0 +1,295 @@
+package collective
+
+import (
+	"github.com/braid-collectives/braid/internal/cpu/kernel"
+	"github.com/braid-collectives/braid/internal/proto/hop"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/peer"
+	"github.com/braid-collectives/braid/internal/proto/steer"
+	"github.com/braid-collectives/braid/wire"
+)
+
+// Counters count what Engines have done.
+type Counters struct {
+	// Contributions are other ranks' blocks that this one took in as a leader, in so many Partials.
+	Contributions, Partials uint64
+	Repaired                uint64 // datagrams sent again end to end
+	Merged, Expired         uint64 // blocks that it added as a delegate, and that its timer sent on
+}
+
+// Config is what an Engine and all its parts are given. None of them changes it.
+type Config struct {
+	Self     wire.Sender
+	Size     int
+	Others   wire.RankSet
+	Geometry Geometry
+	Queue    *Queue
+	Peers    *peer.Set
+	Tiers    *steer.Tiers
+	Split    *steer.Split
+	Pool     *packet.Pool
+	Kernels  *kernel.Set
+	Counters *Counters
+	Drops    *packet.Drops
+	// Completed is called when the oldest operation has succeeded, and must Pop it.
+	Completed func(now packet.Time)
+	// Mismatched is called when calls are unlike. Both may call Fail.
+	Mismatched func(now packet.Time, fault *wire.Fault)
+}
+
+// An Engine performs the operations of a Queue, as far as it is allowed to.
+type Engine struct {
+	Config
+	Messages *Messages
+
+	setup, agreed grid           // of the setup's operations, and of the user's; zero until there are Terms
+	next, allowed wire.Operation // the first that has a stripe left to start, and the first that may not
+	judgeAt       packet.Time    // when unlike calls are reported, even though some ranks have yet to call
+
+	window    window
+	sender    sender
+	leader    leader
+	delegate  delegate
+	repairer  repairer
+	transfers transfers
+}
+
+// NewEngine returns an Engine that is not yet allowed to start anything.
+func NewEngine(cfg Config) *Engine {
+	// A window of 1 makes the setup's operations take one position each, whatever window follows.
+	e := &Engine{Config: cfg, setup: newGrid(cfg.Size, Terms{Datagram: wire.MinDatagram}, Geometry{Window: 1}), judgeAt: packet.Never}
+	e.sender, e.leader, e.transfers = sender{Config: &e.Config}, leader{Config: &e.Config}, transfers{Config: &e.Config}
+	e.delegate = delegate{Config: &e.Config, upstream: e.upstreamOf}
+	e.repairer = repairer{Config: &e.Config, window: &e.window, sender: &e.sender, leader: &e.leader}
+	e.Messages = &Messages{cfg: &e.Config, transfers: &e.transfers, channels: map[wire.Rank]*channel{}}
+	return e
+}
+
+// Allow lets it start the operations before the given one.
+func (e *Engine) Allow(before wire.Operation) { e.allowed = before }
+
+// Agree gives it the epoch's terms, and returns the datagrams in a stripe.
+func (e *Engine) Agree(terms Terms) int {
+	e.agreed = newGrid(e.Size, terms, e.Geometry)
+	e.Split.SetWindow(e.agreed.window, e.agreed.stripe)
+	return e.agreed.stripe
+}
+
+// AllowTransfers follows the setup, when every rank is known to have those terms.
+func (e *Engine) AllowTransfers() { e.transfers.grid = &e.agreed }
+
+func (e *Engine) gridOf(number wire.Operation) *grid {
+	if number < SetupOperations {
+		return &e.setup
+	}
+	return &e.agreed
+}
+
+// Transmit queues up to so many stripes at their hops, and returns how many.
+func (e *Engine) Transmit(now packet.Time, limit int) (n int) {
+	for n < limit && e.startStripe(now) {
+		n++
+	}
+	for ; n < limit; n++ {
+		fed, ended := e.transfers.feed(now)
+		if !fed {
+			break
+		}
+		if ended {
+			e.completeStripes(now)
+		}
+	}
+	return n
+}
+
+// startStripe starts the next stripe if the window and its hop have room, and reports whether it did.
+// Waiting for the hop keeps copies few, and the choice of path fresh.
+func (e *Engine) startStripe(now packet.Time) bool {
+	op := e.Queue.find(e.next)
+	if op == nil || op.number >= e.allowed {
+		return false
+	}
+	grid := e.gridOf(op.number)
+	if op.started == 0 {
+		op.layout, op.firstStripe = grid.layout(op.number, op.Signature), e.window.started()
+	}
+	s := op.stripe(op.started)
+	end, fits := e.window.fit(&s, grid.window)
+	if !fits {
+		return false
+	}
+	next := inFlight{stripe: s, op: op, end: end, missing: s.all()}
+	e.choosePath(&next)
+	if op.sig.Reduces() && s.leader != e.Self.Rank && e.sender.upstream(&next).Waiting() >= grid.stripe {
+		return false
+	}
+	e.Split.Start(now, &next.delegates, next.long)
+	if op.sig.Pairwise() {
+		e.transfers.expect(op)
+	}
+	op.started++
+	if op.started == op.stripes() {
+		e.next++
+	}
+	f := e.window.push(&next)
+	if s.leader == e.Self.Rank {
+		e.lead(now, f)
+	} else {
+		e.contribute(now, f)
+	}
+	return true
+}
+
+// choosePath comes to the same on all ranks.
+func (e *Engine) choosePath(f *inFlight) {
+	op := f.op
+	f.delegates = e.Tiers.ForStripe(op.number, op.sig.Collective, op.started, op.stripes(), f.leader)
+	if op.setsUp() {
+		return
+	}
+	e.Split.Follow(f.end)
+	f.long = f.datagrams >= min(minStripe, e.agreed.stripe)
+	f.via = e.Split.Choose(f.leader, f.long)
+	// Long stripes carry advice, and ranks that share a host merge before the switch.
+	f.short = op.stripes() == 1 && !f.long && !e.Tiers.SharesHosts() && op.sig.Finishable(op.width)
+}
+
+// lead enters this rank into a stripe that it leads.
+func (e *Engine) lead(now packet.Time, f *inFlight) {
+	r := e.leader.enter(f, e.window.started()-1)
+	if f.goesShort() {
+		r.short.out = f.all()
+		e.sender.send(f, f.via.Hop, true)
+	}
+	e.finish(now, r, r.all())
+}
+
+// contribute sends this rank's values for a stripe that another leads on their way.
+func (e *Engine) contribute(now packet.Time, f *inFlight) {
+	r, toRank := e.sender.parent(f)
+	if toRank {
+		e.Peers.At(r).TryRails(now)
+	}
+	switch n := e.delegate.merges(f); {
+	case n > 1:
+		e.sender.partials(f, f.missing, func(_ int, label *wire.Label, values []byte) { e.delegate.merge(now, label, values, n) })
+	case toRank && r == f.leader:
+		f.direct = f.all()
+		e.sender.send(f, e.sender.upstream(f), f.short)
+	default:
+		e.sender.send(f, e.sender.upstream(f), !toRank && f.goesShort())
+	}
+}
+
+// finish makes the results of those of the given datagrams that are ready.
+func (e *Engine) finish(now packet.Time, r *reduction, datagrams uint64) {
+	if r.first == 0 && datagrams&1 != 0 && e.judgeCalls(now, r) || !r.entered {
+		return
+	}
+	f := e.window.at(r.place)
+	for datagrams &= f.missing; datagrams != 0; {
+		i := pop(&datagrams)
+		if !r.ready(i) {
+			continue
+		}
+		if i == 0 && !f.op.setsUp() {
+			f.advice = e.Split.Advise(now)
+		}
+		f.giveBack(1 << i)
+		f.missing &^= 1 << i
+		e.leader.finish(f, i)
+		e.Queue.Progressed(now)
+	}
+	e.completeStripes(now)
+}
+
+// completeStripes moves the window past the oldest stripes while they are whole, and completes their operations.
+func (e *Engine) completeStripes(now packet.Time) {
+	for oldest := e.window.whole(); oldest != nil; oldest = e.window.whole() {
+		op := oldest.op
+		if op.sig.Pairwise() && !e.transfers.exchange(op) {
+			return
+		}
+		f := e.window.pop()
+		e.sender.release(&f)
+		if f.long {
+			e.Split.Complete(f.end, f.advice)
+		}
+		e.leader.complete(&f, e.gridOf(op.number).window)
+		op.completed++
+		if op.completed == op.stripes() {
+			e.Completed(now)
+		}
+	}
+}
+
+// upstreamOf returns the hop for a merged partial. Before this rank has started the stripe, it knows only the direct path.
+func (e *Engine) upstreamOf(l *wire.Label) *hop.Hop {
+	if f := e.stripeLike(l); f != nil {
+		return e.sender.upstream(f)
+	}
+	return e.Peers.At(l.Leader).Hop
+}
+
+// stripeLike returns a partial's stripe, unless this rank made another call: then their delegates differ too.
+func (e *Engine) stripeLike(l *wire.Label) *inFlight {
+	if f := e.window.find(e.Queue.find(l.Operation), l.Block, l.Leader); f != nil && f.op.sig == l.Signature {
+		return f
+	}
+	return nil
+}
+
+// WaitingSince is when the stripes in flight last moved, or Never if there are none.
+func (e *Engine) WaitingSince() packet.Time {
+	if e.window.stripes.Len() == 0 {
+		return packet.Never
+	}
+	return e.Queue.ProgressAt()
+}
+
+// PathChanged asks at once for all that is missing.
+func (e *Engine) PathChanged(now packet.Time) {
+	e.repairer.timer.pathChanged(now)
+	e.repairer.ask(now)
+}
+
+// LinkLost asks soon for what was on its way.
+func (e *Engine) LinkLost(now packet.Time) { e.repairer.timer.linkLost(now, e.window.started()) }
+
+// Deadline is when Expire is next wanted.
+func (e *Engine) Deadline() packet.Time {
+	return min(e.delegate.deadline(), e.repairer.deadline(), e.judgeAt)
+}
+
+// Expire does what is due by now.
+func (e *Engine) Expire(now packet.Time) {
+	if now >= e.delegate.deadline() {
+		e.delegate.slots.Expire(now)
+	}
+	e.repairer.expire(now)
+	if now >= e.judgeAt {
+		e.judgeLate(now)
+	}
+}
+
+// Count adds what is not in the Config's Counters yet.
+func (e *Engine) Count(c *Counters) { e.delegate.count(c) }
+
+// Fail ends all operations and messages with an error. Nothing refers to their buffers afterwards. The results that
+// this rank has made are still served.
+func (e *Engine) Fail(err error) {
+	e.leader.abandon(&e.window)
+	for e.window.stripes.Len() > 0 {
+		e.sender.release(e.window.stripes.At(0))
+		e.window.stripes.Pop()
+	}
+	e.judgeAt = packet.Never
+	e.transfers.sending = nil
+	e.repairer.broken = true
+	e.delegate.close()
+	e.Messages.fail(err)
+	e.Queue.Fail(err)
+}
+
+// Close follows Fail, and lets go of those results too.
+func (e *Engine) Close() { e.leader.close() }

@@ -1,0 +1,166 @@
+package collective
+
+import (
+	"math/bits"
+
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/wire"
+)
+
+const (
+	windowBytes = 2 << 20
+	maxStripes  = 256 // stripes in a window, however short they are
+	minStripe   = 8   // datagrams, unless the operation has fewer
+)
+
+// Geometry shrinks datagrams, stripes and windows, so that tests meet their boundaries often. It must be
+// the same on all ranks. Zero fields have the values of the protocol.
+type Geometry struct {
+	Datagram int // bytes
+	Stripe   int // datagrams; at most 64
+	Window   int // datagrams
+	// ShareFrom is hop.Port's.
+	ShareFrom int
+}
+
+// Terms are what the ranks of an epoch have agreed on.
+type Terms struct {
+	Datagram   int
+	Merging    bool // there is a switch
+	Encrypt    bool
+	MinStripes int // that a window is to hold, or 0
+}
+
+// PoolStripes is how many stripes a window should hold where there are several switches. Each takes in its stripes
+// from every rank at once, and the others' links idle unless that is a small part of a window.
+func PoolStripes(ranks, datagram int) int { return min(8*ranks, windowBytes/datagram/minStripe) }
+
+// A grid is how an epoch cuts up its operations. All ranks have the same.
+type grid struct {
+	ranks   int
+	payload int // bytes
+	stripe  int // datagrams, at most
+	window  int // datagrams
+}
+
+func newGrid(ranks int, terms Terms, small Geometry) grid {
+	datagram := terms.Datagram
+	g := grid{ranks, (datagram - wire.DataHeaderLen(ranks)) &^ 7, packet.RunLength(datagram), windowBytes / datagram}
+	if terms.Encrypt {
+		g.payload -= wire.SealLen
+	}
+	if small.Window > 0 {
+		g.window = small.Window
+	}
+	if !terms.Merging {
+		// Each leader takes in a stripe from every rank at once. Keep that to a quarter of a window.
+		g.stripe = min(g.stripe, max(minStripe, g.window/(4*ranks)))
+	}
+	if small.Stripe > 0 {
+		g.stripe = small.Stripe
+	}
+	g.stripe = min(g.stripe, max(1, g.window/max(1, terms.MinStripes)))
+	return g
+}
+
+// A layout is how one operation is cut into blocks and stripes.
+type layout struct {
+	number wire.Operation
+	sig    wire.Signature
+	ranks  int
+	width  int // elements in a block
+	per    int // blocks in a datagram
+	blocks wire.Block
+	full   wire.Block // blocks in a stripe
+	offset wire.Block // 1 if block 0 is a stripe by itself, and 0 if not
+	parts  uint64     // as many as ranks where each leads its own part of the buffer, and otherwise 1
+}
+
+func (g *grid) layout(number wire.Operation, sig wire.Signature) layout {
+	l := layout{number: number, sig: sig, ranks: g.ranks, per: sig.BlocksPerDatagram(), parts: 1}
+	l.width = max(1, g.payload/(sig.Type.Size()*l.per))
+	l.blocks = sig.Blocks(l.width)
+	switch {
+	case sig.Pairwise():
+		l.blocks = 1 // the values go in transfers
+	case sig.Collective == wire.AllGather || sig.Collective == wire.ReduceScatter:
+		l.parts = uint64(g.ranks)
+	}
+	// An operation too small to give every rank a full stripe is spread over them in shorter ones.
+	share := ceil(l.blocks, wire.Block(l.per*g.ranks/int(l.parts)))
+	l.full = wire.Block(l.per) * min(max(share, minStripe), wire.Block(g.stripe))
+	if !sig.Reduces() {
+		l.offset = 1
+	}
+	return l
+}
+
+func ceil(a, b wire.Block) wire.Block { return (a + b - 1) / b }
+
+// stripes is the number of stripes.
+func (l *layout) stripes() uint64 {
+	return uint64(l.offset) + uint64(ceil(l.blocks-l.offset, l.full))*l.parts
+}
+
+// indexOf is the number of the stripe that holds a block. Where there are parts, the leader says of which.
+func (l *layout) indexOf(b wire.Block, leader wire.Rank) uint64 {
+	if b < l.offset {
+		return 0
+	}
+	behind := (uint64(l.number) + uint64(l.offset)) % l.parts
+	return uint64(l.offset) + uint64((b-l.offset)/l.full)*l.parts + (uint64(leader)+l.parts-behind)%l.parts
+}
+
+// A stripe is a run of blocks with one leader.
+type stripe struct {
+	first     wire.Block
+	blocks    int
+	datagrams int
+	leader    wire.Rank
+}
+
+// stripe returns the i-th stripe. The leader of stripe 0 depends on the operation's number alone,
+// so unlike calls always meet there.
+func (l *layout) stripe(i uint64) stripe {
+	s := stripe{blocks: 1, datagrams: 1, leader: wire.Rank((uint64(l.number) + i) % uint64(l.ranks))}
+	if i < uint64(l.offset) {
+		return s
+	}
+	if l.sig.Collective == wire.Broadcast {
+		s.leader = l.sig.Root
+	}
+	s.first = l.offset + wire.Block((i-uint64(l.offset))/l.parts)*l.full
+	s.blocks = int(min(l.full, l.blocks-s.first))
+	s.datagrams = (s.blocks + l.per - 1) / l.per
+	return s
+}
+
+// all is the mask of the stripe's datagrams.
+func (s *stripe) all() uint64 { return ^uint64(0) >> (64 - s.datagrams) }
+
+// part returns the part of a tensor that a run of blocks covers.
+func (l *layout) part(tensor []byte, first wire.Block, blocks int) []byte {
+	offset, elements := l.sig.Span(first, blocks, l.width)
+	size := l.sig.Type.Size()
+	return tensor[offset*uint64(size):][:elements*size]
+}
+
+// partOf returns a rank's part of a buffer that has one for each.
+func (l *layout) partOf(buffer []byte, r wire.Rank) []byte {
+	n := len(buffer) / l.ranks
+	return buffer[int(r)*n:][:n]
+}
+
+func (l *layout) label(kind wire.Kind, s *stripe, datagram int, ranks *wire.RankSet) wire.Label {
+	return wire.Label{
+		Kind: kind, Operation: l.number, Signature: l.sig, Block: s.first + wire.Block(datagram*l.per),
+		Width: uint16(l.width), Leader: s.leader, Ranks: *ranks,
+	}
+}
+
+// pop removes the lowest bit of a mask that is not zero, and returns its number.
+func pop(mask *uint64) int {
+	i := bits.TrailingZeros64(*mask)
+	*mask &= *mask - 1
+	return i
+}

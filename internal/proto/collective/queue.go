@@ -1,0 +1,134 @@
+package collective
+
+import (
+	"time"
+
+	"github.com/braid-collectives/braid/internal/cpu/prefetch"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/wire"
+)
+
+// SetupOperations come before the user's in every epoch. They go directly, in the smallest datagrams.
+const SetupOperations = 2
+
+// UserNumber is an operation's number as users see it: their first is 1.
+func UserNumber(number wire.Operation) uint64 {
+	return uint64(max(number, SetupOperations) - SetupOperations + 1)
+}
+
+// Operation is one call. Its buffers are the group's from when it starts until Done.
+type Operation struct {
+	Signature wire.Signature
+	// Dst and Src are apart, or one is the other or this rank's part of it. One that this rank has no use
+	// for is empty.
+	Dst, Src []byte
+	Peer     wire.Rank // of a Send or Recv
+	Done     func(error)
+
+	progress
+}
+
+// progress is how far an Operation has come.
+type progress struct {
+	layout             // set with its first stripe; number, from the start
+	startedAt, movedAt packet.Time
+	firstStripe        uint64 // its place among all of the epoch's
+	started, completed uint64 // stripes
+
+	transferring bool // its transfers have begun
+	sending      int  // transfers
+	expecting    int  // bytes of transfers
+}
+
+// Number counts a collective within its epoch, from 0.
+func (op *Operation) Number() wire.Operation { return op.number }
+
+// StartedAt is when it was called.
+func (op *Operation) StartedAt() packet.Time { return op.startedAt }
+
+// IsMessage reports whether it is a Send or a Recv.
+func (op *Operation) IsMessage() bool { return op.Signature.Collective >= wire.Send }
+
+func (op *Operation) setsUp() bool { return op.number < SetupOperations }
+
+// source returns the values that a leader's stripes are cut from.
+func (op *Operation) source(leader wire.Rank) []byte {
+	if op.sig.Collective == wire.ReduceScatter {
+		return op.partOf(op.Src, leader)
+	}
+	return op.Src
+}
+
+// store puts a result of a leader's into Dst, if this rank wants it.
+func (op *Operation) store(leader wire.Rank, b wire.Block, result []byte) {
+	dst := op.Dst
+	if op.sig.Collective == wire.AllGather {
+		dst = op.partOf(dst, leader)
+	}
+	if len(dst) > 0 && len(result) > 0 {
+		part := op.part(dst, b, op.per)
+		copy(part, result)
+		prefetch.Bytes(part[len(part):min(2*len(part), cap(part))]) // results mostly come in a row
+	}
+}
+
+// A Queue numbers a rank's collectives, and holds those in flight. They complete in order, whatever performs them.
+type Queue struct {
+	ops                packet.Queue[*Operation]
+	entered, completed wire.Operation
+	progressAt         packet.Time
+}
+
+// Entered is how many have started.
+func (q *Queue) Entered() wire.Operation { return q.entered }
+
+// Completed is how many have succeeded.
+func (q *Queue) Completed() wire.Operation { return q.completed }
+
+// Len is how many are in flight.
+func (q *Queue) Len() int { return q.ops.Len() }
+
+// At returns the i-th oldest of those.
+func (q *Queue) At(i int) *Operation { return *q.ops.At(i) }
+
+// ProgressAt is when they last moved, or the first of them started.
+func (q *Queue) ProgressAt() packet.Time { return q.progressAt }
+
+// Progressed notes that they are moving.
+func (q *Queue) Progressed(now packet.Time) { q.progressAt = now }
+
+// Excuse takes a time in which this process did not run off their wait.
+func (q *Queue) Excuse(now packet.Time, frozen time.Duration) {
+	q.progressAt = min(now, q.progressAt+frozen)
+}
+
+// Push starts a collective.
+func (q *Queue) Push(now packet.Time, op *Operation) {
+	if q.Len() == 0 {
+		q.progressAt = now
+	}
+	op.progress = progress{layout: layout{number: q.entered}, startedAt: now}
+	q.entered++
+	q.ops.Push(op)
+}
+
+// Pop returns the oldest, which has succeeded. Its Done is the caller's to call.
+func (q *Queue) Pop() *Operation {
+	q.completed++
+	return q.ops.Pop()
+}
+
+// Fail ends all with an error.
+func (q *Queue) Fail(err error) {
+	for q.Len() > 0 {
+		q.ops.Pop().Done(err)
+	}
+}
+
+// find returns the operation with the given number, if it is in flight.
+func (q *Queue) find(number wire.Operation) *Operation {
+	if i := number - q.completed; i < wire.Operation(q.Len()) {
+		return q.At(int(i))
+	}
+	return nil
+}

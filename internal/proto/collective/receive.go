@@ -1,0 +1,161 @@
+package collective
+
+import (
+	"cmp"
+	"encoding/binary"
+
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/wire"
+)
+
+// The parsers see that a packet agrees with itself. The functions here see that it agrees with the epoch, and hand it
+// to the part that it is for.
+
+// Receive takes in a data packet of a collective, which its hop has not delivered before.
+func (e *Engine) Receive(now packet.Time, d *wire.Data) error {
+	switch {
+	case d.Kind == wire.KindResult && d.Signature.Pairwise() && d.Block > 0:
+		return e.receiveTransfer(now, d)
+	case d.Kind == wire.KindResult:
+		return e.receiveResult(now, d)
+	case d.Leader != e.Self.Rank:
+		return e.receiveAsDelegate(now, d)
+	}
+	return e.receiveAsLeader(now, d)
+}
+
+// Repair answers a rank's request.
+func (e *Engine) Repair(now packet.Time, from wire.Rank, m *wire.Repair) {
+	if m.Partials {
+		e.repairer.servePartials(from, m)
+	} else {
+		e.repairer.serveResults(now, from, m)
+	}
+}
+
+func (e *Engine) receiveAsLeader(now packet.Time, d *wire.Data) error {
+	if d.Operation < e.Queue.Completed() {
+		return nil
+	}
+	if e.offersUnusableTerms(d) {
+		return wire.ErrMalformed
+	}
+	r, err := e.reductionFor(d)
+	if r == nil {
+		return err
+	}
+	datagrams, err := e.leader.add(r, d)
+	if err == nil {
+		e.finish(now, r, datagrams)
+	}
+	return err
+}
+
+// reductionFor finds or begins the reduction that a partial belongs to. It returns nil if the stripe is over.
+func (e *Engine) reductionFor(d *wire.Data) (*reduction, error) {
+	if r := e.leader.find(d.Operation, d.Signature, d.Block); r != nil {
+		return r, nil
+	}
+	l, ok := e.layoutOf(d)
+	if !ok {
+		return nil, wire.ErrMalformed
+	}
+	index := l.indexOf(d.Block, d.Leader)
+	if op := e.Queue.find(d.Operation); op != nil && (index < op.completed || index > 0 && op.Signature != d.Signature) {
+		return nil, nil
+	}
+	s := l.stripe(index)
+	if s.leader != e.Self.Rank {
+		return nil, wire.ErrMalformed
+	}
+	if !e.leader.hasRoom(index) {
+		e.Drops[packet.Overflow]++
+		return nil, nil
+	}
+	return e.leader.begin(&l, &s), nil
+}
+
+func (e *Engine) receiveAsDelegate(now packet.Time, d *wire.Data) error {
+	if d.Operation < SetupOperations || d.Switch {
+		return wire.ErrMalformed
+	}
+	op := e.Queue.find(d.Operation)
+	if f := e.stripeLike(&d.Label); f != nil && int(d.Width) == op.width {
+		e.delegate.merge(now, &d.Label, d.Payload, e.delegate.merges(f))
+		return nil
+	}
+	if _, ok := e.layoutOf(d); !ok {
+		return wire.ErrMalformed
+	}
+	over := d.Operation < e.Queue.Completed() || op != nil && op.started > 0 && op.indexOf(d.Block, d.Leader) < op.completed
+	if !over {
+		e.delegate.merge(now, &d.Label, d.Payload, e.Size) // until this rank's own values are in, more are always to come
+	}
+	return nil
+}
+
+// receiveResult takes a result for no stripe in flight as a late copy: none can exist before this rank has contributed.
+func (e *Engine) receiveResult(now packet.Time, d *wire.Data) error {
+	f := e.window.find(e.Queue.find(d.Operation), d.Block, d.Leader)
+	if f == nil {
+		return nil
+	}
+	op, block := f.op, int(d.Block-f.first)
+	misplaced := d.Signature != op.sig || int(d.Width) != op.width || block%op.per != 0 || block >= f.blocks
+	if misplaced || d.Short && !f.short || !d.Short && f.leader == e.Self.Rank || e.offersUnusableTerms(d) {
+		return wire.ErrMalformed
+	}
+	covered := uint64(1) << (block / op.per)
+	if op.sig.Collective == wire.ReduceScatter {
+		covered = f.all()
+	}
+	if f.missing&covered == 0 || f.promisedAway(block, d) {
+		return nil
+	}
+	if d.Short {
+		e.leader.keepShort(f, block, d)
+	}
+	if !op.setsUp() {
+		e.delegate.passDown(f, d)
+	}
+	f.giveBack(covered)
+	op.store(f.leader, d.Block, d.Payload)
+	if block == 0 {
+		f.advice = d.Advice
+	}
+	f.missing &^= covered
+	e.Queue.Progressed(now)
+	e.completeStripes(now)
+	return nil
+}
+
+func (e *Engine) receiveTransfer(now packet.Time, d *wire.Data) error {
+	op := e.Queue.find(d.Operation)
+	if op == nil || op.started == 0 || d.Signature != op.Signature || d.Switch || d.Leader != d.Rank {
+		return wire.ErrMalformed
+	}
+	_, in := e.transfers.pair(op, d.Rank)
+	err := e.transfers.take(now, op, in, d)
+	e.completeStripes(now)
+	return err
+}
+
+// layoutOf returns the layout of a partial's operation, and false if the epoch cuts up no operation in that way.
+// So its sums, which may be several times as long as its payload, fit a datagram.
+func (e *Engine) layoutOf(d *wire.Data) (layout, bool) {
+	grid := e.gridOf(d.Operation)
+	if grid.ranks == 0 || d.Operation > e.Queue.Entered()+maxStripes {
+		return layout{}, false
+	}
+	l := grid.layout(d.Operation, d.Signature)
+	return l, int(d.Width) == l.width && d.Block < l.blocks
+}
+
+// offersUnusableTerms reports whether a packet would give the epoch a datagram that no rank can have measured.
+func (e *Engine) offersUnusableTerms(d *wire.Data) bool {
+	if d.Operation != 0 || d.Block != 0 || len(d.Payload) < 4 {
+		return false
+	}
+	datagram := int32(binary.LittleEndian.Uint32(d.Payload))
+	return int(datagram) < cmp.Or(e.Geometry.Datagram, wire.MinDatagram) || datagram > wire.MaxDatagram
+}

@@ -1,0 +1,205 @@
+package peer
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/braid-collectives/braid/internal/proto/hop"
+	"github.com/braid-collectives/braid/internal/proto/join"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/wire"
+)
+
+const (
+	// extraSources are tried in each round after one that went unanswered.
+	extraSources = 3
+	// checkEvery is how often a request takes a probe with it.
+	checkEvery = 20 * time.Millisecond
+)
+
+// A Peer is another rank.
+type Peer struct {
+	Hop *hop.Hop // its Path is the first rail that answered
+
+	set    *Set
+	rank   wire.Rank
+	rails  []wire.Rail
+	proved uint8 // a bit for each rail that has answered, and that the hop has
+	search railSearch
+	sizer  sizer
+	crawl  Crawl
+
+	source, tried        uint8 // the source port of the latest probe that was answered, and the last tried in its place
+	unanswered           bool
+	probedAt, answeredAt packet.Time
+	answerTook           time.Duration
+	checkAt              packet.Time
+	silence              join.Silence
+}
+
+// A qp says how a probe travels, as its Rail field tells and its reply repeats: to which of the peer's rails, and from
+// which source port. The reply leaves from the peer's port of the same number.
+type qp uint8
+
+func (q qp) rail() int     { return int(q % wire.MaxRails) }
+func (q qp) source() uint8 { return uint8(q / wire.MaxRails) }
+
+func stampOf(now packet.Time) uint32 { return uint32(now / time.Microsecond) }
+
+func (p *Peer) uses(rail int) bool { return p.proved&(1<<rail) != 0 }
+
+// Rails lists the addresses that have proved that they lead to the peer.
+func (p *Peer) Rails() (addrs []netip.AddrPort) {
+	for i, rail := range p.rails {
+		if p.uses(i) {
+			addrs = append(addrs, rail.Addr)
+		}
+	}
+	return addrs
+}
+
+// Tell sends a control packet on each of those.
+func (p *Peer) Tell(m wire.Message) {
+	for i, rail := range p.rails {
+		if p.uses(i) {
+			p.send(packet.Path{Remote: rail.Addr, Source: p.source}, m)
+		}
+	}
+}
+
+// Request is Tell, now and then with a probe, which finds another source port if this one's path is dead.
+func (p *Peer) Request(now packet.Time, m wire.Message) {
+	p.Tell(m)
+	if now >= p.checkAt {
+		p.checkAt = now + checkEvery
+		p.set.cfg.View.Detector.Asked(now, p.rank)
+		p.Probe(now)
+	}
+}
+
+// Announce sends this rank's status as a last word, which is not said again, and so from several source ports.
+func (p *Peer) Announce(now packet.Time) {
+	p.unanswered = true
+	p.probeProved(p.newProbe(now))
+}
+
+// Probe sends a round of probes, unless the answer to the last may still be on its way.
+func (p *Peer) Probe(now packet.Time) {
+	if p.unanswered && now < p.probedAt+p.set.patience() {
+		return
+	}
+	p.probedAt = now
+	p.noteSilence(now)
+	p.TryRails(now)
+	if p.Sized() {
+		p.probeProved(p.newProbe(now))
+	} else {
+		p.probeSizes(p.newProbe(now))
+	}
+}
+
+// ProbeNear sends one probe, on the rail whose address is most like the given one, and so most likely on its network.
+func (p *Peer) ProbeNear(now packet.Time, addr netip.Addr) {
+	nearest, most, want := 0, -1, addr.As16()
+	for i, rail := range p.rails {
+		have, same := rail.Addr.Addr().As16(), 0
+		for same < 8*len(have) && (have[same/8]^want[same/8])>>(7-same%8) == 0 {
+			same++
+		}
+		if p.uses(i) && same > most {
+			nearest, most = i, same
+		}
+	}
+	p.sendProbe(*p.newProbe(now), nearest, p.source)
+}
+
+// Answered takes in a reply to a probe, and reports whether it completes the search for the datagram's size.
+func (p *Peer) Answered(now packet.Time, m *wire.Probe) (sized bool, err error) {
+	via := qp(m.Rail)
+	if via.rail() >= len(p.rails) || via.source() >= p.set.Sources() {
+		return false, wire.ErrMalformed
+	}
+	p.set.cfg.View.Detector.Answered(p.rank)
+	p.answeredAt, p.answerTook = now, time.Duration(stampOf(now)-m.Stamp)*time.Microsecond
+	p.silence = join.Silence{}
+	if p.unanswered { // the first reply came by the quickest path
+		p.unanswered, p.source = false, via.source()
+		p.set.timeAnswer(p.answerTook)
+	}
+	p.prove(via.rail())
+	return p.measured(via.rail(), int(m.Reached)), nil
+}
+
+// LastAnswer returns when the peer last answered a probe, and how long that took.
+func (p *Peer) LastAnswer() (at packet.Time, took time.Duration) { return p.answeredAt, p.answerTook }
+
+// Reply answers a probe.
+func (p *Peer) Reply(from packet.Path, m *wire.Probe) {
+	reply := p.newProbe(0)
+	reply.Reply, reply.Stamp, reply.Rail, reply.Reached = true, m.Stamp, m.Rail, uint16(m.Length+p.Hop.Seal.Overhead())
+	source := qp(m.Rail).source()
+	if source > 0 && len(p.rails) > 0 { // only a rank's main port receives, and it is the same on all rails
+		from.Remote = netip.AddrPortFrom(from.Remote.Addr(), p.rails[0].Addr.Port())
+	}
+	from.Source = source % p.set.Sources()
+	if reply.Fault != nil && !slices.Contains(p.Rails(), from.Remote) {
+		reply.Fault = nil // an address that has proved nothing gets no more than it sent
+	}
+	p.send(from, reply)
+}
+
+func (p *Peer) newProbe(now packet.Time) *wire.Probe {
+	cfg := &p.set.cfg
+	return &wire.Probe{To: p.rank, Stamp: stampOf(now), Status: cfg.View.StatusFor(p.rank), Fault: cfg.View.Fault(), Received: cfg.Received(p.rank)}
+}
+
+func (p *Peer) nextSource() uint8 {
+	p.tried = (p.tried + 1) % p.set.Sources()
+	return p.tried
+}
+
+// probeProved probes the rails that are in use: after a silence, from further ports too.
+func (p *Peer) probeProved(m *wire.Probe) {
+	for i := range p.rails {
+		if !p.uses(i) {
+			continue
+		}
+		p.sendProbe(*m, i, p.source)
+		for n := uint8(1); p.unanswered && n <= extraSources && n < p.set.Sources(); n++ {
+			p.sendProbe(*m, i, p.nextSource())
+		}
+	}
+	p.unanswered = true
+}
+
+// sendProbe takes the probe's Length for that of its datagram.
+func (p *Peer) sendProbe(m wire.Probe, rail int, source uint8) {
+	m.Rail = source*wire.MaxRails + uint8(rail)
+	m.Length = max(0, m.Length-p.Hop.Seal.Overhead())
+	to, cfg := packet.Path{Remote: p.rails[rail].Addr, Source: source}, &p.set.cfg
+	if m.Length == 0 {
+		p.send(to, &m)
+		return
+	}
+	m.Fault = nil // it tests a length, and so must have that length and go whole
+	cfg.Out.Control(to, p.Hop.Seal.Seal(wire.AppendControl(cfg.Out.Tail(), cfg.Self, &m)))
+}
+
+func (p *Peer) send(to packet.Path, m wire.Message) {
+	cfg := &p.set.cfg
+	cfg.Port.Control(p.Hop.Seal, to, wire.AppendControl(cfg.Out.Tail(), cfg.Self, m))
+}
+
+// noteSilence tells of the addresses that have not answered for long, so that another carrier may be tried.
+func (p *Peer) noteSilence(now packet.Time) {
+	silent := p.set.cfg.Silent
+	if silent == nil || !p.silence.Asked(now) || now-p.silence.Since < 4*p.set.patience() {
+		return
+	}
+	for i, rail := range p.rails {
+		if p.proved == 0 || p.uses(i) {
+			silent(now, rail.Addr, p.silence.Since)
+		}
+	}
+}

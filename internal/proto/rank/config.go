@@ -1,0 +1,54 @@
+package rank
+
+import (
+	"log/slog"
+	"net/netip"
+	"time"
+
+	"github.com/braid-collectives/braid/internal/cpu/kernel"
+	"github.com/braid-collectives/braid/internal/proto/collective"
+	"github.com/braid-collectives/braid/internal/proto/join"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/wire"
+)
+
+// Config configures a Node.
+type Config struct {
+	join.Config
+	Switches  []wire.Rail // that data may go through
+	Kernels   *kernel.Set
+	Buffer    int // bytes of datagrams that the socket can hold
+	Timeout   time.Duration
+	DeadAfter time.Duration
+	// HungAfter without progress, or half the Timeout, the job counts as hung. With 0 the Node keeps no journal
+	// and takes no part in the diagnosis.
+	HungAfter time.Duration
+	// QueueTarget is the queueing delay that is tolerated, and the scale of short timers; 0 for the default.
+	QueueTarget time.Duration
+	QPs         int // on each rail of a hop; with 0 there is one, and it keeps to the main port
+	StaticQPs   bool
+	MinStripes  int  // that a window holds; a group takes the most that any rank asks for
+	SwitchOnly  bool // no stripe goes directly to spare a switch
+	Geometry    collective.Geometry
+	Level       uint8 // of service, to ask switches for
+	Log         *slog.Logger
+	// Joined is called once: with the first Group when it is ready for operations, or with an error.
+	Joined func(*Group, error)
+	// Entered, if set, is called as each epoch begins, with its members by rank. It may offer the Group shared memory.
+	Entered func(*Group, []wire.Card) Memory
+	// Crawls, if set, is told again and again of a rank's address that answers, and gets next to no data. A switch
+	// of which that holds is then given up.
+	Crawls func(now packet.Time, addr netip.AddrPort)
+	// Troubled, if set, is called when the job is found to hang, and when a Group breaks, before its operations fail.
+	Troubled func(*Record)
+}
+
+// Memory performs a Group's collectives without packets, as ranks that all share memory can. The Group still numbers
+// them, watches the peers, and fails them if it breaks.
+//
+// Memory first calls the Group's Attached. If that was with success on every rank it is told to Use itself, and from
+// then on calls Performed for each collective that is started. In the end, or else at once, it is told to Release.
+type Memory interface {
+	Use()
+	Release()
+}

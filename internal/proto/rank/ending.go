@@ -1,0 +1,126 @@
+package rank
+
+import (
+	"slices"
+
+	"github.com/braid-collectives/braid/internal/proto/member"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/wire"
+)
+
+// Regroup moves to the next epoch, with the ranks that are left and, if admit, those that wait to replace
+// the others. It calls done with the new Group. Unless it fails with ErrBusy, g takes no more operations.
+func (g *Group) Regroup(now packet.Time, admit bool, done func(*Group, error)) {
+	n := g.node
+	switch {
+	case g.view.Stopped():
+		done(nil, ErrClosed)
+	case g.busy():
+		done(nil, ErrBusy)
+	default:
+		cfg := member.RegroupConfig{Epoch: wire.Epoch(n.Random.Uint64()), Timeout: n.Timeout, DeadAfter: n.DeadAfter}
+		if admit {
+			cfg.Newcomers = n.agent.Replacements
+		}
+		g.regroup, g.regrouped = member.NewRegroup(now, g.view, cfg), done
+		g.sweep.Hurry(now)
+	}
+}
+
+// GiveUp ends a Regroup that is under way with err, and tells the others not to wait for this rank.
+func (g *Group) GiveUp(now packet.Time, err error) {
+	if g.regroup == nil {
+		return
+	}
+	g.regroup.Cancel()
+	g.regroup = nil
+	g.node.agent.Resign()
+	for r := range g.view.Others.All() {
+		g.peers.At(r).Announce(now)
+	}
+	g.regrouped(nil, err)
+}
+
+func (g *Group) stepRegroup(now packet.Time) {
+	if g.conclude(now) {
+		return
+	}
+	switch proposal, err := g.regroup.Step(now); {
+	case err != nil:
+		g.GiveUp(now, err)
+	case proposal != nil:
+		g.agreement.Propose(proposal)
+		g.conclude(now)
+	}
+}
+
+func (g *Group) receiveVote(now packet.Time, from wire.Rank, v *wire.Vote) error {
+	if v.Decision != nil && !g.mayFollow(v.Decision) {
+		return wire.ErrMalformed
+	}
+	g.agreement.Receive(from, v)
+	g.conclude(now)
+	return nil
+}
+
+// mayFollow reports whether a decision describes an epoch that can come after this one: a new one, since its
+// number goes into the keys, in which no process has two ranks.
+func (g *Group) mayFollow(d *wire.Decision) bool {
+	token := g.node.Key.Token(d.Epoch)
+	if token == g.self.Token || g.node.history.find(token) != nil || !g.view.Has(d.Gone) || g.Size()-len(d.Gone)+len(d.Newcomers) > wire.MaxRanks {
+		return false
+	}
+	for i, card := range d.Newcomers {
+		_, isMember := g.table.Find(card.Nonce)
+		if isMember || slices.ContainsFunc(d.Newcomers[:i], func(c wire.Card) bool { return c.Nonce == card.Nonce }) {
+			return false
+		}
+	}
+	return true
+}
+
+// conclude acts on the decision, and reports whether there is one.
+func (g *Group) conclude(now packet.Time) bool {
+	d := g.agreement.Decided()
+	switch {
+	case d == nil:
+		return false
+	case slices.Contains(d.Gone, g.self.Rank):
+		g.breakFor(now, g.view.NewFault(wire.Lost, g.self.Rank))
+		g.node.agent.Resign()
+		g.GiveUp(now, ErrExcluded)
+	case g.regroup != nil:
+		g.regroup = nil
+		g.regrouped(g.node.advance(now, d), nil)
+	}
+	g.checkLeft(now)
+	return true
+}
+
+func (g *Group) startLeaving(now packet.Time, done func(error)) {
+	g.GiveUp(now, ErrClosed)
+	if g.busy() {
+		g.engine.Fail(ErrClosed)
+		g.breakFor(now, g.view.NewFault(wire.Left, g.self.Rank))
+	}
+	g.leave, g.left = member.NewLeave(now, g.view, g.agreement, g.node.DeadAfter), done
+	g.sweep.Hurry(now)
+}
+
+func (g *Group) checkLeft(now packet.Time) {
+	if g.leave == nil || !g.leave.Over(now) {
+		return
+	}
+	for range 2 { // those peers cannot ask again
+		for _, r := range g.leave.Unaware() {
+			g.peers.At(r).Announce(now)
+		}
+	}
+	var err error
+	if fault := g.leave.Fault(); fault != nil {
+		err = &Failure{Fault: *fault, Cards: g.table.Cards}
+	}
+	g.leave = nil
+	g.release()
+	g.left(err)
+}
