@@ -44,7 +44,8 @@ func listTasks() tasks {
 		if err != nil {
 			continue
 		}
-		if t, ok := parseStat(readProc(pid, "stat")); ok {
+		// An emulator such as qemu-user makes up its own process's stat, but not that of its first thread.
+		if t, ok := parseStat(readProc(pid, "task/"+e.Name()+"/stat")); ok {
 			all[pid] = t
 		}
 	}
