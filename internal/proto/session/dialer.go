@@ -43,7 +43,7 @@ func (d *Dialer) Deadline() time.Duration { return d.askAt }
 func (d *Dialer) Hurry(now time.Duration) { d.askAt, d.pause = now, firstPause }
 
 // Rest puts the next request off until the given time.
-func (d *Dialer) Rest(until time.Duration) { d.askAt, d.pause, d.unanswered = until, lastPause, 0 }
+func (d *Dialer) Rest(until time.Duration) { d.askAt, d.pause = until, lastPause }
 
 // Ask notes that a request goes now, and returns the attempt that it is to carry.
 func (d *Dialer) Ask(now time.Duration) (attempt uint32) {
