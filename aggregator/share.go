@@ -69,7 +69,7 @@ func (t *Table) evictFor(now time.Duration, a *account, n int) bool {
 		for e, i := q.held.first, 0; e != nil && i < maxSearch; e, i = e.next, i+1 {
 			if e.bytes > 0 && e.slot.chunk.class == classOf(n) && excess(e.account) > 0 {
 				t.stats.Evicted++
-				t.send(e)
+				t.send(e, t.emit)
 				q.tallies.push(now, e)
 				return true
 			}

@@ -28,7 +28,7 @@ func TestFullPoolIsSharedByWeight(t *testing.T) {
 	require.Equal(t, []int64{20, 80}, []int64{held(1), held(2)})
 	require.Len(t, b.emitted, 6*slots-slots, "what lost its slot was sent on")
 
-	b.Flush(2)
+	b.Flush(2, b.emit)
 	fill(1)
 	require.EqualValues(t, slots, held(1))
 	b.wait(backstop)

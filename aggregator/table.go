@@ -41,10 +41,12 @@ type Config struct {
 	Track func(entries int) bool
 	// Scalar turns the SIMD kernels off.
 	Scalar bool
-	// Emit is given each block that is to go on towards its leader. It must copy what it keeps, and
-	// must not call the Table.
-	Emit func(job wire.Token, label *wire.Label, payload []byte)
+	// Emit is where blocks leave the Table.
+	Emit Emit
 }
+
+// Emit is given each block that is to go on towards its leader. It must copy what it keeps, and must not call the Table.
+type Emit func(job wire.Token, label *wire.Label, payload []byte)
 
 // Stats counts blocks, and memory.
 type Stats struct {
@@ -60,7 +62,7 @@ type Stats struct {
 
 // Table merges partials. It belongs to one goroutine, and must be closed.
 type Table struct {
-	emit        func(wire.Token, *wire.Label, []byte)
+	emit        Emit
 	kernels     *kernel.Set
 	pool        pool
 	index       index
@@ -176,7 +178,7 @@ func (t *Table) add(now time.Duration, job wire.Token, label *wire.Label, payloa
 		t.emit(job, label, payload)
 	}
 	if complete {
-		t.send(e)
+		t.send(e, t.emit)
 		t.index.remove(e)
 	}
 	return now - e.began, complete
@@ -230,13 +232,13 @@ func (t *Table) open(now time.Duration, e *entry, label *wire.Label, payload []b
 }
 
 // send passes on what the entry holds, and frees its slot. The caller moves it out of the held queue.
-func (t *Table) send(e *entry) {
+func (t *Table) send(e *entry, emit Emit) {
 	switch {
 	case e.bytes > 0:
-		t.emit(e.token, &e.label, e.slot.bytes(e.bytes))
+		emit(e.token, &e.label, e.slot.bytes(e.bytes))
 		t.free(e)
 	case e.holding():
-		t.emit(e.token, &e.label, nil)
+		emit(e.token, &e.label, nil)
 	}
 }
 
@@ -248,13 +250,13 @@ func (t *Table) free(e *entry) {
 	}
 }
 
-// Flush passes on all that is held for a job and forgets the job, as when the ranks to expect have changed.
-func (t *Table) Flush(job wire.Token) {
+// Flush gives emit all that is held for a job and forgets the job, as when the ranks to expect have changed.
+func (t *Table) Flush(job wire.Token, emit Emit) {
 	for _, q := range []*queue{&t.long.held, &t.long.tallies, &t.brief.held, &t.brief.tallies} {
 		for e := q.first; e != nil; {
 			next := e.next
 			if e.token == job {
-				t.send(e)
+				t.send(e, emit)
 				t.index.remove(e)
 			}
 			e = next
@@ -264,9 +266,12 @@ func (t *Table) Flush(job wire.Token) {
 }
 
 // Expire passes on the sums that have waited too long, and gives idle memory back to the OS.
-func (t *Table) Expire(now time.Duration) {
-	t.expire(now, &t.long)
-	t.expire(now, &t.brief)
+func (t *Table) Expire(now time.Duration) { t.ExpireTo(now, t.emit) }
+
+// ExpireTo is Expire with another Emit, for a caller that sends these sums otherwise than those which Add emits.
+func (t *Table) ExpireTo(now time.Duration, emit Emit) {
+	t.expire(now, &t.long, emit)
+	t.expire(now, &t.brief, emit)
 	if now >= t.sweepAt {
 		t.sweepAt = now + sweepEvery
 		t.sweep()
@@ -284,10 +289,10 @@ func (t *Table) sweep() {
 	t.track(max(0, t.index.made-baseEntries))
 }
 
-func (t *Table) expire(now time.Duration, q *queues) {
+func (t *Table) expire(now time.Duration, q *queues, emit Emit) {
 	for e := q.held.first; e != nil && e.deadline <= now; e = q.held.first {
 		t.stats.Expired++
-		t.send(e)
+		t.send(e, emit)
 		q.tallies.push(now, e)
 	}
 	for e := q.tallies.first; e != nil && e.deadline <= now; e = q.tallies.first {

@@ -193,9 +193,9 @@ func TestJobsShareOneSlot(t *testing.T) {
 	b.job = 1
 	b.add(0, 4)
 	b.sent("0: rank 4")
-	b.Flush(2)
+	b.Flush(2, b.emit)
 	b.sent()
-	b.Flush(0)
+	b.Flush(0, b.emit)
 	b.sent("0: rank 1")
 	b.add(0, 5)
 	b.add(0, 6)

@@ -13,8 +13,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/proto/relay"
 	"github.com/braid-collectives/braid/switchd/internal/web"
+	"github.com/braid-collectives/braid/switchd/server"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -45,7 +45,7 @@ func printIndented(out io.Writer, value any) error {
 	return encoder.Encode(value)
 }
 
-func describeSwitch(t table, s *relay.Status) {
+func describeSwitch(t table, s *server.Status) {
 	state, n := "serving", s.Counters
 	if s.Draining {
 		state = "draining"
@@ -67,7 +67,7 @@ func describeSwitch(t table, s *relay.Status) {
 	t.row("shards", fmt.Sprintf("%s blocks in; %d batches copied by the kernel", cmp.Or(strings.Join(blocks, " + "), "0"), n.Cloned))
 }
 
-func describeLinks(t table, s *relay.Status) {
+func describeLinks(t table, s *server.Status) {
 	if len(s.Links)+len(s.Unlinked) == 0 {
 		return
 	}
@@ -81,7 +81,7 @@ func describeLinks(t table, s *relay.Status) {
 	}
 }
 
-func describeJobs(t table, jobs []relay.JobStatus) {
+func describeJobs(t table, jobs []server.JobStatus) {
 	if t.row(); len(jobs) == 0 {
 		t.row("no jobs")
 		return

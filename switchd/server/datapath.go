@@ -75,7 +75,8 @@ func (d *datapath) start(cfg Config, off setting.Disabled, sockets tcp.Pair) err
 
 func (sh *shard) start(exchange steer.Exchange, i int) (err error) {
 	conn, carriers, machine := sh.conn, sh.carriers, packet.Machine(sh.machine)
-	if sh.conn, sh.carriers = nil, nil; exchange != nil {
+	sh.conn, sh.carriers = nil, nil
+	if exchange != nil {
 		machine, carriers = exchange[i], append(carriers, exchange[i])
 	}
 	if sh.loop, err = loop.Start(conn, sh.out, machine, carriers...); err == nil {

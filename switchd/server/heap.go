@@ -3,7 +3,7 @@ package server
 import (
 	"runtime/debug"
 
-	"github.com/braid-collectives/braid/internal/proto/relay"
+	"github.com/braid-collectives/braid/internal/proto/relay/budget"
 )
 
 // collector makes a heap that the Server owns keep little garbage, and returns its relay.Config.Collect.
@@ -11,7 +11,7 @@ func collector(cfg Config) func(done func()) {
 	if !cfg.OwnsHeap {
 		return nil
 	}
-	debug.SetGCPercent(relay.HeapSlack)
+	debug.SetGCPercent(budget.HeapSlack)
 	return func(done func()) {
 		go func() {
 			debug.FreeOSMemory()

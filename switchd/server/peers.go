@@ -18,7 +18,7 @@ func (s *Server) usePeers(addrs []netip.AddrPort) {
 // followPeers is the watcher's.
 func (s *Server) followPeers() error {
 	unlinked := func() (addrs []netip.AddrPort) {
-		s.shards[0].do(func(_ packet.Time, m *relay.Switch) { addrs = m.Unlinked() })
+		s.shards[0].do(func(_ packet.Time, m *relay.Switch) { addrs = m.View().Links.Unlinked() })
 		return addrs
 	}
 	return s.peers.refresh(s.watcher.ctx, unlinked, s.usePeers)

@@ -31,7 +31,8 @@ func (s *Server) reloadPolicy(twice bool) error {
 	defer p.mu.Unlock()
 	found, err := qosfile.Load(p.path)
 	steady := !twice || reflect.DeepEqual(found, p.found)
-	if p.found = found; err != nil || !steady || reflect.DeepEqual(found, p.inUse) {
+	p.found = found
+	if err != nil || !steady || reflect.DeepEqual(found, p.inUse) {
 		return err
 	}
 	p.inUse = found

@@ -15,6 +15,7 @@ import (
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/relay"
+	"github.com/braid-collectives/braid/internal/proto/relay/job"
 	"github.com/braid-collectives/braid/internal/site/keyfile"
 	"github.com/braid-collectives/braid/internal/site/qosfile"
 	"github.com/braid-collectives/braid/internal/site/setting"
@@ -26,6 +27,7 @@ type Server struct {
 	datapath
 	addr    netip.AddrPort
 	open    bool // to other machines
+	memory  int64
 	peers   peerList
 	tenants *tenants
 	policy  *policy
@@ -43,7 +45,7 @@ func Listen(cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{open: cfg.KeyFile != "" || cfg.Insecure, policy: &policy{path: cfg.QoSFile, log: cfg.Logger}}
+	s := &Server{open: cfg.KeyFile != "" || cfg.Insecure, memory: cfg.Memory, policy: &policy{path: cfg.QoSFile, log: cfg.Logger}}
 	if s.tenants, err = readTenants(cfg, key); err != nil {
 		return nil, err
 	}
@@ -65,7 +67,7 @@ func Listen(cfg Config) (*Server, error) {
 	s.makeShards(cfg.Shards, relay.Config{
 		Name: cmp.Or(cfg.Name, host), Key: key, Memory: cfg.Memory, Scalar: off.SIMD, Spread: cfg.Spread, Collect: collector(cfg),
 		Peers: peers, Static: cfg.Policy == "static", Buffer: sockets.UDP.Buffer(), Reports: true, Random: setting.Random(), Log: cfg.Logger,
-		Encrypt: cfg.Encrypt, Limits: relay.Limits{Jobs: cfg.MaxJobs, Ranks: cfg.MaxRanks, JoinRate: cfg.MaxJoinRate},
+		Encrypt: cfg.Encrypt, Limits: job.Limits{Jobs: cfg.MaxJobs, Ranks: cfg.MaxRanks, JoinRate: cfg.MaxJoinRate},
 	})
 	for _, sh := range s.shards {
 		sh.machine.SetTenants(0, s.tenants.keys)

@@ -1,68 +1,116 @@
 package server
 
 import (
-	"github.com/braid-collectives/braid/internal/proto/packet"
-	"github.com/braid-collectives/braid/internal/proto/relay"
+	"time"
+
+	"github.com/braid-collectives/braid/faulttol"
 )
 
-// Stats counts what a Server has done since it started, and what it holds.
-type Stats struct {
-	Jobs          int    // in the fabric now
-	Ranks         int    // attached here now
-	Partials      uint64 // blocks taken in on their way to a leader
-	Merged        uint64 // of those, added to others
-	Declined      uint64 // of those, passed on for want of a slot or because they overlapped it
-	Evicted       uint64 // sums sent on early, because the slots were full and their job was over its share
-	Forwarded     uint64 // blocks sent on to a leader
-	Results       uint64 // datagrams taken in from a leader or made here, and split
-	Resent        uint64 // data packets sent again
-	Cloned        uint64 // batches of results that the kernel copied
-	Links         int    // to other switches, up now
-	LinkFailures  uint64
-	Diverted      uint64 // choices of another way than the default, for its load
-	Detoured      uint64 // of those, the ones for a longer way
-	Refused       uint64 // requests of jobs beyond their tenant's limits, or beyond Memory
-	SlotBytes     int64  // taken from the OS now
-	PeakSlotBytes int64
-	Dropped       map[string]uint64 // datagrams, by cause
+// Status is a switch and what it knows of its fabric, at one moment. Counters run from the start of the
+// switch, job or hop that they are of. Names are users' text. docs/monitoring.md describes it as JSON.
+type Status struct {
+	ID       string        `json:"id"`
+	Name     string        `json:"name"`
+	Uptime   time.Duration `json:"uptime_ns"`
+	Draining bool          `json:"draining"`
+	Ranks    int           `json:"ranks"` // attached here
+	Counters Counters      `json:"counters"`
+	Slots    SlotStatus    `json:"slots"`
+	Shards   []ShardStatus `json:"shards"`
+	// Links lead to neighbours, and Unlinked has the addresses of the peers that it is still asking for one.
+	Links    []LinkStatus   `json:"links"`
+	Unlinked []string       `json:"unlinked"`
+	Fabric   []SwitchStatus `json:"fabric"` // nearest first, and so this switch
+	Jobs     []JobStatus    `json:"jobs"`   // largest first
 }
 
-// Stats returns the counters.
-func (s *Server) Stats() Stats {
-	var m relay.Stats
-	for i, sh := range s.shards {
-		sh.loop.Do(func(packet.Time) {
-			switch own := sh.machine.Stats(); {
-			case i > 0:
-				m.Add(&own)
-			case sh.closed:
-				m, m.Jobs, m.Ranks = own, 0, 0 // the Machine will never hear them leave
-			default:
-				m = own
-			}
-		})
-	}
-	return Stats{
-		Jobs: m.Jobs, Ranks: m.Ranks, Partials: m.Partials, Merged: m.Slots.Merged, Declined: m.Slots.Declined, Evicted: m.Slots.Evicted,
-		Forwarded: m.Forwarded, Results: m.Results, Resent: m.Hops.Resent, Cloned: s.cloned(),
-		Links: m.Links, LinkFailures: m.LinkFailures, Diverted: m.Diverted, Detoured: m.Detoured, Refused: m.Refused,
-		SlotBytes: m.Slots.Bytes, PeakSlotBytes: m.Slots.PeakBytes, Dropped: m.Drops.ByName(),
-	}
+// Counters are those of the whole switch.
+type Counters struct {
+	Partials     uint64            `json:"partials"`  // blocks taken in
+	Forwarded    uint64            `json:"forwarded"` // blocks sent on
+	Merged       uint64            `json:"merged"`
+	Declined     uint64            `json:"declined"`
+	Expired      uint64            `json:"expired"`
+	Evicted      uint64            `json:"evicted"`
+	Results      uint64            `json:"results"`
+	Sent         uint64            `json:"sent"`
+	Resent       uint64            `json:"resent"`
+	Shared       uint64            `json:"shared"` // of those sent, the ones whose bytes went to several ranks
+	Cloned       uint64            `json:"cloned"` // runs of them that the kernel copied
+	Handed       uint64            `json:"handed"` // datagrams that came to the wrong shard
+	Diverted     uint64            `json:"diverted"`
+	Detoured     uint64            `json:"detoured"`
+	LinkFailures uint64            `json:"link_failures"`
+	Refused      uint64            `json:"refused"`
+	Dropped      map[string]uint64 `json:"dropped"` // by cause, every cause
 }
 
-// Status is a switch's counters, links, fabric and jobs at one moment. docs/monitoring.md describes it as JSON.
-type Status = relay.Status
+// ShardStatus is one shard's part of the Counters.
+type ShardStatus struct {
+	Partials uint64 `json:"partials"`
+	Results  uint64 `json:"results"`
+}
 
-// Status returns how the switch stands. Packets wait meanwhile, so a few calls a second are enough.
-func (s *Server) Status() (status Status) {
-	var all relay.Stats
-	s.each(func(now packet.Time, m *relay.Switch) {
-		if m == s.shards[0].machine {
-			status, all = m.Status(now), m.Stats()
-		} else {
-			m.AddTo(now, &status, &all)
-		}
-	})
-	status.Counters.Cloned, status.Counters.Handed = s.cloned(), s.exchange.Handed()
-	return status
+// SlotStatus is the use of the memory for slots.
+type SlotStatus struct {
+	Blocks int   `json:"blocks"` // being merged now
+	Bytes  int64 `json:"bytes"`
+	Peak   int64 `json:"peak_bytes"`
+	Limit  int64 `json:"limit_bytes"`
+}
+
+// HopStatus is this switch's end of a hop. Bytes are those of data packets, as UDP payload.
+type HopStatus struct {
+	Name     string        `json:"name"`
+	Address  string        `json:"address"`
+	Sent     uint64        `json:"sent_bytes"`
+	Received uint64        `json:"received_bytes"`
+	Resent   uint64        `json:"resent"`
+	Waiting  int           `json:"waiting"`
+	Base     time.Duration `json:"base_ns"`  // the shortest recent round trip
+	Queue    time.Duration `json:"queue_ns"` // the load, as the choice of path sees it
+}
+
+// LinkStatus is a hop to a switch.
+type LinkStatus struct {
+	ID string `json:"id"`
+	HopStatus
+}
+
+// MemberStatus is a hop to a rank.
+type MemberStatus struct {
+	Rank int `json:"rank"`
+	HopStatus
+}
+
+// SwitchStatus is one switch of the fabric. Only neighbours and those whose reports pass here have a Name.
+type SwitchStatus struct {
+	ID       string `json:"id"`
+	Name     string `json:"name"`
+	Distance int    `json:"distance"`
+	Draining bool   `json:"draining"`
+	Ranks    int    `json:"ranks"`
+	Edges    []Edge `json:"edges"`
+}
+
+// An Edge is one direction of a link anywhere in the fabric, with its load if that has been reported here.
+type Edge struct {
+	To       string        `json:"to"`
+	Reported bool          `json:"reported"`
+	Rate     float64       `json:"packets_per_second"`
+	Delay    time.Duration `json:"delay_ns"`
+}
+
+// JobStatus is one epoch of a job. A switch that only passes its data on knows no name, tenant or reason.
+type JobStatus struct {
+	faulttol.Diagnosis
+	Tag       string         `json:"tag"`
+	Attached  int            `json:"attached"`
+	Reachable int            `json:"reachable"`
+	Datagram  int            `json:"datagram"`
+	Level     int            `json:"level"`
+	Reason    string         `json:"level_reason"`
+	Partials  uint64         `json:"partials"`
+	Forwarded uint64         `json:"forwarded"`
+	Members   []MemberStatus `json:"members"` // the attached ranks, up to 1,024 in all jobs
 }

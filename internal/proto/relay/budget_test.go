@@ -6,39 +6,27 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/proto/relay/budget"
+	"github.com/braid-collectives/braid/internal/proto/relay/shard"
 	"github.com/braid-collectives/braid/wire"
 )
 
-func TestShardsAndSlotsShareOneBudget(t *testing.T) {
-	const memory = 16 * grantCost
-	b := new(budget)
-	first, second := newAllowances(b, memory), newAllowances(b, memory)
-	require.True(t, first.packets.covers(packetFloor+6*grantBytes))
-	require.False(t, second.packets.covers(packetFloor+3*grantBytes), "packets get half")
-	b.slots.Store(7 * grantCost)
-	var claim int64
-	require.True(t, second.sessions.resize(&claim, sessionFloor+grantBytes))
-	require.False(t, second.sessions.resize(&claim, claim+1))
-
-	require.Nil(t, first.settle(0, 0), "it has just needed them")
-	repay := first.settle(settleEvery, 0)
-	require.False(t, second.sessions.resize(&claim, claim+1), "the garbage is still there")
-	repay()
-	require.True(t, second.sessions.resize(&claim, claim+1))
-}
-
 func TestGrantsGoBackOnceTheGarbageIsCollected(t *testing.T) {
-	f := withMemory(t, 64<<20)
+	shared := new(budget.Budget)
+	f := newFixture(t)
 	var done []func()
-	f.Collect = func(repay func()) { done = append(done, repay) }
+	cfg := Config{Key: testKey, Memory: 64 << 20, Buffer: 1 << 20, Random: f.self.Random, Log: f.self.Log}
+	cfg.Collect = func(repay func()) { done = append(done, repay) }
+	f.Switch = newShard(cfg, shard.Self{Out: f.self.Out}, shared, cfg.Random)
+	defer f.Close()
 	_, sender := f.jumboJob(1)
 	sender.pour(0, 1000)
 	f.wait(time.Minute)
-	require.Positive(t, f.budget.heap.Load())
+	require.Positive(t, shared.Heap.Load())
 	for _, repay := range done {
 		repay()
 	}
-	require.Zero(t, f.budget.heap.Load())
+	require.Zero(t, shared.Heap.Load())
 }
 
 // A rank gives its switch up if nothing is acknowledged for about a second.
@@ -66,11 +54,11 @@ func TestClaimsCoverWhatJobsAndMembersTake(t *testing.T) {
 	for _, size := range []int{2, 200} {
 		f, before := withMemory(t, 64<<20), liveHeap()
 		for epoch := range wire.Epoch(400 / size) {
-			ranks := f.job(epoch, size)
+			ranks := f.attachAll(epoch, size)
 			ranks[0].announce(1)
 			ranks[1].contribute()
 		}
 		f.inbox = nil
-		require.Less(t, liveHeap()-before, f.sessions.claimed+f.fragments.Booked()+f.fragments.Spare())
+		require.Less(t, liveHeap()-before, f.upkeep.memory.Sessions.Claimed()+f.pool.Booked()+f.pool.Spare())
 	}
 }

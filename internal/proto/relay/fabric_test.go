@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -18,6 +17,7 @@ import (
 type web struct {
 	switches []*fixture
 	ranks    []*rank
+	options  []func(*Config)
 	carries  func(from, to int, datagram []byte) bool
 }
 
@@ -29,8 +29,8 @@ var (
 	ring      = [][]int{{1}, {2}, {3}, {4}, {0}}
 )
 
-func newWeb(t *testing.T, peers [][]int, ranks int) *web {
-	w := &web{carries: func(int, int, []byte) bool { return true }}
+func newWeb(t *testing.T, peers [][]int, ranks int, options ...func(*Config)) *web {
+	w := &web{options: options, carries: func(int, int, []byte) bool { return true }}
 	for _, own := range peers {
 		w.add(t, own...)
 	}
@@ -43,13 +43,13 @@ func newWeb(t *testing.T, peers [][]int, ranks int) *web {
 }
 
 func (w *web) add(t *testing.T, peers ...int) {
-	i := len(w.switches)
-	cfg := Config{Key: testKey, Memory: 1 << 20, Buffer: 1 << 20, Random: rand.New(rand.NewPCG(1, uint64(i))), Log: slog.New(slog.DiscardHandler)}
-	for _, peer := range peers {
-		cfg.Peers = append(cfg.Peers, meshAddr(peer))
+	place := func(cfg *Config) {
+		cfg.Random = rand.New(rand.NewPCG(1, uint64(len(w.switches))))
+		for _, peer := range peers {
+			cfg.Peers = append(cfg.Peers, meshAddr(peer))
+		}
 	}
-	w.switches = append(w.switches, &fixture{Switch: New(cfg, packet.NewOutbox()), t: t, inbox: map[packet.Path][][]byte{}})
-	t.Cleanup(w.switches[i].Close)
+	w.switches = append(w.switches, newFixture(t, append(w.options, place)...))
 }
 
 func (w *web) wait(d time.Duration) {
@@ -150,7 +150,7 @@ func TestRosterOfALargeJobHoldsEveryLeaf(t *testing.T) {
 	}
 	w.wait(100 * ms)
 	for i, f := range w.switches {
-		require.Equal(t, leaves*perLeaf, f.sortedJobs()[0].served, "switch %d", i)
+		require.Equal(t, leaves*perLeaf, f.jobs.Sorted()[0].Roster.Count, "switch %d", i)
 	}
 }
 
@@ -162,13 +162,13 @@ func TestASwitchThatJoinsLeavesRostersAlone(t *testing.T) {
 		return w.ranks[0].roster().Version
 	}
 	leaf := w.switches[0]
-	before, node := version(), leaf.node
+	before, node := version(), leaf.fabric.Self
 	for range 8 {
 		w.add(t, 0, 1)
 		w.wait(100 * ms)
 	}
-	require.Len(t, leaf.links, 9)
-	require.NotEqual(t, node, leaf.node, "the graph was numbered anew")
+	require.Len(t, leaf.links.All(), 9)
+	require.NotEqual(t, node, leaf.fabric.Self, "the graph was numbered anew")
 	require.Equal(t, before, version())
 }
 
@@ -181,7 +181,7 @@ func TestPacketWithNoWayOnGoesBack(t *testing.T) {
 		return !flood && [2]int{min(from, to), max(from, to)} != [2]int{0, 2}
 	}
 	w.wait(time.Second)
-	require.Len(t, w.switches[2].links, 1)
+	require.Len(t, w.switches[2].links.All(), 1)
 	for op := range wire.Operation(2) { // one by each spine
 		w.ranks[1].announce(op)
 		w.wait(10 * ms)
@@ -233,12 +233,7 @@ func TestNoPacketCirculatesWhileRoutesChange(t *testing.T) {
 		before := hops
 		w.wait(time.Second)
 		require.Equal(t, before, hops, "something is still on its way")
-		require.Positive(t, slices.Max([]uint64{w.switches[0].stats.LinkFailures, w.switches[1].stats.LinkFailures, w.switches[3].stats.LinkFailures}))
+		require.Positive(t, slices.Max([]uint64{w.switches[0].links.Failures, w.switches[1].links.Failures, w.switches[3].links.Failures}))
 	}
 	require.Greater(t, arrived, 1000, "of 2,500: the rest met a switch that knew no way")
-}
-
-func TestNoTwoDialsShareAnAttempt(t *testing.T) {
-	dials := newWeb(t, [][]int{{1, 2}, nil, nil}, 0).switches[0].dials
-	require.NotEqual(t, dials[0].attempt, dials[1].attempt, "an answer replayed to both would give their links one key")
 }

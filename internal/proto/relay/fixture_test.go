@@ -35,8 +35,12 @@ type rank struct {
 	session, seq wire.Seq
 }
 
-func newFixture(t *testing.T) *fixture {
+// newFixture lets each option change the Config.
+func newFixture(t *testing.T, options ...func(*Config)) *fixture {
 	cfg := Config{Key: testKey, Memory: 1 << 20, Buffer: 1 << 20, Random: rand.New(rand.NewPCG(1, 2)), Log: slog.New(slog.DiscardHandler)}
+	for _, option := range options {
+		option(&cfg)
+	}
 	f := &fixture{Switch: New(cfg, packet.NewOutbox()), t: t, inbox: map[packet.Path][][]byte{}}
 	t.Cleanup(f.Close)
 	return f
@@ -50,8 +54,8 @@ func (f *fixture) rank(epoch wire.Epoch, r wire.Rank, size int) *rank {
 	}
 }
 
-// job attaches all ranks of an epoch.
-func (f *fixture) job(epoch wire.Epoch, size int) (ranks []*rank) {
+// attachAll attaches all ranks of an epoch.
+func (f *fixture) attachAll(epoch wire.Epoch, size int) (ranks []*rank) {
 	for r := range size {
 		ranks = append(ranks, f.rank(epoch, wire.Rank(r), size))
 		ranks[r].attach()
@@ -63,7 +67,7 @@ func (f *fixture) job(epoch wire.Epoch, size int) (ranks []*rank) {
 
 func (f *fixture) flush() {
 	f.Transmit(f.now)
-	f.out.Drain(func(to packet.Path, b []byte) {
+	f.self.Out.Drain(func(to packet.Path, b []byte) {
 		if f.sent != nil {
 			f.sent(b)
 		}
@@ -84,7 +88,7 @@ func (f *fixture) wait(d time.Duration) {
 
 func (f *fixture) dropped(want map[string]uint64) {
 	f.t.Helper()
-	require.Equal(f.t, want, f.stats.Drops.ByName())
+	require.Equal(f.t, want, f.self.Drops.ByName())
 }
 
 func (r *rank) say(b []byte) {

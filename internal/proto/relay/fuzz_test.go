@@ -79,7 +79,11 @@ type fuzzer struct {
 const neighbourID = 77
 
 func newFuzzer(t *testing.T, choices []byte) *fuzzer {
-	z := &fuzzer{web: newWeb(t, [][]int{{1, 2}, {2}, {}}, 0), script: choices, t: t, labels: map[wire.Token]wire.Label{}}
+	z := &fuzzer{script: choices, t: t, labels: map[wire.Token]wire.Label{}}
+	z.web = newWeb(t, [][]int{{1, 2}, {2}, {}}, 0, func(cfg *Config) {
+		cfg.Reports = true
+		cfg.Static = z.oneIn(4)
+	})
 	for i, size := range []int{3, 5, 700} {
 		datagram := oneOf[uint16](&z.script, 1472, wire.MaxDatagram, wire.MinDatagram, 200)
 		for r := range wire.Rank(3) {
@@ -115,7 +119,7 @@ func (z *fuzzer) link() {
 	n.request.Attempt++
 	if m, ok := z.ask(n, neighbourID, &wire.Peer{Attempt: n.request.Attempt}).(*wire.Peered); ok {
 		n.Sender, n.session, n.seq = wire.Sender{Token: testKey.Token(m.Epoch), Switch: true}, wire.Seq(m.Epoch), wire.Seq(m.Epoch)
-		z.state(wire.Record{RecordKey: wire.RecordKey{Origin: neighbourID, Topic: wire.TopicLinks}, Links: &wire.Links{Neighbours: []wire.Nonce{n.id}}})
+		z.state(wire.Record{RecordKey: wire.RecordKey{Origin: neighbourID, Topic: wire.TopicLinks}, Links: &wire.Links{Neighbours: []wire.Nonce{n.self.ID}}})
 	}
 }
 
@@ -126,7 +130,7 @@ func (z *fuzzer) state(r wire.Record) {
 }
 
 func (z *fuzzer) anySwitch() wire.Nonce {
-	return oneOf(&z.script, neighbourID, neighbourID+1, z.switches[0].id, z.switches[1].id, z.switches[2].id, 0)
+	return oneOf(&z.script, neighbourID, neighbourID+1, z.switches[0].self.ID, z.switches[1].self.ID, z.switches[2].self.ID, 0)
 }
 
 func (z *fuzzer) flood(of *rank) {
@@ -178,11 +182,11 @@ func payloadLength(l *wire.Label, single bool) int {
 
 func (z *fuzzer) data(from, of *rank) {
 	s, l := &z.script, z.label(of)
-	link := wire.HopHeader{
+	header := wire.HopHeader{
 		Sender: from.Sender, QP: uint8(s.below(256)), Level: uint8(s.below(wire.Levels)), HopLimit: oneOf[uint8](s, 15, 15, 2, 1),
 		AckNow: s.oneIn(2), Shared: s.oneIn(30),
 	}
-	link.Token = of.Token
+	header.Token = of.Token
 	from.seq += oneOf[wire.Seq](s, 0, 0, 0, 0, 0, 0, 0, 0, 3, math.MaxUint32)
 	values, single, path := rand.NewChaCha8([32]byte{byte(s.below(256))}), s.oneIn(4), from.path
 	path.Marked = s.oneIn(8)
@@ -190,8 +194,8 @@ func (z *fuzzer) data(from, of *rank) {
 	for range oneOf(s, 1, 1, 1, 1, 2, 70) {
 		payload := make([]byte, payloadLength(&l, single))
 		_, _ = values.Read(payload)
-		link.Seq = from.seq
-		datagram := wire.AppendData(nil, of.request.Size, &link, &l, payload, wire.PayloadCRC(payload))
+		header.Seq = from.seq
+		datagram := wire.AppendData(nil, of.request.Size, &header, &l, payload, wire.PayloadCRC(payload))
 		if cut {
 			for piece, more := wire.Cut(datagram, wire.MinDatagram), true; more; more = piece.Next(datagram) {
 				from.Receive(from.now, path, piece.Append(nil))
@@ -288,7 +292,9 @@ func (z *fuzzer) step() {
 		policy, err := qos.Parse("policy", "version 1\n"+oneOf(s, "", "rate 1gbit\n"), nil)
 		require.NoError(z.t, err)
 		from.SetPolicy(from.now, oneOf(s, nil, policy))
-		from.Status(from.now)
+		for _, j := range from.jobs.Sorted() {
+			from.reporter.Diagnosis(from.now, j)
+		}
 	case n < 29 && s.oneIn(30):
 		from.Drain(from.now)
 	default:
@@ -323,8 +329,7 @@ func (z *fuzzer) check(datagram []byte) {
 func runScript(t *testing.T, choices []byte) Stats {
 	z := newFuzzer(t, choices)
 	for _, f := range z.switches {
-		f.Reports, f.sent = true, z.check
-		f.Static = z.oneIn(4)
+		f.sent = z.check
 	}
 	for len(z.script) > 0 {
 		z.step()
@@ -333,7 +338,8 @@ func runScript(t *testing.T, choices []byte) Stats {
 		f.wait(time.Minute)
 		require.Zero(t, f.Stats().Fragments)
 		require.Zero(t, f.Stats().Jobs)
-		require.Zero(t, f.fragments.Booked()+f.caches.claimed+f.sessions.claimed-f.recordClaim)
+		f.fabric.Records.Fits(0) // its own record of links stays
+		require.Zero(t, f.pool.Booked()+f.upkeep.memory.Caches.Claimed()+f.upkeep.memory.Sessions.Claimed())
 	}
 	return z.switches[0].Stats()
 }

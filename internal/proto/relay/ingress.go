@@ -2,80 +2,160 @@ package relay
 
 import (
 	"net/netip"
+	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/relay/budget"
+	"github.com/braid-collectives/braid/internal/proto/relay/forward"
+	"github.com/braid-collectives/braid/internal/proto/relay/job"
+	"github.com/braid-collectives/braid/internal/proto/relay/link"
+	"github.com/braid-collectives/braid/internal/proto/relay/nexthop"
 	"github.com/braid-collectives/braid/wire"
 )
 
-// A source is where the last data packet came from, if it was of a known job and passed all checks. The rest of its
-// run then needs none of them. It holds for one reading of the clock, and until a job or hop ends.
-type source struct {
-	addr netip.AddrPort
-	at   packet.Time
-	hop  *hop.Hop // nil if there is no such packet
-	link *link
-	job  *job
+// longestHold is how long a member's data may be left unacknowledged for want of memory. It is well short of the
+// silence after which a rank gives its switch up.
+const longestHold = 400 * time.Millisecond
+
+// ingress finds who sent a packet, and lets through to the merger only new data that its job may send.
+type ingress struct {
+	links   *link.Set
+	jobs    *job.Table
+	members *job.Members
+	policy  *job.Policy
+	buffer  *budget.Buffer
+	merger  *forward.Merger
+	placer  *placer
+	upkeep  *upkeep
+	drops   *packet.Drops
+
+	reader wire.Reader
+	last   source
 }
 
-func (s *Switch) receiveData(from packet.Path, datagram []byte) error {
-	d, src := &s.data.Data, &s.source
-	if err := s.data.Parse(datagram); err != nil {
+// A source is where the last data packet came from, if it was of a known job and passed all checks. The rest of its
+// run then needs none of them. It holds for one reading of the clock, and until a job or hop may have ended.
+type source struct {
+	addr    netip.AddrPort
+	at      packet.Time
+	changes uint64     // the placer's
+	hop     *hop.Hop   // nil if there is no such packet
+	link    *link.Link // nil if it is a member
+	job     *job.Job
+}
+
+// hopOf returns the hop that a packet claims to have come over, if there is one.
+func (in *ingress) hopOf(from packet.Path, sender wire.Sender) *hop.Hop {
+	if l := in.links.At(from.Remote); l != nil && sender.Switch {
+		return l.Hop
+	}
+	if j := in.jobs.Get(sender.Token); j != nil && !sender.Switch && j.Member(sender.Rank) != nil {
+		return j.Member(sender.Rank).Hop
+	}
+	return nil
+}
+
+// neighbour returns the hop that a packet came over, and its link if that is to a switch; or counts a stranger.
+func (in *ingress) neighbour(now packet.Time, from packet.Path, sender wire.Sender) (*hop.Hop, *link.Link) {
+	if l := in.links.At(from.Remote); l != nil && sender.Switch {
+		return l.Hop, l
+	}
+	if _, m := in.members.Heard(now, sender); m != nil {
+		return m.Hop, nil
+	}
+	return nil, nil
+}
+
+// subject returns the job that a Report or Findings is about, if the sender may speak of it.
+func (in *ingress) subject(now packet.Time, sender wire.Sender, token wire.Token) *job.Job {
+	if sender.Switch {
+		return in.jobs.Get(token)
+	}
+	if j, _ := in.members.Heard(now, sender); token == sender.Token {
+		return j
+	}
+	return nil
+}
+
+func (in *ingress) ack(now packet.Time, from packet.Path, datagram []byte) error {
+	var ack wire.Ack
+	if err := ack.Parse(datagram); err != nil {
 		return err
 	}
-	known := s.data.Like && src.hop != nil && src.at == s.now && src.addr == from.Remote
-	h, l, j := src.hop, src.link, src.job
+	switch h, l := in.neighbour(now, from, ack.Sender); {
+	case h == nil:
+	case ack.Token != h.Self.Token || !h.Acknowledged(now, &ack):
+		in.drops[packet.Stranger]++
+	case l != nil:
+		l.Heard(now)
+	}
+	return nil
+}
+
+func (in *ingress) data(now packet.Time, from packet.Path, datagram []byte) error {
+	d, last := &in.reader.Data, &in.last
+	if err := in.reader.Parse(datagram); err != nil {
+		return err
+	}
+	known := in.reader.Like && last.hop != nil && last.at == now && last.changes == in.placer.changes && last.addr == from.Remote
+	h, l, j := last.hop, last.link, last.job
 	if !known {
-		h, l = s.neighbour(from, d.Sender)
-		if j, src.hop = s.jobs[d.Token], nil; h == nil {
+		last.hop = nil
+		h, l = in.neighbour(now, from, d.Sender)
+		if h == nil {
 			return nil
 		}
-		if j != nil && (!d.Within(j.size) || d.HopLimit == 0 || !j.carries(d)) || d.Shared {
+		j = in.jobs.Get(d.Token)
+		if j != nil && (d.HopLimit == 0 || !j.Carries(d)) || d.Shared {
 			return wire.ErrMalformed
 		}
 	}
-	if l == nil && !s.buffer.admits(s.now, j, j.members[d.Rank]) {
-		s.stats.Drops[packet.Overflow]++
+	if l == nil && !in.admits(now, j, j.Member(d.Rank)) {
+		in.drops[packet.Overflow]++
 		return nil
 	}
 	h.Bytes.Received += uint64(len(datagram))
 	if from.Marked {
-		h.Mark(s.now, &d.HopHeader)
+		h.Mark(now, &d.HopHeader)
 	}
-	if s.busy = true; !h.Accept(s.now, &d.HopHeader) {
+	in.upkeep.busy = true
+	if !h.Accept(now, &d.HopHeader) {
 		return nil
 	}
 	if !known {
-		if j = s.jobOf(d, j, l); j == nil {
+		if j = in.jobOf(now, d, j, l); j == nil {
 			return nil
 		}
-		*src = source{from.Remote, s.now, h, l, j}
+		*last = source{from.Remote, now, in.placer.changes, h, l, j}
 	}
 	if l == nil {
-		j.members[d.Rank].acceptedAt = s.now
+		j.Member(d.Rank).AcceptedAt = now
 	}
-	j.carried, s.trip = true, trip{job: j, from: l, limit: int(d.HopLimit) - 1}
-	if d.Kind == wire.KindResult {
-		s.split(j, d)
-	} else {
-		s.merge(j, d)
-	}
-	s.trip = freshTrip
+	j.Carried = true
+	in.merger.Receive(now, j, d, nexthop.Trip{From: l, Limit: int(d.HopLimit) - 1})
 	return nil
 }
 
+// admits sets a member's credit, and reports false if its packet is to be left for it to send again.
+func (in *ingress) admits(now packet.Time, j *job.Job, m *job.Member) bool {
+	credit, fits := in.buffer.Credit(now, &j.Packets, j.Attached()*j.Datagram)
+	m.Hop.MaxCredit = credit
+	return fits || now-m.AcceptedAt >= longestHold
+}
+
 // jobOf returns the job that a new packet is to be carried for, or counts it as dropped.
-func (s *Switch) jobOf(d *wire.Data, j *job, l *link) *job {
-	if l != nil && s.placeAt != packet.Never && (j == nil || j.served < j.size) {
-		s.place() // the packet has overtaken the timer that gathers news of its job
-		j = s.jobs[d.Token]
+func (in *ingress) jobOf(now packet.Time, d *wire.Data, j *job.Job, l *link.Link) *job.Job {
+	if l != nil && in.placer.dueAt != packet.Never && (j == nil || j.Roster.Count < j.Size) {
+		in.placer.place(now) // the packet has overtaken the timer that gathers news of its job
+		j = in.jobs.Get(d.Token)
 	}
-	if j == nil || !d.Within(j.size) || !j.carries(d) {
-		s.stats.Drops[packet.Unreachable]++
+	if j == nil || !j.Carries(d) {
+		in.drops[packet.Unreachable]++
 		return nil
 	}
 	if l != nil {
-		s.learnLevel(j, d.Level)
+		in.policy.Learn(j, d.Level)
 	}
 	return j
 }

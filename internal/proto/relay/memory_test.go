@@ -1,8 +1,6 @@
 package relay
 
 import (
-	"log/slog"
-	"math/rand/v2"
 	"runtime"
 	"testing"
 	"time"
@@ -10,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/relay/job"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -24,11 +23,10 @@ func liveHeap() int64 {
 }
 
 func withMemory(t *testing.T, memory int64) *fixture {
-	cfg := Config{Key: testKey, Memory: memory, Buffer: 1 << 20, Random: rand.New(rand.NewPCG(1, 2)), Log: slog.New(slog.DiscardHandler)}
-	cfg.Limits = Limits{Jobs: maxJobs, JoinRate: 1 << 20, Ranks: 1 << 30}
-	f := &fixture{Switch: New(cfg, packet.NewOutbox()), t: t, inbox: map[packet.Path][][]byte{}}
-	t.Cleanup(f.Close)
-	return f
+	return newFixture(t, func(cfg *Config) {
+		cfg.Memory = memory
+		cfg.Limits = job.Limits{Jobs: job.MaxJobs, JoinRate: 1 << 20, Ranks: 1 << 30}
+	})
 }
 
 func (f *fixture) jumboJob(epoch wire.Epoch) (leader, sender *rank) {
@@ -102,7 +100,7 @@ func TestRanksBeyondMemoryAreRefusedUntilOthersLeave(t *testing.T) {
 	clear(f.inbox)
 	require.Less(t, liveHeap()-before, int64(1<<20+heapFloor))
 	require.Contains(t, attach(2000).(*wire.Refusal).Reason, "--memory")
-	f.wait(2 * memberLease)
+	f.wait(2 * job.MemberLease)
 	require.IsType(t, &wire.Attached{}, attach(2000))
 }
 

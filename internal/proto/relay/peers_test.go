@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"net/netip"
@@ -46,13 +45,13 @@ func (m *mesh) peer(i int, peers ...int) (links []int) {
 			if s.Deadline() <= m.now {
 				s.Expire(m.now)
 			}
-			s.out.Drain(func(to packet.Path, b []byte) {
+			s.self.Out.Drain(func(to packet.Path, b []byte) {
 				m.switches[to.Remote.Port()-1].Receive(m.now, packet.Path{Remote: meshAddr(from)}, b)
 			})
 		}
 	}
 	for _, s := range m.switches {
-		links = append(links, len(s.links))
+		links = append(links, len(s.links.All()))
 	}
 	return links
 }
@@ -62,27 +61,22 @@ func TestALinkLastsWhileEitherEndNamesIt(t *testing.T) {
 		m := newMesh(t, 3)
 		require.Equal(t, []int{2, 1, 1}, m.peer(0, 1, 2))
 		require.Equal(t, []int{2, 1, 1}, m.peer(1, 0))
-		kept := m.switches[0].linkAt[meshAddr(2)]
+		kept := m.switches[0].links.At(meshAddr(2))
 		without := [][]int{{2}, nil}
 		require.Equal(t, []int{2, 1, 1}, m.peer(first, without[first]...))
 		require.Equal(t, []int{1, 0, 1}, m.peer(1-first, without[1-first]...))
-		require.Same(t, kept, m.switches[0].linkAt[meshAddr(2)])
+		require.Same(t, kept, m.switches[0].links.At(meshAddr(2)))
 		for _, s := range m.switches {
 			require.Zero(t, s.Stats().LinkFailures)
 		}
 	}
 }
 
-func TestASwitchRemembersItsLatestNodes(t *testing.T) {
+func TestASurveyShowsNodesWhoseRanksHaveLeft(t *testing.T) {
 	f := newFixture(t)
 	r := f.rank(1, 0, 1)
 	r.request.Node = "first"
 	r.attach()
 	r.poll(true)
-	require.Equal(t, []wire.Contact{{Name: "first"}}, f.survey(&wire.Survey{}).(*wire.Surveyed).Contacts)
-	for i := range 2 * maxVisitors {
-		f.visitors.add(fmt.Sprint("n", i/2))
-	}
-	page := f.survey(&wire.Survey{}).(*wire.Surveyed)
-	require.Equal(t, []any{uint16(maxVisitors), "n0", maxVisitors}, []any{page.Total, page.Contacts[0].Name, len(f.visitors.known)})
+	require.Equal(t, []wire.Contact{{Name: "first"}}, f.reception.survey(&wire.Survey{}).(*wire.Surveyed).Contacts)
 }

@@ -1,5 +1,16 @@
 // Package relay is the switch's Machine: partials merge on their way to the leader, and results split on
 // their way back. All that it knows it learns from its ranks and neighbours, and all of it may be lost at any time.
+//
+// A Switch only wires parts together. A data packet passes ingress, forward.Merger and forward.Sender, in that order.
+//
+//	budget   the memory limit, and each job's share of the packets that may wait
+//	job      jobs, their members, and at which switch each rank is
+//	link     sessions with neighbouring switches
+//	nexthop  the choice of a packet's link, and the loads that it goes by
+//	forward  merging partials, and queueing them and results on hops
+//	report   how hops fare, for each job's judges
+//
+// The fabric's records and graph are in package route, and the slots in package aggregator.
 package relay
 
 import (
@@ -10,27 +21,38 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/aggregator"
-	"github.com/braid-collectives/braid/internal/cpu/kernel"
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/qos"
+	"github.com/braid-collectives/braid/internal/proto/relay/budget"
+	"github.com/braid-collectives/braid/internal/proto/relay/forward"
+	"github.com/braid-collectives/braid/internal/proto/relay/job"
+	"github.com/braid-collectives/braid/internal/proto/relay/link"
+	"github.com/braid-collectives/braid/internal/proto/relay/nexthop"
+	"github.com/braid-collectives/braid/internal/proto/relay/report"
+	"github.com/braid-collectives/braid/internal/proto/relay/shard"
+	"github.com/braid-collectives/braid/internal/proto/route"
 	"github.com/braid-collectives/braid/wire"
 )
 
+// The most heap that each thing takes.
 const (
-	// maxWaiting bounds the packets that a job has queued for one hop. Ranks' windows keep far below it unless little is
-	// merged in a large job; what is dropped beyond it, the ranks repair directly.
-	maxWaiting = 8192
-	tidyEvery  = 250 * time.Millisecond
+	recordBytes     = 768
+	owedBytes       = 96 // for each record and link
+	connectionBytes = 4 << 10
+	entryBytes      = 400 // a block that the slots track
 )
+
+// drainQuiet is how long a draining switch must have carried nothing for its neighbours to have routed round it.
+const drainQuiet = 100 * time.Millisecond
 
 // Config configures a Switch.
 type Config struct {
 	Name    string
 	Key     wire.Key // of the fabric, and of the jobs of no tenant
 	Encrypt bool
-	Limits  Limits
+	Limits  job.Limits
 	Memory  int64            // for slots, and for all else that grows with traffic beyond the floors
 	Scalar  bool             // no SIMD
 	Buffer  int              // bytes of datagrams that the socket can hold
@@ -51,74 +73,92 @@ type Config struct {
 
 // Switch implements packet.Machine. It must be closed.
 type Switch struct {
-	Config
-	identity
-	out       *packet.Outbox
-	gate      *join.Gate
-	directory *join.Directory
-	port      *hop.Port
-	slots     *aggregator.Table
-	kernels   *kernel.Set
-	fragments packet.Pool
-	jobs      map[wire.Token]*job
-	draining  bool
-	policy    *qos.Policy
+	self      *shard.Self
+	pool      *packet.Pool
+	fabric    *route.Fabric
+	links     *link.Set
+	monitor   *nexthop.Monitor
+	chooser   *nexthop.Chooser
+	jobs      *job.Table
+	members   *job.Members
+	merger    *forward.Merger
+	sender    *forward.Sender
+	reporter  *report.Reporter
+	reception *reception
+	ingress   *ingress
+	placer    *placer
+	upkeep    *upkeep
 
-	joinsPaidUntil map[string]packet.Time // by tenant
-	visitors       visitors
-
-	fabric
-	memory
-	now             packet.Time // of the call in hand
-	trip            trip        // of the packet in hand
-	tidyAt, placeAt packet.Time
-	busy            bool // it has had data, or lost a job, since it last tidied
-	round           round
-	stats           Stats
-	data            wire.Reader // the packet in hand
-	source          source
+	connections       budget.Claim
+	reports, draining bool
 }
 
 // New returns a Switch that knows no job.
 func New(cfg Config, out *packet.Outbox) *Switch {
-	return newShard(cfg, identity{id: wire.Nonce(cfg.Random.Uint64()), budget: new(budget)}, cfg.Random, out)
+	return newShard(cfg, shard.Self{ID: wire.Nonce(cfg.Random.Uint64()), Out: out}, new(budget.Budget), cfg.Random)
 }
 
-// newShard draws the secret of its cookies from secret.
-func newShard(cfg Config, who identity, secret *rand.Rand, out *packet.Outbox) *Switch {
-	s := &Switch{
-		Config: cfg, identity: who, out: out, port: hop.NewPort(out, cfg.Buffer, cfg.QueueTarget),
-		jobs: map[wire.Token]*job{}, placeAt: packet.Never, trip: freshTrip,
+// newShard completes self from cfg, and draws the secret of its cookies from secret.
+func newShard(cfg Config, self shard.Self, shared *budget.Budget, secret *rand.Rand) *Switch {
+	self.Name, self.Encrypt, self.Random, self.Log = cfg.Name, cfg.Encrypt, cfg.Random, cfg.Log
+	self.Drops = new(packet.Drops)
+	self.Port = hop.NewPort(self.Out, cfg.Buffer, cfg.QueueTarget)
+	self.Port.ShareFrom = cmp.Or(cfg.ShareFrom, self.Port.ShareFrom)
+	memory := budget.NewAllowances(shared, cfg.Memory)
+	records, entries := &budget.Claim{Of: &memory.Sessions}, &budget.Claim{Of: &memory.Caches}
+	// Links and members tell the placer of changes, so it exists before them and is filled in last.
+	s := &Switch{self: &self, pool: new(packet.Pool), placer: new(placer), connections: budget.Claim{Of: &memory.Sessions}, reports: cfg.Reports}
+
+	s.fabric = route.NewFabric(self.ID, func(now packet.Time) { s.links.Wake(now) })
+	s.fabric.Records.Fits = func(n int) bool { return records.Resize(n * (recordBytes + owedBytes*len(s.links.All()))) }
+	s.links = link.NewSet(s.self, cfg.Key, s.fabric.Records, s.placer)
+	routes := &nexthop.Routes{Fabric: s.fabric, Links: s.links, Loads: nexthop.NewLoads(self.Port.QueueTarget())}
+	s.monitor = nexthop.NewMonitor(s.self, routes, cfg.Static)
+	s.chooser = &nexthop.Chooser{Loads: routes.Loads, Static: cfg.Static}
+
+	policy := new(job.Policy)
+	s.jobs = job.NewTable(memory, policy, cfg.Encrypt)
+	s.members = job.NewMembers(s.self, s.jobs, cfg.Limits, cfg.Spread, s.placer.soon)
+	s.reporter = report.New(s.self, s.links, &memory.Caches, cfg.Buffer)
+
+	buffer := &budget.Buffer{Room: &memory.Packets, Pool: s.pool, Holdings: s.jobs.Holdings}
+	s.sender = &forward.Sender{
+		Jobs: s.jobs, Policy: policy, Links: s.links, Chooser: s.chooser, Monitor: s.monitor, Buffer: buffer, Pool: s.pool, Drops: self.Drops,
 	}
-	s.port.ShareFrom = cmp.Or(cfg.ShareFrom, s.port.ShareFrom)
-	s.gate = join.NewGate(cfg.Key, secret, out, &s.stats.Drops)
-	s.directory = join.NewDirectory(s.gate)
-	s.Limits, s.joinsPaidUntil = cfg.Limits.orDefaults(), map[string]packet.Time{}
-	s.directory.PerTenant = s.Limits.Jobs
-	s.openMemory()
-	if s.kernels = kernel.Best(); cfg.Scalar {
-		s.kernels = kernel.Scalar()
+	buffer.Shed = s.sender.Shed
+	s.merger = forward.NewMerger(aggregator.Config{
+		Memory: cfg.Memory, Mapped: &shared.Slots, Others: &shared.Heap, Scalar: cfg.Scalar,
+		Track: func(n int) bool { return entries.Resize(n * entryBytes) },
+	}, s.sender, s.fabric, self.Port.QueueTarget())
+	policy.WeighSlots = s.merger.Weigh
+
+	s.reception = newReception(s.self, join.NewGate(cfg.Key, secret, self.Out, self.Drops), s.fabric, s.links, s.members)
+	s.upkeep = &upkeep{memory: memory, pool: s.pool, links: s.links, jobs: s.jobs, collect: cfg.Collect}
+	s.ingress = &ingress{
+		links: s.links, jobs: s.jobs, members: s.members, policy: policy, buffer: buffer, merger: s.merger, placer: s.placer, upkeep: s.upkeep, drops: self.Drops,
 	}
-	s.openFabric()
-	s.client.Encrypts = cfg.Encrypt
+	*s.placer = placer{
+		fabric: s.fabric, links: s.links, routes: routes, monitor: s.monitor, jobs: s.jobs, members: s.members, policy: policy,
+		merger: s.merger, sender: s.sender, reporter: s.reporter, upkeep: s.upkeep, log: cfg.Log, dueAt: packet.Never,
+	}
+	s.links.SetPeers(0, cfg.Peers)
 	return s
 }
 
 // Receive implements packet.Machine.
 func (s *Switch) Receive(now packet.Time, from packet.Path, datagram []byte) {
-	s.now = now
 	kind, sender, err := wire.Peek(datagram)
-	if err == nil && sender.Shard != s.shard { // one that this switch lacks, and that a neighbour with more keeps asking for
+	if err == nil && sender.Shard != s.self.Index { // one that this switch lacks, and that a neighbour with more keeps asking for
 		return
 	}
 	if err != nil || kind.Handshake() {
-		s.handshake(from, kind, datagram)
+		s.reception.receive(now, from, kind, datagram)
 		return
 	}
-	if s.Encrypt || hop.Absorbs(kind) {
-		h := s.hopOf(from, sender)
+	if s.self.Encrypt || hop.Absorbs(kind) {
+		h := s.ingress.hopOf(from, sender)
 		if h == nil {
-			s.stats.Drops[packet.Stranger]++
+			s.self.Drops[packet.Stranger]++
 			return
 		}
 		datagram, err = h.Open(datagram)
@@ -129,58 +169,22 @@ func (s *Switch) Receive(now packet.Time, from packet.Path, datagram []byte) {
 	switch {
 	case err != nil || datagram == nil:
 	case kind == wire.KindPartial || kind == wire.KindResult:
-		err = s.receiveData(from, datagram)
+		err = s.ingress.data(now, from, datagram)
 	case kind == wire.KindAck:
-		err = s.receiveAck(from, datagram)
+		err = s.ingress.ack(now, from, datagram)
 	default:
-		err = s.receiveControl(from, sender, datagram)
+		err = s.control(now, from, sender, datagram)
 	}
 	if err != nil {
-		s.stats.Drops.Unparsed(err)
+		s.self.Drops.Unparsed(err)
 	}
 }
 
-// hopOf returns the hop that a packet claims to have come over, if there is one.
-func (s *Switch) hopOf(from packet.Path, sender wire.Sender) *hop.Hop {
-	if l := s.linkAt[from.Remote]; l != nil && sender.Switch {
-		return l.hop
-	}
-	if j := s.jobs[sender.Token]; j != nil && !sender.Switch && j.member(sender.Rank) != nil {
-		return j.member(sender.Rank).hop
-	}
-	return nil
-}
-
-// neighbour returns the hop that a packet came over, and its link if that is to a switch; or counts a stranger.
-func (s *Switch) neighbour(from packet.Path, sender wire.Sender) (*hop.Hop, *link) {
-	if l := s.linkAt[from.Remote]; l != nil && sender.Switch {
-		return l.hop, l
-	}
-	if _, m := s.member(sender); m != nil {
-		return m.hop, nil
-	}
-	return nil, nil
-}
-
-func (s *Switch) receiveAck(from packet.Path, datagram []byte) error {
-	var ack wire.Ack
-	if err := ack.Parse(datagram); err != nil {
-		return err
-	}
-	switch h, l := s.neighbour(from, ack.Sender); {
-	case h == nil:
-	case ack.Token != h.Self.Token || !h.Acknowledged(s.now, &ack):
-		s.stats.Drops[packet.Stranger]++
-	case l != nil:
-		l.alive(s.now)
-	}
-	return nil
-}
-
-func (s *Switch) receiveControl(from packet.Path, sender wire.Sender, datagram []byte) error {
-	l := s.linkAt[from.Remote]
-	if sender.Switch && (l == nil || sender.Token != l.hop.Self.Token) {
-		s.stats.Drops[packet.Stranger]++
+// control hands a control packet to the parts that it is for.
+func (s *Switch) control(now packet.Time, from packet.Path, sender wire.Sender, datagram []byte) error {
+	l := s.links.At(from.Remote)
+	if sender.Switch && (l == nil || sender.Token != l.Hop.Self.Token) {
+		s.self.Drops[packet.Stranger]++
 		return nil
 	}
 	message, err := wire.ParseControl(datagram)
@@ -188,84 +192,98 @@ func (s *Switch) receiveControl(from packet.Path, sender wire.Sender, datagram [
 		return err
 	}
 	if poll, ok := message.(*wire.Poll); ok && !sender.Switch {
-		s.polled(from, sender, poll)
+		s.members.Polled(now, from, sender, poll)
 	} else if pulse, ok := message.(*wire.Pulse); ok && sender.Switch {
-		s.pulsed(l, pulse)
+		s.links.Pulsed(now, l, pulse)
+		s.monitor.Pulsed(now, l, pulse)
 	} else if flood, ok := message.(*wire.Flood); ok && sender.Switch {
-		s.flooded(l, flood)
-	} else if report, ok := message.(*wire.Report); ok {
-		s.reported(sender, report)
+		if s.links.Flooded(now, l, flood) {
+			s.placer.soon(now)
+		}
+	} else if r, ok := message.(*wire.Report); ok {
+		if j := s.ingress.subject(now, sender, r.Job); j != nil {
+			s.reporter.Reported(now, j, sender, r)
+		}
 	} else if findings, ok := message.(*wire.Findings); ok {
-		s.found(sender, findings)
+		if j := s.ingress.subject(now, sender, findings.Job); j != nil {
+			s.reporter.Found(now, j, findings)
+		}
 	} else {
 		return wire.ErrMalformed
 	}
 	return nil
 }
 
-// tell sends a control packet over a hop, on every rail.
-func (s *Switch) tell(h *hop.Hop, m wire.Message) {
-	for path := range h.Paths() {
-		s.port.Control(h.Seal, path, wire.AppendControl(s.out.Tail(), h.Self, m))
-	}
-}
-
-// queue gives a hop a fragment, unless too many of its job wait there or memory is short.
-func (s *Switch) queue(h *hop.Hop, j *job, f *packet.Fragment) {
-	f.Level = j.service.Level
-	if h.Ahead(f) >= maxWaiting || s.drops(f.Level) || !s.buffer.book(s.now, j, f) {
-		s.stats.Drops[packet.Overflow]++
-		return
-	}
-	h.Send(f)
-}
-
 // Expire implements packet.Machine.
 func (s *Switch) Expire(now packet.Time) {
-	s.now = now
-	s.port.Expire(now)
-	s.slots.Expire(now)
-	s.directory.Expire(now)
-	if now >= s.tidyAt {
-		s.tidyAt = now + tidyEvery
-		s.evictSilent()
-		s.sizeLinks()
-		s.trimHops()
-		s.report()
-		if !s.busy || len(s.jobs) == 0 {
-			s.fragments.Trim()
+	s.self.Port.Expire(now)
+	s.merger.Expire(now)
+	s.reception.directory.Expire(now)
+	if now >= s.upkeep.dueAt {
+		s.members.EvictSilent(now)
+		s.links.Resize(s.jobs.Datagram())
+		if s.reports {
+			s.reporter.EndRound(now, s.jobs, s.merger.Counters.Partials, s.merger.Slots().Declined)
 		}
-		s.busy = false
+		s.upkeep.trim(now)
 	}
-	if now >= s.settleAt {
-		s.settleMemory()
+	s.upkeep.settle(now)
+	if s.fabric.Records.Expire(now) {
+		s.placer.soon(now)
 	}
-	if s.records.Expire(now) {
-		s.placeSoon()
-	}
-	if now >= s.loadAt {
-		s.watchLoad()
-	}
-	if now >= s.linksAt {
-		s.tendLinks()
-	}
-	if now >= s.placeAt {
-		s.place()
+	s.monitor.Expire(now, s.pool.Held() > 0, func(recalled []*packet.Fragment) { s.sender.Resend(now, recalled, true) })
+	s.links.Expire(now)
+	if now >= s.placer.dueAt {
+		s.placer.place(now)
 	}
 }
 
 // Transmit implements packet.Machine.
-func (s *Switch) Transmit(now packet.Time) bool { return s.port.Transmit(now) }
+func (s *Switch) Transmit(now packet.Time) bool { return s.self.Port.Transmit(now) }
 
 // Deadline implements packet.Machine.
 func (s *Switch) Deadline() packet.Time {
-	deadline := min(s.port.Deadline(), s.slots.Deadline(), s.directory.Deadline(), s.records.Deadline(), s.placeAt, s.linksAt, s.loadAt)
-	deadline = min(deadline, s.allowances.deadline())
-	if len(s.jobs) > 0 || s.busy {
-		deadline = min(deadline, s.tidyAt)
+	return min(s.self.Port.Deadline(), s.merger.Deadline(), s.reception.directory.Deadline(), s.upkeep.deadline(),
+		s.fabric.Records.Deadline(), s.monitor.Deadline(), s.links.Deadline(), s.placer.dueAt)
+}
+
+// SetPeers changes the neighbours that the Switch asks for a link.
+func (s *Switch) SetPeers(now packet.Time, peers []netip.AddrPort) { s.links.SetPeers(now, peers) }
+
+// SetPolicy replaces the policy, which may be nil.
+func (s *Switch) SetPolicy(now packet.Time, policy *qos.Policy) {
+	s.self.Port.Govern(policy)
+	s.members.SetPolicy(now, policy)
+}
+
+// SetTenants replaces the keys that are accepted beside the Switch's own. Jobs whose key is gone lose the
+// switch, and go on without it.
+func (s *Switch) SetTenants(now packet.Time, tenants []join.Credential) {
+	s.reception.gate.Trust(tenants)
+	s.members.SetTenants(now, tenants)
+}
+
+// FitConnections reports whether there is memory for so many TCP connections in all, and if so sets it aside.
+func (s *Switch) FitConnections(n int) bool { return s.connections.Resize(n * connectionBytes) }
+
+// Crowd tells the first shard that its core is busy. It asks the jobs that are sending to use all shards from now
+// on. Until then they keep to one, whose batches are longer and whose windows are alone on their links.
+func (s *Switch) Crowd(packet.Time) { s.members.Crowd() }
+
+// Drain tells all ranks to move off and all neighbours to route round, and takes no new ranks.
+func (s *Switch) Drain(now packet.Time) {
+	if !s.draining {
+		s.draining = true
+		s.links.Drain(now)
+		s.members.Drain()
+		s.placer.relink(now)
 	}
-	return deadline
+}
+
+// Drained reports whether the Switch can stop without costing any job time.
+func (s *Switch) Drained(now packet.Time) bool {
+	return s.members.Ranks == 0 && (len(s.links.All()) == 0 || s.links.Idle(now) >= drainQuiet && s.pool.Held() == 0)
 }
 
 // Close gives the slots' memory back.
-func (s *Switch) Close() { s.slots.Close() }
+func (s *Switch) Close() { s.merger.Close() }

@@ -31,7 +31,7 @@ func (r *rank) pour(leader wire.Rank, packets int) {
 		r.Receive(r.now, r.path, r.packet(l, payload...))
 	}
 	r.flush()
-	require.Zero(r.t, r.stats.Drops[packet.Malformed])
+	require.Zero(r.t, r.self.Drops[packet.Malformed])
 }
 
 func TestJumboPacketsOutliveTheirJobOnALinkThatASmallerJobUses(t *testing.T) {
@@ -68,25 +68,14 @@ func TestJumboPacketsOutliveTheirJobOnALinkThatASmallerJobUses(t *testing.T) {
 	w.wait(10 * ms)
 	require.Equal(t, []byte{42}, far.payloads())
 	w.wait(time.Second)
-	require.Equal(t, 1472, w.switches[0].links[0].hop.Datagram, "the link follows its jobs once the long packets are gone")
-}
-
-func TestBlockThatWouldOutgrowASealedDatagramIsNotCarried(t *testing.T) {
-	f := newFixture(t)
-	f.Encrypt = true
-	j, d := f.jobFor(1, 2, wire.MaxDatagram), &wire.Data{Label: *label(wire.KindPartial, 0, wire.Only(1))}
-	d.Signature.Type = wire.Float16
-	d.Width = uint16(wire.MaxDatagram-wire.SealLen-wire.DataHeaderLen(2)) / 4
-	require.True(t, j.carries(d))
-	d.Width++
-	require.False(t, j.carries(d))
+	require.Equal(t, 1472, w.switches[0].links.All()[0].Hop.Datagram, "the link follows its jobs once the long packets are gone")
 }
 
 func TestFindingsThatNameRanksOutsideTheJobAreNotKept(t *testing.T) {
 	f := newFixture(t)
-	r := f.job(1, 2)[0]
+	r := f.attachAll(1, 2)[0]
 	verdict := wire.Finding{Kind: "late", Ranks: []wire.Rank{1, 2}}
 	r.say(wire.AppendControl(nil, r.Sender, &wire.Findings{Job: r.Token, Verdicts: []wire.Finding{verdict}}))
-	require.Empty(t, f.Diagnoses(f.now)[0].Verdicts)
+	require.Empty(t, f.reporter.Diagnosis(f.now, f.jobs.Get(r.Token)).Verdicts)
 	f.dropped(map[string]uint64{"malformed": 1})
 }

@@ -4,6 +4,11 @@ import (
 	"github.com/braid-collectives/braid/aggregator"
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/relay/job"
+	"github.com/braid-collectives/braid/internal/proto/relay/link"
+	"github.com/braid-collectives/braid/internal/proto/relay/report"
+	"github.com/braid-collectives/braid/internal/proto/relay/shard"
+	"github.com/braid-collectives/braid/internal/proto/route"
 )
 
 // Stats counts what a Switch has done, and what it holds.
@@ -24,15 +29,18 @@ type Stats struct {
 
 // Stats returns the counters.
 func (s *Switch) Stats() Stats {
-	stats := s.stats
-	stats.Slots, stats.Hops = s.slots.Stats(), s.port.Counters
-	stats.Links, stats.Records = len(s.links), s.records.Len()
-	stats.Jobs, stats.Names, stats.Fragments = len(s.jobs), s.directory.Len(), s.fragments.Held()
-	return stats
+	c := s.merger.Counters
+	return Stats{
+		Slots: s.merger.Slots(), Hops: s.self.Port.Counters, Drops: *s.self.Drops,
+		Partials: c.Partials, Forwarded: c.Forwarded, Results: c.Results, Finished: c.Finished,
+		Diverted: s.chooser.Diverted, Detoured: s.chooser.Detoured, LinkFailures: s.links.Failures, Refused: s.members.Refused,
+		Jobs: s.jobs.Len(), Ranks: s.members.Ranks, Names: s.reception.directory.Len(), Fragments: s.pool.Held(),
+		Links: len(s.links.All()), Records: s.fabric.Records.Len(),
+	}
 }
 
 // Sent returns how many data packets it has sent, and how many again.
-func (s *Switch) Sent() (first, again uint64) { return s.port.Sent, s.port.Resent }
+func (s *Switch) Sent() (first, again uint64) { return s.self.Port.Sent, s.self.Port.Resent }
 
 // Add counts in the traffic of a further shard. Jobs, ranks, links and refusals are the first's alone.
 func (s *Stats) Add(t *Stats) {
@@ -48,3 +56,16 @@ func (s *Stats) Add(t *Stats) {
 		s.Drops[cause] += n
 	}
 }
+
+// A View is the parts of a Switch that a status is made from. They are only to be read, and only on its goroutine.
+type View struct {
+	Self     *shard.Self
+	Draining bool
+	Fabric   *route.Fabric
+	Links    *link.Set
+	Jobs     *job.Table
+	Reporter *report.Reporter
+}
+
+// View returns those parts.
+func (s *Switch) View() View { return View{s.self, s.draining, s.fabric, s.links, s.jobs, s.reporter} }

@@ -71,6 +71,9 @@ func (g *Graph) Lacks(earlier *Graph) bool {
 	return false
 }
 
+// Draining reports whether a switch has asked to be routed round.
+func (g *Graph) Draining(u Node) bool { return g.draining[u] }
+
 // Carries reports whether a path to the destination may lead into u.
 func (g *Graph) Carries(u, to Node) bool { return u == to || !g.draining[u] }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/braid-collectives/braid/faulttol"
-	"github.com/braid-collectives/braid/internal/proto/relay"
 	"github.com/braid-collectives/braid/internal/version"
+	"github.com/braid-collectives/braid/switchd/server"
 )
 
 // maxJobSeries is how many jobs have series of their own. No label has a rank, an epoch or a verdict's text.
@@ -32,14 +32,14 @@ func newMetrics() metrics {
 	return metrics{process}
 }
 
-func (m metrics) serve(w http.ResponseWriter, r *http.Request, status *relay.Status) {
+func (m metrics) serve(w http.ResponseWriter, r *http.Request, status *server.Status) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{status})
 	promhttp.HandlerFor(prometheus.Gatherers{registry, m.process}, promhttp.HandlerOpts{}).ServeHTTP(w, r)
 }
 
 // A collector turns one status into metrics.
-type collector struct{ *relay.Status }
+type collector struct{ *server.Status }
 
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
@@ -136,7 +136,7 @@ func (c collector) collectVerdicts(all series) {
 	}
 }
 
-func hasVerdict(j relay.JobStatus, is func(faulttol.Kind) bool) bool {
+func hasVerdict(j server.JobStatus, is func(faulttol.Kind) bool) bool {
 	return slices.ContainsFunc(j.Verdicts, func(v faulttol.Verdict) bool { return is(v.Kind) })
 }
 

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/proto/relay"
+	"github.com/braid-collectives/braid/switchd/server"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 
 // A sampler stands between any number of requests and the switch, whose packets wait while it gives its status.
 type sampler struct {
-	take     func() relay.Status
+	take     func() server.Status
 	patience time.Duration
 
 	mu      sync.Mutex
@@ -26,12 +26,12 @@ type sampler struct {
 
 type sample struct {
 	taken  chan struct{} // closed once the rest is set
-	status relay.Status
+	status server.Status
 	stale  time.Time
 }
 
 // latest returns a status that must not be changed, or nil if the switch gives none in time.
-func (s *sampler) latest(ctx context.Context) *relay.Status {
+func (s *sampler) latest(ctx context.Context) *server.Status {
 	ctx, cancel := context.WithTimeout(ctx, s.patience)
 	defer cancel()
 	current := s.renew()

@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/braid-collectives/braid/internal/proto/relay"
 	"github.com/braid-collectives/braid/internal/testing/need"
+	"github.com/braid-collectives/braid/switchd/server"
 )
 
 func TestPromtoolAcceptsTheMetrics(t *testing.T) {
@@ -33,12 +33,12 @@ func TestPromtoolAcceptsTheMetrics(t *testing.T) {
 
 // browse returns the page after some seconds of the browser's time, in which the nth request is given status(n).
 // Once that is nil, the switch does not answer.
-func browse(t *testing.T, status func(n int) *relay.Status) string {
+func browse(t *testing.T, status func(n int) *server.Status) string {
 	browser := need.Program(t, "chromium-headless-shell")
 	var polls atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		assert.Contains(t, []string{"/", "/status.js", "/status.css", "/status.json"}, r.URL.Path)
-		s := new(relay.Status)
+		s := new(server.Status)
 		if r.URL.Path == "/status.json" {
 			s = status(int(polls.Add(1)))
 		}
@@ -46,7 +46,7 @@ func browse(t *testing.T, status func(n int) *relay.Status) string {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}
-		handler(&sampler{take: func() relay.Status { return *s }, patience: time.Minute}).ServeHTTP(w, r)
+		handler(&sampler{take: func() server.Status { return *s }, patience: time.Minute}).ServeHTTP(w, r)
 	}))
 	defer server.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
@@ -62,7 +62,7 @@ func browse(t *testing.T, status func(n int) *relay.Status) string {
 }
 
 func TestThePageFollowsTheSwitchAndKeepsNamesAsText(t *testing.T) {
-	dom := browse(t, func(n int) *relay.Status {
+	dom := browse(t, func(n int) *server.Status {
 		status := example(n)
 		if n == 1 {
 			status.Jobs[0].Verdicts = nil
@@ -90,11 +90,11 @@ func TestThePageFollowsTheSwitchAndKeepsNamesAsText(t *testing.T) {
 }
 
 func TestThePageSaysWhenItIsStale(t *testing.T) {
-	dom := browse(t, func(n int) *relay.Status {
+	dom := browse(t, func(n int) *server.Status {
 		if n > 1 {
 			return nil
 		}
-		return &relay.Status{ID: "a", Counters: example(1).Counters, Fabric: example(1).Fabric[:1], Links: []relay.LinkStatus{}, Unlinked: []string{}, Jobs: []relay.JobStatus{}}
+		return &server.Status{ID: "a", Counters: example(1).Counters, Fabric: example(1).Fabric[:1], Links: []server.LinkStatus{}, Unlinked: []string{}, Jobs: []server.JobStatus{}}
 	})
 	for _, want := range []string{`<body class="stale">`, "HTTP status 503", "No jobs.", "No ranks or neighbours."} {
 		assert.Contains(t, dom, want)

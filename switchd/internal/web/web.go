@@ -16,7 +16,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/braid-collectives/braid/faulttol"
-	"github.com/braid-collectives/braid/internal/proto/relay"
+	"github.com/braid-collectives/braid/switchd/server"
 )
 
 const (
@@ -44,7 +44,7 @@ type Server struct {
 }
 
 // Listen serves at host:port what status returns.
-func Listen(addr string, status func() relay.Status, log *slog.Logger) (*Server, error) {
+func Listen(addr string, status func() server.Status, log *slog.Logger) (*Server, error) {
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func handler(source *sampler) http.Handler {
 	for pattern, name := range map[string]string{"/{$}": "status.html", "/status.js": "status.js", "/status.css": "status.css"} {
 		mux.HandleFunc("GET "+pattern, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, page, "page/"+name) })
 	}
-	for path, serve := range map[string]func(http.ResponseWriter, *http.Request, *relay.Status){
+	for path, serve := range map[string]func(http.ResponseWriter, *http.Request, *server.Status){
 		"/healthz": serveHealth, "/metrics": newMetrics().serve, "/status.json": serveStatus, "/doctor.json": serveDiagnoses,
 	} {
 		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
@@ -96,7 +96,7 @@ func handler(source *sampler) http.Handler {
 	})
 }
 
-func serveHealth(w http.ResponseWriter, _ *http.Request, status *relay.Status) {
+func serveHealth(w http.ResponseWriter, _ *http.Request, status *server.Status) {
 	if status.Draining {
 		http.Error(w, "draining", http.StatusServiceUnavailable)
 		return
@@ -104,9 +104,9 @@ func serveHealth(w http.ResponseWriter, _ *http.Request, status *relay.Status) {
 	_, _ = io.WriteString(w, "ok\n")
 }
 
-func serveStatus(w http.ResponseWriter, _ *http.Request, status *relay.Status) { serveJSON(w, status) }
+func serveStatus(w http.ResponseWriter, _ *http.Request, status *server.Status) { serveJSON(w, status) }
 
-func serveDiagnoses(w http.ResponseWriter, _ *http.Request, status *relay.Status) {
+func serveDiagnoses(w http.ResponseWriter, _ *http.Request, status *server.Status) {
 	all := make([]faulttol.Diagnosis, len(status.Jobs))
 	for i, j := range status.Jobs {
 		all[i] = j.Diagnosis
@@ -125,7 +125,7 @@ const (
 )
 
 // Fetch asks the switch that serves HTTP at host:port for its status, with no proxy and no redirects.
-func Fetch(ctx context.Context, addr string) (*relay.Status, error) {
+func Fetch(ctx context.Context, addr string) (*server.Status, error) {
 	if _, _, err := net.SplitHostPort(addr); err != nil {
 		return nil, fmt.Errorf("%q is not host:port", addr)
 	}
@@ -143,7 +143,7 @@ func Fetch(ctx context.Context, addr string) (*relay.Status, error) {
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("%s answers with HTTP status %d", addr, response.StatusCode)
 	}
-	status := new(relay.Status)
+	status := new(server.Status)
 	if json.NewDecoder(io.LimitReader(response.Body, maxStatus)).Decode(status) != nil || status.ID == "" {
 		return nil, fmt.Errorf("what %s answers is not the status of a switch", addr)
 	}

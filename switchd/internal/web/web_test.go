@@ -18,25 +18,25 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/faulttol"
-	"github.com/braid-collectives/braid/internal/proto/relay"
+	"github.com/braid-collectives/braid/switchd/server"
 )
 
 const markup = `<img src=x onerror="document.title='run'">\`
 
 // example is a switch, so many seconds after it began to send 1 MB a second, with markup for every name.
-func example(second int) relay.Status {
-	hop := relay.HopStatus{Name: markup, Address: "192.0.2.1:7400", Sent: uint64(second) * 1e6, Base: time.Millisecond}
-	return relay.Status{
+func example(second int) server.Status {
+	hop := server.HopStatus{Name: markup, Address: "192.0.2.1:7400", Sent: uint64(second) * 1e6, Base: time.Millisecond}
+	return server.Status{
 		ID: "a", Name: markup, Uptime: time.Duration(second) * time.Second, Ranks: 1,
-		Counters: relay.Counters{Partials: 700, Forwarded: 100, Dropped: map[string]uint64{"wrong key": 3}},
-		Slots:    relay.SlotStatus{Bytes: 2 << 20, Limit: 8 << 20},
-		Links:    []relay.LinkStatus{{ID: "b", HopStatus: hop}}, Unlinked: []string{"192.0.2.9:7400"},
-		Fabric: []relay.SwitchStatus{
-			{ID: "a", Name: markup, Ranks: 1, Edges: []relay.Edge{{To: "b"}}},
-			{ID: "b", Name: markup, Distance: 1, Edges: []relay.Edge{{To: "a", Reported: true, Rate: 10}}},
+		Counters: server.Counters{Partials: 700, Forwarded: 100, Dropped: map[string]uint64{"wrong key": 3}},
+		Slots:    server.SlotStatus{Bytes: 2 << 20, Limit: 8 << 20},
+		Links:    []server.LinkStatus{{ID: "b", HopStatus: hop}}, Unlinked: []string{"192.0.2.9:7400"},
+		Fabric: []server.SwitchStatus{
+			{ID: "a", Name: markup, Ranks: 1, Edges: []server.Edge{{To: "b"}}},
+			{ID: "b", Name: markup, Distance: 1, Edges: []server.Edge{{To: "a", Reported: true, Rate: 10}}},
 		},
-		Jobs: []relay.JobStatus{{
-			Tag: "0123abcd", Attached: 1, Level: 3, Reason: markup, Members: []relay.MemberStatus{{Rank: 1, HopStatus: hop}},
+		Jobs: []server.JobStatus{{
+			Tag: "0123abcd", Attached: 1, Level: 3, Reason: markup, Members: []server.MemberStatus{{Rank: 1, HopStatus: hop}},
 			Diagnosis: faulttol.Diagnosis{
 				Job: markup, Tenant: markup, Size: 2,
 				Verdicts: []faulttol.Verdict{{Kind: faulttol.HungOutside, Culprit: markup, Evidence: markup}, {Kind: markup}},
@@ -46,9 +46,9 @@ func example(second int) relay.Status {
 	}
 }
 
-func ask(status relay.Status, method, path string) *httptest.ResponseRecorder {
+func ask(status server.Status, method, path string) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
-	handler(&sampler{take: func() relay.Status { return status }, patience: time.Minute}).ServeHTTP(w, httptest.NewRequest(method, path, nil))
+	handler(&sampler{take: func() server.Status { return status }, patience: time.Minute}).ServeHTTP(w, httptest.NewRequest(method, path, nil))
 	return w
 }
 
@@ -67,14 +67,14 @@ func TestEverythingIsReadOnly(t *testing.T) {
 }
 
 func TestADrainingSwitchIsNotHealthy(t *testing.T) {
-	assert.Equal(t, http.StatusServiceUnavailable, ask(relay.Status{Draining: true}, http.MethodGet, "/healthz").Code)
+	assert.Equal(t, http.StatusServiceUnavailable, ask(server.Status{Draining: true}, http.MethodGet, "/healthz").Code)
 }
 
 func TestRequestsShareOneSample(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var taken atomic.Int32
 		release := make(chan struct{})
-		s := &sampler{patience: answerLimit, take: func() relay.Status { taken.Add(1); <-release; return example(1) }}
+		s := &sampler{patience: answerLimit, take: func() server.Status { taken.Add(1); <-release; return example(1) }}
 		var requests sync.WaitGroup
 		for range 100 {
 			requests.Go(func() {
@@ -97,7 +97,7 @@ func TestDiagnosesAreServedAlone(t *testing.T) {
 	var got []faulttol.Diagnosis
 	require.NoError(t, json.Unmarshal(ask(example(1), http.MethodGet, "/doctor.json").Body.Bytes(), &got))
 	assert.Equal(t, []faulttol.Diagnosis{example(1).Jobs[0].Diagnosis}, got)
-	assert.Equal(t, "[]\n", ask(relay.Status{}, http.MethodGet, "/doctor.json").Body.String())
+	assert.Equal(t, "[]\n", ask(server.Status{}, http.MethodGet, "/doctor.json").Body.String())
 }
 
 func TestMetrics(t *testing.T) {
@@ -117,7 +117,7 @@ func TestLabelsAreBounded(t *testing.T) {
 	status.Jobs = append(status.Jobs, status.Jobs[0]) // a second epoch
 	for i := range 4000 {
 		name := fmt.Sprint(i)
-		status.Jobs = append(status.Jobs, relay.JobStatus{Attached: 1, Diagnosis: faulttol.Diagnosis{Job: name, Verdicts: []faulttol.Verdict{{Kind: faulttol.Kind(name)}}}})
+		status.Jobs = append(status.Jobs, server.JobStatus{Attached: 1, Diagnosis: faulttol.Diagnosis{Job: name, Verdicts: []faulttol.Verdict{{Kind: faulttol.Kind(name)}}}})
 	}
 	text := ask(status, http.MethodGet, "/metrics").Body.String()
 	assert.Equal(t, maxJobSeries, strings.Count(text, "\nbraid_job_ranks{"))
@@ -126,7 +126,7 @@ func TestLabelsAreBounded(t *testing.T) {
 }
 
 func TestFetch(t *testing.T) {
-	s, err := Listen("127.0.0.1:0", func() relay.Status { return example(1) }, slog.New(slog.DiscardHandler))
+	s, err := Listen("127.0.0.1:0", func() server.Status { return example(1) }, slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
 	got, err := Fetch(t.Context(), s.Addr().String())
 	require.NoError(t, err)
