@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/internal/proto/relay/budget"
-	"github.com/braid-collectives/braid/internal/proto/relay/shard"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -17,7 +16,7 @@ func TestGrantsGoBackOnceTheGarbageIsCollected(t *testing.T) {
 	var done []func()
 	cfg := Config{Key: testKey, Memory: 64 << 20, Buffer: 1 << 20, Random: f.self.Random, Log: f.self.Log}
 	cfg.Collect = func(repay func()) { done = append(done, repay) }
-	f.Switch = newShard(cfg, shard.Self{Out: f.self.Out}, shared, cfg.Random)
+	f.Switch = newShard(cfg, f.self, shared, cfg.Random)
 	defer f.Close()
 	_, sender := f.jumboJob(1)
 	sender.pour(0, 1000)

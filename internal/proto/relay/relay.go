@@ -95,35 +95,33 @@ type Switch struct {
 
 // New returns a Switch that knows no job.
 func New(cfg Config, out *packet.Outbox) *Switch {
-	return newShard(cfg, shard.Self{ID: wire.Nonce(cfg.Random.Uint64()), Out: out}, new(budget.Budget), cfg.Random)
+	return newShard(cfg, shard.New(wire.Nonce(cfg.Random.Uint64()), out, cfg.Buffer, cfg.QueueTarget), new(budget.Budget), cfg.Random)
 }
 
 // newShard completes self from cfg, and draws the secret of its cookies from secret.
-func newShard(cfg Config, self shard.Self, shared *budget.Budget, secret *rand.Rand) *Switch {
+func newShard(cfg Config, self *shard.Self, shared *budget.Budget, secret *rand.Rand) *Switch {
 	self.Name, self.Encrypt, self.Random, self.Log = cfg.Name, cfg.Encrypt, cfg.Random, cfg.Log
-	self.Drops = new(packet.Drops)
-	self.Port = hop.NewPort(self.Out, cfg.Buffer, cfg.QueueTarget)
 	self.Port.ShareFrom = cmp.Or(cfg.ShareFrom, self.Port.ShareFrom)
 	memory := budget.NewAllowances(shared, cfg.Memory)
 	records, entries := &budget.Claim{Of: &memory.Sessions}, &budget.Claim{Of: &memory.Caches}
 	// Links and members tell the placer of changes, so it exists before them and is filled in last.
-	s := &Switch{self: &self, pool: new(packet.Pool), placer: new(placer), connections: budget.Claim{Of: &memory.Sessions}, reports: cfg.Reports}
+	s := &Switch{self: self, pool: new(packet.Pool), placer: new(placer), connections: budget.Claim{Of: &memory.Sessions}, reports: cfg.Reports}
 
 	s.fabric = route.NewFabric(self.ID, func(now packet.Time) { s.links.Wake(now) })
 	s.fabric.Records.Fits = func(n int) bool { return records.Resize(n * (recordBytes + owedBytes*len(s.links.All()))) }
-	s.links = link.NewSet(s.self, cfg.Key, s.fabric.Records, s.placer)
-	routes := &nexthop.Routes{Fabric: s.fabric, Links: s.links, Loads: nexthop.NewLoads(self.Port.QueueTarget())}
-	s.monitor = nexthop.NewMonitor(s.self, routes, cfg.Static)
+	s.links = link.NewSet(self, cfg.Key, s.fabric.Records, s.placer)
+	routes := &nexthop.Routes{Fabric: s.fabric, Links: s.links.All, Loads: nexthop.NewLoads(self.Port.QueueTarget())}
+	s.monitor = nexthop.NewMonitor(self, s.links, routes, cfg.Static)
 	s.chooser = &nexthop.Chooser{Loads: routes.Loads, Static: cfg.Static}
 
 	policy := new(job.Policy)
 	s.jobs = job.NewTable(memory, policy, cfg.Encrypt)
-	s.members = job.NewMembers(s.self, s.jobs, cfg.Limits, cfg.Spread, s.placer.soon)
-	s.reporter = report.New(s.self, s.links, &memory.Caches, cfg.Buffer)
+	s.members = job.NewMembers(self, s.jobs, cfg.Limits, cfg.Spread, s.placer.soon)
+	s.reporter = report.New(self, s.links.All, &memory.Caches, cfg.Buffer)
 
 	buffer := &budget.Buffer{Room: &memory.Packets, Pool: s.pool, Holdings: s.jobs.Holdings}
 	s.sender = &forward.Sender{
-		Jobs: s.jobs, Policy: policy, Links: s.links, Chooser: s.chooser, Monitor: s.monitor, Buffer: buffer, Pool: s.pool, Drops: self.Drops,
+		Jobs: s.jobs, Policy: policy, Links: s.links.All, Chooser: s.chooser, Monitor: s.monitor, Buffer: buffer, Pool: s.pool, Drops: self.Drops,
 	}
 	buffer.Shed = s.sender.Shed
 	s.merger = forward.NewMerger(aggregator.Config{
@@ -132,7 +130,7 @@ func newShard(cfg Config, self shard.Self, shared *budget.Budget, secret *rand.R
 	}, s.sender, s.fabric, self.Port.QueueTarget())
 	policy.WeighSlots = s.merger.Weigh
 
-	s.reception = newReception(s.self, join.NewGate(cfg.Key, secret, self.Out, self.Drops), s.fabric, s.links, s.members)
+	s.reception = newReception(self, join.NewGate(cfg.Key, secret, self.Out, self.Drops), s.fabric, s.links, s.members)
 	s.upkeep = &upkeep{memory: memory, pool: s.pool, links: s.links, jobs: s.jobs, collect: cfg.Collect}
 	s.ingress = &ingress{
 		links: s.links, jobs: s.jobs, members: s.members, policy: policy, buffer: buffer, merger: s.merger, placer: s.placer, upkeep: s.upkeep, drops: self.Drops,

@@ -31,7 +31,8 @@ func NewShards(cfg Config, outs []*packet.Outbox) []*Switch {
 		if i > 0 && cfg.Log.Enabled(nil, slog.LevelDebug) { //nolint:staticcheck // slog takes a nil context, and protocol logic has none
 			own.Log = cfg.Log.With("shard", i)
 		}
-		self := shard.Self{ID: id, Index: uint8(i), Further: uint8(len(outs) - 1), Out: out}
+		self := shard.New(id, out, cfg.Buffer, cfg.QueueTarget)
+		self.Index, self.Further = uint8(i), uint8(len(outs)-1)
 		shards[i] = newShard(own, self, shared, rand.New(rand.NewChaCha8(secret)))
 	}
 	return shards

@@ -20,7 +20,7 @@ const MaxWaiting = 8192
 type Sender struct {
 	Jobs    *job.Table
 	Policy  *job.Policy
-	Links   *link.Set
+	Links   func() []*link.Link // that are up
 	Chooser *nexthop.Chooser
 	Monitor *nexthop.Monitor
 	Buffer  *budget.Buffer
@@ -150,7 +150,7 @@ func (s *Sender) queue(now packet.Time, h *hop.Hop, j *job.Job, f *packet.Fragme
 // Shed drops what a job has waiting.
 func (s *Sender) Shed(token wire.Token) {
 	j, before := s.Jobs.Get(token), s.Pool.Held()
-	for _, l := range s.Links.All() {
+	for _, l := range s.Links() {
 		l.Hop.Forget(token)
 	}
 	for _, m := range j.Members {

@@ -33,8 +33,8 @@ type neighbour struct {
 }
 
 // NewMonitor returns the Monitor of the links that the routes use.
-func NewMonitor(self *shard.Self, routes *Routes, static bool) *Monitor {
-	return &Monitor{self: self, routes: routes, links: routes.Links, loads: routes.Loads, static: static, dueAt: packet.Never}
+func NewMonitor(self *shard.Self, links *link.Set, routes *Routes, static bool) *Monitor {
+	return &Monitor{self: self, routes: routes, links: links, loads: routes.Loads, static: static, dueAt: packet.Never}
 }
 
 // LinkUp forgets the link that last had the same Index.
@@ -44,7 +44,7 @@ func (m *Monitor) LinkUp(l *link.Link) {
 
 // Placed follows every change of the destinations.
 func (m *Monitor) Placed() {
-	for _, l := range m.links.All() {
+	for _, l := range m.routes.Links() {
 		n := &m.neighbours[l.Index]
 		n.leads, n.rivalled = m.routes.role(l)
 	}
@@ -69,7 +69,7 @@ func (m *Monitor) Pulsed(now packet.Time, l *link.Link, p *wire.Pulse) {
 			m.self.Tell(l.Hop, &wire.Pulse{Loads: loads})
 		}
 	case p.Reply:
-		m.loads.echoed(now, l, now-packet.Time(min(p.Stamp, uint64(now))), m.links.All())
+		m.loads.echoed(now, l, now-packet.Time(min(p.Stamp, uint64(now))), m.routes.Links())
 	default:
 		m.loads.learn(now, l, m.routes.Fabric.Graph, p.Loads)
 	}
@@ -92,7 +92,7 @@ func (m *Monitor) Expire(now packet.Time, holding bool, resend func(recalled []*
 		m.dueAt = now + threshold/2
 	}
 	var recalled []*packet.Fragment
-	for _, l := range m.links.All() {
+	for _, l := range m.routes.Links() {
 		if m.neighbours[l.Index].rivalled && l.Hop.Waiting() > 0 && l.Hop.Delay(now) > 2*threshold {
 			recalled = append(recalled, l.Recall(false)...)
 		}
@@ -104,7 +104,7 @@ func (m *Monitor) Expire(now packet.Time, holding bool, resend func(recalled []*
 func (m *Monitor) tellLoads(now packet.Time) {
 	var common []wire.Load
 	measured := false
-	for _, l := range m.links.All() {
+	for _, l := range m.routes.Links() {
 		n := &m.neighbours[l.Index]
 		if !n.reported && (n.transitAt == 0 || now-n.transitAt >= reportLife*m.loads.threshold) {
 			continue

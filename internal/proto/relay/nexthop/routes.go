@@ -35,7 +35,7 @@ func (d *Destination) Shortest(turn int) *link.Link {
 // Routes has the Destinations that have been asked for since the graph last changed.
 type Routes struct {
 	Fabric *route.Fabric
-	Links  *link.Set
+	Links  func() []*link.Link // that are up
 	Loads  *Loads
 
 	destinations []*Destination // by node
@@ -44,7 +44,7 @@ type Routes struct {
 // Reset follows a change of the graph. That also voids the neighbours' reports of load, which are kept by node.
 func (r *Routes) Reset() {
 	r.destinations = nil
-	for _, l := range r.Links.All() {
+	for _, l := range r.Links() {
 		r.Loads.gauges[l.Index].onwardUntil = 0
 	}
 }
@@ -63,7 +63,7 @@ func (r *Routes) To(to route.Node) *Destination {
 	var others []egress
 	for _, v := range graph.Neighbours(self) {
 		first := graph.Nearer(self, v, to)
-		for _, l := range r.Links.All() {
+		for _, l := range r.Links() {
 			e := egress{l, 1 + int(beyond[v])}
 			switch {
 			case l.ID != graph.ID(v) || !graph.Carries(v, to) || e.hops > d.Distance+maxDetour:

@@ -29,7 +29,7 @@ const (
 // A Reporter sends, passes on and keeps the reports of all jobs.
 type Reporter struct {
 	self   *shard.Self
-	links  *link.Set
+	links  func() []*link.Link // that are up
 	memory *budget.Allowance
 	buffer int
 	charts map[wire.Token]*chart
@@ -52,7 +52,7 @@ type heard struct {
 }
 
 // New returns the Reporter of a switch whose socket can hold so many bytes.
-func New(self *shard.Self, links *link.Set, memory *budget.Allowance, buffer int) *Reporter {
+func New(self *shard.Self, links func() []*link.Link, memory *budget.Allowance, buffer int) *Reporter {
 	return &Reporter{self: self, links: links, memory: memory, buffer: buffer, charts: map[wire.Token]*chart{}}
 }
 
@@ -88,7 +88,7 @@ func (s *Reporter) EndRound(now packet.Time, jobs *job.Table, partials, declined
 		Partials: uint32(min(partials-s.partials, math.MaxUint32)), Declined: uint32(min(declined-s.declined, math.MaxUint32)),
 	}
 	s.started, s.partials, s.declined = now, partials, declined
-	for _, l := range s.links.All() {
+	for _, l := range s.links() {
 		if h, ok := l.Hop.Report(now, wire.Party{Switch: l.ID}); ok {
 			common.Hops = append(common.Hops, h)
 		}
@@ -149,7 +149,7 @@ func (s *Reporter) Found(now packet.Time, j *job.Job, m *wire.Findings) {
 		return
 	}
 	if s.chart(j).bulletin.Post(now, j.Size, m) && len(m.Verdicts) > 0 {
-		for _, l := range s.links.All() {
+		for _, l := range s.links() {
 			s.self.Tell(l.Hop, m)
 		}
 	}
@@ -159,7 +159,7 @@ func (s *Reporter) Found(now packet.Time, j *job.Job, m *wire.Findings) {
 func (s *Reporter) Diagnosis(now packet.Time, j *job.Job) faulttol.Diagnosis {
 	c, d := s.chart(j), diagnosis.NewDoctor(0, j.Size, 0)
 	d.Introduce(s.self.ID, s.self.Name)
-	for _, l := range s.links.All() {
+	for _, l := range s.links() {
 		d.Introduce(l.ID, l.Name)
 	}
 	for _, h := range c.heard {

@@ -4,13 +4,14 @@ package shard
 import (
 	"log/slog"
 	"math/rand/v2"
+	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
 
-// Self is one shard of a switch. Its fields never change.
+// Self is one shard of a switch. Its fields do not change once the parts have it.
 type Self struct {
 	ID             wire.Nonce // the same in all shards, and random at each start
 	Name           string
@@ -33,4 +34,9 @@ func (s *Self) Tell(h *hop.Hop, m wire.Message) {
 	for path := range h.Paths() {
 		s.Port.Control(h.Seal, path, wire.AppendControl(s.Out.Tail(), h.Self, m))
 	}
+}
+
+// New returns a lone shard that logs nothing, with a port of the given buffer and queue target.
+func New(id wire.Nonce, out *packet.Outbox, buffer int, queueTarget time.Duration) *Self {
+	return &Self{ID: id, Out: out, Port: hop.NewPort(out, buffer, queueTarget), Drops: new(packet.Drops), Log: slog.New(slog.DiscardHandler)}
 }
