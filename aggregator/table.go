@@ -209,14 +209,16 @@ func (t *Table) absorb(now time.Duration, e *entry, label *wire.Label, payload [
 		prefetch.Bytes(next.slot.bytes(next.bytes))
 	}
 	e.label.Short = e.label.Short || label.Short
-	if sig := label.Signature; e.bytes > 0 {
+	sig := label.Signature
+	if e.bytes > 0 {
 		t.kernels.Of(sig).Fold(e.slot.bytes(e.bytes), payload, label.Wide, false)
 	}
 	return true
 }
 
 func (t *Table) open(now time.Duration, e *entry, label *wire.Label, payload []byte, held *queue) bool {
-	if sig := label.Signature; len(payload) > 0 {
+	sig := label.Signature
+	if len(payload) > 0 {
 		_, elements := sig.Span(label.Block, 1, int(label.Width))
 		s, ok := t.take(now, e, elements*sig.WideSize())
 		if !ok {

@@ -166,7 +166,8 @@ func (c doctorCommand) print(out io.Writer, jobs []faulttol.Diagnosis) error {
 	var b strings.Builder
 	for _, d := range jobs {
 		name := wire.Printable(strings.TrimPrefix(d.Tenant+"/", "/")+cmp.Or(d.Job, "(in transit)"), 2*wire.MaxJob)
-		if fmt.Fprintf(&b, "job %s, %d ranks:", name, d.Size); len(d.Verdicts) == 0 {
+		fmt.Fprintf(&b, "job %s, %d ranks:", name, d.Size)
+		if len(d.Verdicts) == 0 {
 			b.WriteString(" no verdict")
 		}
 		for _, v := range d.Verdicts {

@@ -82,7 +82,8 @@ func describeLinks(t table, s *server.Status) {
 }
 
 func describeJobs(t table, jobs []server.JobStatus) {
-	if t.row(); len(jobs) == 0 {
+	t.row()
+	if len(jobs) == 0 {
 		t.row("no jobs")
 		return
 	}

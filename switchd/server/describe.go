@@ -19,7 +19,7 @@ const maxListed = 1024
 // Status returns how the switch stands. Packets wait meanwhile, so a few calls a second are enough.
 func (s *Server) Status() (status Status) {
 	var all relay.Stats
-	s.each(func(now packet.Time, m *relay.Switch) {
+	s.datapath.each(func(now packet.Time, m *relay.Switch) {
 		own := m.Stats()
 		if v := m.View(); v.Self.Index == 0 {
 			status, all = describe(now, v), own
@@ -30,7 +30,7 @@ func (s *Server) Status() (status Status) {
 		status.Shards = append(status.Shards, ShardStatus{Partials: own.Partials, Results: own.Results})
 		status.count(&all, s.memory)
 	})
-	status.Counters.Cloned, status.Counters.Handed = s.cloned(), s.exchange.Handed()
+	status.Counters.Cloned, status.Counters.Handed = s.datapath.cloned(), s.datapath.exchange.Handed()
 	return status
 }
 

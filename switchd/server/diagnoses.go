@@ -10,7 +10,7 @@ import (
 // switch. The matrix has the hops of this switch and its ranks, and of the switches that report through it.
 func (s *Server) Diagnoses() []faulttol.Diagnosis {
 	all := []faulttol.Diagnosis{}
-	s.shards[0].do(func(now packet.Time, m *relay.Switch) {
+	s.datapath.shards[0].do(func(now packet.Time, m *relay.Switch) {
 		v := m.View()
 		for _, j := range v.Jobs.Sorted() {
 			all = append(all, v.Reporter.Diagnosis(now, j))

@@ -1,4 +1,4 @@
 package server
 
 // Crowd does what the first shard's loop does when it has been busy.
-func (s *Server) Crowd() { s.shards[0].loop.Do(s.shards[0].machine.Crowd) }
+func (s *Server) Crowd() { s.datapath.shards[0].loop.Do(s.datapath.shards[0].machine.Crowd) }

@@ -12,13 +12,13 @@ import (
 func (s *Server) SetPeers(peers []string) error { return s.peers.set(peers, s.usePeers) }
 
 func (s *Server) usePeers(addrs []netip.AddrPort) {
-	s.each(func(now packet.Time, m *relay.Switch) { m.SetPeers(now, addrs) })
+	s.datapath.each(func(now packet.Time, m *relay.Switch) { m.SetPeers(now, addrs) })
 }
 
 // followPeers is the watcher's.
 func (s *Server) followPeers() error {
 	unlinked := func() (addrs []netip.AddrPort) {
-		s.shards[0].do(func(_ packet.Time, m *relay.Switch) { addrs = m.View().Links.Unlinked() })
+		s.datapath.shards[0].do(func(_ packet.Time, m *relay.Switch) { addrs = m.View().Links.Unlinked() })
 		return addrs
 	}
 	return s.peers.refresh(s.watcher.ctx, unlinked, s.usePeers)

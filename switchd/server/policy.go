@@ -36,7 +36,7 @@ func (s *Server) reloadPolicy(twice bool) error {
 		return err
 	}
 	p.inUse = found
-	s.each(func(now packet.Time, m *relay.Switch) { m.SetPolicy(now, found) })
+	s.datapath.each(func(now packet.Time, m *relay.Switch) { m.SetPolicy(now, found) })
 	p.log.Info("policy changed", "file", p.path)
 	return nil
 }

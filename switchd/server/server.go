@@ -24,15 +24,15 @@ import (
 
 // Server is a running switch. Its methods may be called from any goroutine.
 type Server struct {
-	datapath
-	addr    netip.AddrPort
-	open    bool // to other machines
-	memory  int64
-	peers   peerList
-	tenants *tenants
-	policy  *policy
-	watcher watcher
-	closing sync.Once
+	datapath datapath
+	addr     netip.AddrPort
+	open     bool // to other machines
+	memory   int64
+	peers    peerList
+	tenants  *tenants
+	policy   *policy
+	watcher  watcher
+	closing  sync.Once
 }
 
 // Listen starts a switch. It is serving when Listen returns.
@@ -64,16 +64,16 @@ func Listen(cfg Config) (*Server, error) {
 		return nil, err
 	}
 	host, _ := os.Hostname()
-	s.makeShards(cfg.Shards, relay.Config{
+	s.datapath.makeShards(cfg.Shards, relay.Config{
 		Name: cmp.Or(cfg.Name, host), Key: key, Memory: cfg.Memory, Scalar: off.SIMD, Spread: cfg.Spread, Collect: collector(cfg),
 		Peers: peers, Static: cfg.Policy == "static", Buffer: sockets.UDP.Buffer(), Reports: true, Random: setting.Random(), Log: cfg.Logger,
 		Encrypt: cfg.Encrypt, Limits: job.Limits{Jobs: cfg.MaxJobs, Ranks: cfg.MaxRanks, JoinRate: cfg.MaxJoinRate},
 	})
-	for _, sh := range s.shards {
+	for _, sh := range s.datapath.shards {
 		sh.machine.SetTenants(0, s.tenants.keys)
 		sh.machine.SetPolicy(0, s.policy.inUse)
 	}
-	if err := s.start(cfg, off, sockets); err != nil {
+	if err := s.datapath.start(cfg, off, sockets); err != nil {
 		return nil, err
 	}
 	s.watcher.watch(cfg.Logger, "going on without a peer for now", s.followPeers)
@@ -103,7 +103,7 @@ func (s *Server) Addr() netip.AddrPort { return s.addr }
 // Drain tells its ranks to move off and its peers to route round it. It returns when they have, or with the
 // context's error. Closing after that spares jobs the half second in which they find a switch dead.
 func (s *Server) Drain(ctx context.Context) error {
-	s.each(func(now packet.Time, m *relay.Switch) { m.Drain(now) })
+	s.datapath.each(func(now packet.Time, m *relay.Switch) { m.Drain(now) })
 	tick := time.NewTicker(5 * time.Millisecond)
 	defer tick.Stop()
 	for !s.drained() {
@@ -118,7 +118,7 @@ func (s *Server) Drain(ctx context.Context) error {
 
 func (s *Server) drained() bool {
 	all := true
-	s.each(func(now packet.Time, m *relay.Switch) { all = all && m.Drained(now) })
+	s.datapath.each(func(now packet.Time, m *relay.Switch) { all = all && m.Drained(now) })
 	return all
 }
 
@@ -126,7 +126,7 @@ func (s *Server) drained() bool {
 func (s *Server) Close() (err error) {
 	s.closing.Do(func() {
 		s.watcher.stop()
-		err = s.stop()
+		err = s.datapath.stop()
 	})
 	return err
 }

@@ -30,9 +30,10 @@ type Stats struct {
 // Stats returns the counters.
 func (s *Server) Stats() Stats {
 	var m relay.Stats
-	for i, sh := range s.shards {
+	for i, sh := range s.datapath.shards {
 		sh.loop.Do(func(packet.Time) {
-			switch own := sh.machine.Stats(); {
+			own := sh.machine.Stats()
+			switch {
 			case i > 0:
 				m.Add(&own)
 			case sh.closed:
@@ -45,7 +46,7 @@ func (s *Server) Stats() Stats {
 	}
 	return Stats{
 		Jobs: m.Jobs, Ranks: m.Ranks, Partials: m.Partials, Merged: m.Slots.Merged, Declined: m.Slots.Declined, Evicted: m.Slots.Evicted,
-		Forwarded: m.Forwarded, Results: m.Results, Resent: m.Hops.Resent, Cloned: s.cloned(),
+		Forwarded: m.Forwarded, Results: m.Results, Resent: m.Hops.Resent, Cloned: s.datapath.cloned(),
 		Links: m.Links, LinkFailures: m.LinkFailures, Diverted: m.Diverted, Detoured: m.Detoured, Refused: m.Refused,
 		SlotBytes: m.Slots.Bytes, PeakSlotBytes: m.Slots.PeakBytes, Dropped: m.Drops.ByName(),
 	}

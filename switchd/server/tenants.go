@@ -63,7 +63,7 @@ func (s *Server) ReloadTenants() error {
 		return err
 	}
 	t.keys, t.byID = keys, nil
-	s.each(func(now packet.Time, m *relay.Switch) { m.SetTenants(now, keys) })
+	s.datapath.each(func(now packet.Time, m *relay.Switch) { m.SetTenants(now, keys) })
 	t.log.Info("tenants' keys changed", "keys", len(keys))
 	return nil
 }

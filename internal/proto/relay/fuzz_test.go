@@ -137,7 +137,8 @@ func (z *fuzzer) flood(of *rank) {
 	s := &z.script
 	r := wire.Record{RecordKey: wire.RecordKey{Origin: z.anySwitch(), Topic: oneOf(s, wire.TopicRanks, wire.TopicLinks, wire.TopicName)}}
 	r.ID = oneOf(s, uint64(of.Token), 0, 1)
-	switch size := oneOf(s, of.request.Size, of.request.Size, 1, wire.MaxRanks); {
+	size := oneOf(s, of.request.Size, of.request.Size, 1, wire.MaxRanks)
+	switch {
 	case s.oneIn(5): // it is withdrawn
 	case r.Topic == wire.TopicRanks:
 		r.Ranks = &wire.Presence{Size: size, Datagram: oneOf(s, of.request.Datagram, 0, wire.MaxDatagram), Ranks: oneOf(s, s.ranks(size), wire.RankSet{})}

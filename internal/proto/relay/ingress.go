@@ -72,7 +72,8 @@ func (in *ingress) subject(now packet.Time, sender wire.Sender, token wire.Token
 	if sender.Switch {
 		return in.jobs.Get(token)
 	}
-	if j, _ := in.members.Heard(now, sender); token == sender.Token {
+	j, _ := in.members.Heard(now, sender)
+	if token == sender.Token {
 		return j
 	}
 	return nil

@@ -64,7 +64,8 @@ func TestStrangersGetNoStateAndNoMoreThanTheySent(t *testing.T) {
 		r.say((&wire.Ack{Sender: r.Sender}).Append(nil))
 		r.poll(true)
 		require.Empty(t, r.take())
-		if r.poll(false); r == &posing {
+		r.poll(false)
+		if r == &posing {
 			require.Empty(t, r.take())
 			continue
 		}

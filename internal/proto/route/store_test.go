@@ -49,8 +49,10 @@ func (c *circle) exchange(from, to *Feed) {
 	if m == nil {
 		return
 	}
-	if c.sent++; c.random.IntN(3) > 0 {
-		if answer, _ := to.Receive(c.now, m); c.random.IntN(3) > 0 {
+	c.sent++
+	if c.random.IntN(3) > 0 {
+		answer, _ := to.Receive(c.now, m)
+		if c.random.IntN(3) > 0 {
 			from.Receive(c.now, answer)
 		}
 	}
@@ -70,7 +72,8 @@ func TestAllComeToHoldTheLatestAndThenFallSilent(t *testing.T) {
 		origin, size := c.random.IntN(len(c.stores)), c.random.IntN(4)
 		r := ranksRecord(c.random.Uint64N(30), size)
 		c.stores[origin].Publish(c.now, r)
-		if r.Origin = wire.Nonce(origin); size > 0 {
+		r.Origin = wire.Nonce(origin)
+		if size > 0 {
 			want[r.RecordKey] = size
 		} else {
 			delete(want, r.RecordKey)

@@ -55,9 +55,10 @@ func TestAFullBufferShedsTheHoarderForANewcomer(t *testing.T) {
 	credit, fits = b.Credit(time.Second, hoarder, 1500)
 	require.Equal(t, []any{uint16(1), false}, []any{credit, fits})
 
+	newcomer.keepsUp(time.Second)
 	require.True(t, book(time.Second, newcomer))
 	_, fits = b.Credit(time.Second, newcomer, 1500)
 	require.True(t, fits)
-	require.Empty(t, held[hoarder.Job])
+	require.Zero(t, hoarder.account.Bytes())
 	require.Len(t, held[newcomer.Job], 1)
 }

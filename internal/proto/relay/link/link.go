@@ -196,7 +196,8 @@ func (s *Set) connect(now packet.Time, path packet.Path, l *Link) {
 	l.Hop = s.self.Port.Open(hop.Config{
 		Self: s.self.Sender(s.key.Token(l.epoch)), First: wire.Seq(l.epoch), Name: l.Name, Path: path, Datagram: wire.MinDatagram,
 	})
-	if id := s.self.ID; s.self.Encrypt {
+	id := s.self.ID
+	if s.self.Encrypt {
 		l.Hop.Seal = seal.New(s.key, seal.Link, l.ours, uint64(l.epoch), uint64(l.attempt), uint64(min(id, l.ID)), uint64(max(id, l.ID)))
 	}
 	for slices.ContainsFunc(s.links, func(other *Link) bool { return other.Index == l.Index }) {

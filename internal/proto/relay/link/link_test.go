@@ -3,6 +3,7 @@ package link
 import (
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -70,9 +71,15 @@ func (n *network) wait(d time.Duration) {
 	for until := n.now + d; n.now < until; n.now += time.Millisecond {
 		for from, e := range n.ends {
 			e.Expire(n.now)
+			sent := make([][][]byte, len(n.ends))
 			e.self.Out.Drain(func(to packet.Path, b []byte) {
-				n.ends[to.Remote.Port()-1].receive(n.now, packet.Path{Remote: addr(from)}, b)
+				sent[to.Remote.Port()-1] = append(sent[to.Remote.Port()-1], slices.Clone(b))
 			})
+			for to, datagrams := range sent {
+				for _, b := range datagrams {
+					n.ends[to].receive(n.now, packet.Path{Remote: addr(from)}, b)
+				}
+			}
 		}
 	}
 }
