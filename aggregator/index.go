@@ -17,10 +17,10 @@ type entry struct {
 	bytes   int
 	account *account // that the slot is booked to
 
-	began, deadline time.Duration
-	queue           *queue
-	prev, next      *entry // in the queue
-	chain           *entry // in the bucket, or among the spare entries
+	started, deadline time.Duration
+	queue             *queue
+	prev, next        *entry // in the queue
+	chain             *entry // in the bucket, or among the spare entries
 }
 
 func (e *entry) holding() bool { return e.queue != nil && e.queue.holding }

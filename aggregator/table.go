@@ -50,14 +50,13 @@ type Emit func(job wire.Token, label *wire.Label, payload []byte)
 
 // Stats counts blocks, and memory.
 type Stats struct {
-	Merged     uint64 // added to a slot that held others
-	Declined   uint64 // passed on for want of a slot, or because their ranks could not be joined to it
-	Duplicates uint64 // dropped because their ranks were all in the slot
-	Expired    uint64 // sent on by the timer
-	Evicted    uint64 // sent on early, to give their slot to a job under its share
-	Entries    int    // being tracked now
-	Bytes      int64  // mapped for slots now
-	PeakBytes  int64
+	Merged    uint64 // added to a slot that held others
+	Declined  uint64 // passed on for want of a slot, or because their ranks could not be joined to it
+	Expired   uint64 // sent on by the timer
+	Evicted   uint64 // sent on early, to give their slot to a job under its share
+	Entries   int    // being tracked now
+	Bytes     int64  // mapped for slots now
+	PeakBytes int64
 }
 
 // Table merges partials. It belongs to one goroutine, and must be closed.
@@ -109,7 +108,7 @@ func (t *Table) Add(now time.Duration, job wire.Token, label *wire.Label, payloa
 	}
 }
 
-// A Timer says how long to wait for ranks that may have gone another way.
+// A Timer says how long to wait for ranks that may have taken another path.
 type Timer interface {
 	Wait() time.Duration
 	// Observe is told how long after a block's first partial its last one came.
@@ -157,13 +156,12 @@ func (t *Table) add(now time.Duration, job wire.Token, label *wire.Label, payloa
 			return 0, false
 		}
 		e = t.index.insert(job, label)
-		e.began = now
+		e.started = now
 		q.tallies.push(now, e)
 	}
 	if n := label.Ranks.Len(); e.seen.Shared(&label.Ranks) == n {
-		if e.holding() && e.label.Ranks.Shared(&label.Ranks) == n {
-			t.stats.Duplicates++
-		} else { // it may be no copy, but what left here and has come back from a detour
+		// A copy of what is in the slot is dropped. Anything else may have left here, and come back from a detour.
+		if !e.holding() || e.label.Ranks.Shared(&label.Ranks) != n {
 			t.stats.Declined++
 			t.emit(job, label, payload)
 		}
@@ -181,7 +179,7 @@ func (t *Table) add(now time.Duration, job wire.Token, label *wire.Label, payloa
 		t.send(e, t.emit)
 		t.index.remove(e)
 	}
-	return now - e.began, complete
+	return now - e.started, complete
 }
 
 func (t *Table) makeRoom() bool {
@@ -209,9 +207,8 @@ func (t *Table) absorb(now time.Duration, e *entry, label *wire.Label, payload [
 		prefetch.Bytes(next.slot.bytes(next.bytes))
 	}
 	e.label.Short = e.label.Short || label.Short
-	sig := label.Signature
 	if e.bytes > 0 {
-		t.kernels.Of(sig).Fold(e.slot.bytes(e.bytes), payload, label.Wide, false)
+		t.kernels.Of(label.Signature).Fold(e.slot.bytes(e.bytes), payload, label.Wide, false)
 	}
 	return true
 }

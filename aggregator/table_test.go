@@ -102,7 +102,7 @@ func TestDuplicateIsDroppedAndOverlapPassedOn(t *testing.T) {
 	b.sent("0: ranks 2-3")
 	b.add(0, 4)
 	b.sent("0: ranks 1-2,4")
-	require.Equal(t, []uint64{1, 1}, []uint64{b.Stats().Duplicates, b.Stats().Declined})
+	require.EqualValues(t, 1, b.Stats().Declined)
 }
 
 func TestStragglersDoNotWaitForThoseWhoPassed(t *testing.T) {

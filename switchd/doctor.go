@@ -159,9 +159,7 @@ func askDiagnoses(ctx context.Context, addr string) ([]faulttol.Diagnosis, error
 
 func (c doctorCommand) print(out io.Writer, jobs []faulttol.Diagnosis) error {
 	if c.JSON {
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(jobs)
+		return printIndented(out, jobs)
 	}
 	var b strings.Builder
 	for _, d := range jobs {

@@ -26,7 +26,7 @@ type Config struct {
 	// form a fabric, in which each rank needs to know only its own. Peers need not be running yet,
 	// and the name of one that has no link is looked up every second.
 	Peers []string
-	// Policy is "adaptive" (the default), which sends each packet by the least loaded way, or "static",
+	// Policy is "adaptive" (the default), which sends each packet by the least loaded path, or "static",
 	// which keeps it on its default path for as long as that is up.
 	Policy string
 	// KeyFile holds the secret shared with ranks and peers. Without one the Server stays on loopback and serves
@@ -39,7 +39,7 @@ type Config struct {
 	// Encrypt serves only ranks and peers that encrypt too. It needs KeyFile.
 	Encrypt bool
 	// MaxJobs, MaxRanks and MaxJoinRate limit each tenant's jobs, the ranks in all of them, and the jobs that
-	// it begins in a second; 0 means 256, 131,072 and 100.
+	// it starts in a second; 0 means 256, 131,072 and 100.
 	MaxJobs, MaxRanks, MaxJoinRate int
 	// QoSFile is a policy of service levels, lanes and link rates, or an opensm.conf. It is read again when it
 	// changes. Without one, all jobs are served alike.

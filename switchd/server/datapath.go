@@ -85,7 +85,7 @@ func (sh *shard) start(exchange steer.Exchange, i int) (err error) {
 	return err
 }
 
-// connect opens the other ways in, and says how datagrams find their shard.
+// connect opens XDP and the further shards' sockets, and says how datagrams find their shard.
 func (d *datapath) connect(cfg Config, off setting.Disabled) (steering string, err error) {
 	first := d.shards[0]
 	if len(cfg.XDP) > 0 {

@@ -19,8 +19,8 @@ type Stats struct {
 	Cloned        uint64 // batches of results that the kernel copied
 	Links         int    // to other switches, up now
 	LinkFailures  uint64
-	Diverted      uint64 // choices of another way than the default, for its load
-	Detoured      uint64 // of those, the ones for a longer way
+	Diverted      uint64 // choices of another path than the default, for its load
+	Detoured      uint64 // of those, the ones for a longer path
 	Refused       uint64 // requests of jobs beyond their tenant's limits, or beyond Memory
 	SlotBytes     int64  // taken from the OS now
 	PeakSlotBytes int64

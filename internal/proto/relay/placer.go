@@ -77,7 +77,7 @@ func (p *placer) place(now packet.Time) {
 		// New routes alone flush nothing: they bring the same ranks, and to forget who has passed would make the rest wait.
 		moved := j.Place(present[j], p.routes, rerouted)
 		if moved || len(present[j]) == 0 {
-			p.merger.Flush(now, j) // its sums were waiting for ranks that may no longer come this way
+			p.merger.Flush(now, j) // its sums were waiting for ranks that may no longer come here
 		}
 		if moved || broken { // after a link has broken, a new version makes the ranks ask soon for what it may have lost
 			p.members.Announce(j)

@@ -48,7 +48,7 @@ func (s *Stats) Add(t *Stats) {
 	s.Diverted, s.Detoured, s.Fragments = s.Diverted+t.Diverted, s.Detoured+t.Detoured, s.Fragments+t.Fragments
 	s.Finished += t.Finished
 	a, b := &s.Slots, &t.Slots
-	a.Merged, a.Declined, a.Duplicates = a.Merged+b.Merged, a.Declined+b.Declined, a.Duplicates+b.Duplicates
+	a.Merged, a.Declined = a.Merged+b.Merged, a.Declined+b.Declined
 	a.Expired, a.Evicted, a.Entries = a.Expired+b.Expired, a.Evicted+b.Evicted, a.Entries+b.Entries
 	a.Bytes, a.PeakBytes = a.Bytes+b.Bytes, max(a.PeakBytes, b.PeakBytes)
 	s.Hops.Add(&t.Hops)

@@ -50,9 +50,9 @@ func (s *sampler) renew() *sample {
 		next := &sample{taken: make(chan struct{})}
 		s.current = next
 		go func() {
-			began := time.Now()
+			started := time.Now()
 			next.status = s.take()
-			next.stale = time.Now().Add(min(max(keepFactor*time.Since(began), minKeep), maxKeep))
+			next.stale = time.Now().Add(min(max(keepFactor*time.Since(started), minKeep), maxKeep))
 			close(next.taken)
 		}()
 	}

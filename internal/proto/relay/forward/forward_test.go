@@ -114,7 +114,6 @@ func TestALinkCarriesOneCopyOfAResultForAllRanksBeyondIt(t *testing.T) {
 	require.Equal(t, []string{"ranks 0,3: 11101, limit 5", "rank 3: 01000, limit 5"}, b.queued())
 
 	b.receive(wire.KindResult, 1, 9, 0)
-	b.link.Hop.Forget(0) // another job
 	require.Equal(t, 1, b.sender.Pool.Held())
 	b.sender.Shed(b.job.Token)
 	require.Zero(t, b.sender.Pool.Held())

@@ -66,7 +66,7 @@ func (m *Merger) Receive(now packet.Time, j *job.Job, d *wire.Data, trip nexthop
 	for _, s := range m.emitted {
 		if s.job == j && s.fragment.Kind == wire.KindPartial {
 			m.sender.Send(now, j, s.fragment, trip)
-		} else { // a new result, or another job's evicted sum, has come no part of this packet's way
+		} else { // a new result, or another job's evicted sum, does not continue this packet's trip
 			m.sender.Send(now, s.job, s.fragment, nexthop.Fresh())
 		}
 	}
@@ -86,7 +86,7 @@ func (m *Merger) add(now packet.Time, j *job.Job, l *wire.Label, payload []byte)
 		m.sender.Drops[packet.Unreachable] += blocks
 		return
 	}
-	if to.Way == nil { // every path to the leader ends here
+	if to.Destination == nil { // every path to the leader ends here
 		expected := j.Roster.Count - 1 - int(l.Bypass)
 		if l.Short {
 			expected = j.Roster.Count
@@ -107,7 +107,7 @@ func (m *Merger) add(now packet.Time, j *job.Job, l *wire.Label, payload []byte)
 }
 
 // pack copies a block that leaves the slots. Of a short operation's sum that has every rank it makes the result,
-// which spares it the way to the leader and back.
+// which spares it the trip to the leader and back.
 func (m *Merger) pack(token wire.Token, l *wire.Label, payload []byte) sum {
 	j, sig := m.sender.Jobs.Get(token), l.Signature
 	m.Counters.Forwarded++

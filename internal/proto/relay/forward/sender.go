@@ -61,11 +61,11 @@ func (s *Sender) up(now packet.Time, j *job.Job, f *packet.Fragment, trip nextho
 	switch to, m := j.Roster.Home(f.Leader), j.Member(f.Leader); {
 	case m != nil:
 		s.queue(now, m.Hop, j, f)
-	case to == nil || to.Way == nil || f.Ranks.Has(f.Leader): // a link may deliver twice, and a leader's values must exist once
+	case to == nil || to.Destination == nil || f.Ranks.Has(f.Leader): // a link may deliver twice, and a leader's values must exist once
 		s.Drops[packet.Unreachable]++
 	default:
 		if l := s.choose(now, j, f, to, trip); l != nil {
-			s.carry(now, l, j, f, to.Way.Distance, trip)
+			s.carry(now, l, j, f, to.Destination.Distance, trip)
 		}
 	}
 }
@@ -78,7 +78,7 @@ func (s *Sender) down(now packet.Time, j *job.Job, f *packet.Fragment, trip next
 		h := &j.Roster.Homes[i]
 		switch shared := h.Ranks.Shared(&f.Ranks); {
 		case shared == 0:
-		case h.Way == nil:
+		case h.Destination == nil:
 			s.deliver(now, j, h, f)
 		default:
 			ranks := h.Ranks
@@ -122,7 +122,7 @@ func (s *Sender) sendCopy(now packet.Time, l *link.Link, j *job.Job, f *packet.F
 
 // choose picks the link towards a home, or counts the packet as dropped.
 func (s *Sender) choose(now packet.Time, j *job.Job, f *packet.Fragment, to *job.Home, trip nexthop.Trip) *link.Link {
-	l := s.Chooser.Choose(now, to.Way, j.PathKey(&f.Label), trip)
+	l := s.Chooser.Choose(now, to.Destination, j.PathKey(&f.Label), trip)
 	if l == nil {
 		s.Drops[packet.Unreachable]++
 	}

@@ -13,7 +13,7 @@ import (
 type Limits struct {
 	Jobs     int // groups with ranks attached here, and names held here
 	Ranks    int // the sizes of those groups, added up
-	JoinRate int // groups that begin to use the switch, in a second
+	JoinRate int // groups that start to use the switch, in a second
 }
 
 // A quota holds tenants to the Limits.

@@ -15,7 +15,7 @@ const (
 type Plan struct {
 	Crossing Expected // the ranks whose default path crosses this switch
 	Possible Expected // those for which any shortest path does
-	Remote   bool     // some of Crossing come by way of other switches, which may send them another way
+	Remote   bool     // some of Crossing come by way of other switches, which may divert them
 
 	made      bool
 	leader    wire.Rank
@@ -69,7 +69,7 @@ func (j *Job) Plan(fabric *route.Fabric, l *wire.Label, to *Home) *Plan {
 		p.Possible.add(h)
 		if fabric.Graph.Crosses(h.Node, fabric.Self, to.Node, j.PathKey(l)) {
 			p.Crossing.add(h)
-			p.Remote = p.Remote || h.Way != nil
+			p.Remote = p.Remote || h.Destination != nil
 		}
 	}
 	return p

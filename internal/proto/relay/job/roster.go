@@ -21,11 +21,11 @@ type Roster struct {
 
 // A Home is a switch that some of a job's ranks are attached to.
 type Home struct {
-	ID    wire.Nonce
-	Node  route.Node // holds only for the current graph
-	Ranks wire.RankSet
-	Count int
-	Way   *nexthop.Destination // nil for this switch
+	ID          wire.Nonce
+	Node        route.Node // holds only for the current graph
+	Ranks       wire.RankSet
+	Count       int
+	Destination *nexthop.Destination // nil for this switch
 }
 
 // Home returns that of a rank, or nil.
@@ -74,7 +74,7 @@ func (r *Roster) find(size int, present []*wire.Record, routes *nexthop.Routes) 
 	for _, record := range present {
 		if ranks := r.homeless(record.Ranks.Ranks); ranks.Len() > 0 {
 			node, _ := fabric.Graph.Find(record.Origin)
-			r.Homes = append(r.Homes, Home{ID: record.Origin, Node: node, Ranks: ranks, Count: ranks.Len(), Way: routes.To(node)})
+			r.Homes = append(r.Homes, Home{ID: record.Origin, Node: node, Ranks: ranks, Count: ranks.Len(), Destination: routes.To(node)})
 			r.index(len(r.Homes) - 1)
 		}
 	}

@@ -22,7 +22,7 @@ const maxDetour = 3
 //
 // It never goes to a neighbour from which its destination is further than its hop limit allows, which
 // every switch lowers. So no packet circulates, however the switches' views of the fabric differ while
-// routes change. Only if there is no other way does it go back over the link that it came by.
+// routes change. Only if there is no other path does it go back over the link that it came by.
 type Trip struct {
 	From     *link.Link // nil if it came from a rank or a slot
 	Limit    int        // switches that may pass it on after this one

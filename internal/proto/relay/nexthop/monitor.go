@@ -13,7 +13,7 @@ import (
 )
 
 // A Monitor runs twice in each threshold while links carry data. It takes queues off links that have turned
-// slow, and tells the neighbours that send through this switch how loaded the way on is: judging its own
+// slow, and tells the neighbours that send through this switch how loaded the path onward is: judging its own
 // link alone, a leaf would keep feeding a spine whose link down is the slow one.
 type Monitor struct {
 	self   *shard.Self

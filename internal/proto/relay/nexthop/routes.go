@@ -83,7 +83,7 @@ func (r *Routes) To(to route.Node) *Destination {
 }
 
 // role reports whether a link is on a shortest path to a destination beyond the neighbour, and whether it is on one
-// to a destination that another link is as short a way to.
+// to a destination that another link is just as near to.
 func (r *Routes) role(l *link.Link) (leads, rivalled bool) {
 	for _, d := range r.destinations {
 		for i := 0; d != nil && i < len(d.egresses) && d.egresses[i].hops == d.Distance; i++ {

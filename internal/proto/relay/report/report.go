@@ -122,8 +122,8 @@ func (s *Reporter) reportOn(now packet.Time, j *job.Job, r wire.Report) {
 func (s *Reporter) pass(now packet.Time, j *job.Job, r *wire.Report) {
 	if m := j.Member(r.To); m != nil {
 		s.self.Tell(m.Hop, r)
-	} else if to := j.Roster.Home(r.To); to != nil && to.Way != nil {
-		if l := to.Way.Shortest(int(now / linkTurn)); l != nil {
+	} else if to := j.Roster.Home(r.To); to != nil && to.Destination != nil {
+		if l := to.Destination.Shortest(int(now / linkTurn)); l != nil {
 			s.self.Tell(l.Hop, r)
 		}
 	}
