@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/faulttol"
-	"github.com/braid-collectives/braid/internal/proto/relay"
+	"github.com/braid-collectives/braid/switchd/server"
 )
 
 func (d *daemon) httpAddr() string {
@@ -33,7 +33,7 @@ func TestStatusOfARunningFabric(t *testing.T) {
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		out.Reset()
 		require.NoError(t, (&statusCommand{HTTP: near.httpAddr(), JSON: true}).Run(near.t.Context(), &out))
-		var s relay.Status
+		var s server.Status
 		require.NoError(t, json.Unmarshal([]byte(out.String()), &s))
 		require.Len(t, s.Links, 1)
 		require.Len(t, s.Fabric, 2)
@@ -63,7 +63,7 @@ func TestStatusKeepsControlCharactersFromTheTerminal(t *testing.T) {
 	const name = "a\x1b[2J\u009b\t\n\u202eb"
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		d := faulttol.Diagnosis{Job: name, Tenant: name, Verdicts: []faulttol.Verdict{{Culprit: name}}}
-		assert.NoError(t, json.NewEncoder(w).Encode(relay.Status{ID: "a", Name: name, Jobs: []relay.JobStatus{{Diagnosis: d, Reason: name}}}))
+		assert.NoError(t, json.NewEncoder(w).Encode(server.Status{ID: "a", Name: name, Jobs: []server.JobStatus{{Diagnosis: d, Reason: name}}}))
 	}))
 	defer other.Close()
 	var out strings.Builder

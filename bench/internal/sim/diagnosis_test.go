@@ -32,13 +32,13 @@ const fabricRate, clinicRate = 100_000, 100
 func newClinic(t *testing.T, size int) *clinic {
 	c := &clinic{shaped: newShaped(t, fabricRate), count: 1, next: make([]int, size), think: make([]time.Duration, size), idle: slices.Repeat([]bool{true}, size)}
 	c.spines, c.qps = []string{"spine0", "spine1"}, 1
+	c.reports = true
 	for _, name := range c.spines {
-		c.addSwitch(name).relay[0].Reports = true
+		c.addSwitch(name)
 	}
 	for perLeaf := min(32, size/2); len(c.nodes) < size; {
 		name := fmt.Sprint("leaf", len(c.nodes)/perLeaf)
 		leaf := c.addSwitch(name, c.spines...)
-		leaf.relay[0].Reports = true
 		c.addRanks(perLeaf, size, []string{name}, leaf.addr)
 	}
 	for _, n := range c.nodes {

@@ -43,13 +43,14 @@ func (p *pipe) takes(bytes int) time.Duration { return time.Duration(8e3 * float
 // Its nodes have names. A rank's is its number, and a host that is not in a switch has a leaf for each rail.
 type shaped struct {
 	*world
-	t      *testing.T
-	random *rand.Rand
-	mbit   float64
-	qps    int
-	static bool
-	seed   uint64        // of the routers' hash
-	lag    time.Duration // of rank 0, at each sum
+	t       *testing.T
+	random  *rand.Rand
+	mbit    float64
+	qps     int
+	static  bool
+	reports bool
+	seed    uint64        // of the routers' hash
+	lag     time.Duration // of rank 0, at each sum
 
 	names    map[*host]string
 	leaves   map[string][]string
@@ -138,7 +139,7 @@ func (s *shaped) forward(f flow, path []*pipe, datagram []byte) {
 // addSwitch starts a switchd that names some earlier ones as its peers.
 func (s *shaped) addSwitch(name string, peers ...string) *switchHost {
 	h := &switchHost{host: s.addHost()}
-	cfg := relay.Config{Name: name, Memory: 64 << 20, Buffer: 4 << 20, Static: s.static, Random: s.random, Log: slog.New(slog.DiscardHandler)}
+	cfg := relay.Config{Name: name, Memory: 64 << 20, Buffer: 4 << 20, Static: s.static, Reports: s.reports, Random: s.random, Log: slog.New(slog.DiscardHandler)}
 	for _, peer := range peers {
 		cfg.Peers = append(cfg.Peers, s.switches[peer].addr)
 	}

@@ -10,14 +10,14 @@ import (
 const ms = time.Millisecond
 
 func TestDamperHoldsLongerAfterEachFailure(t *testing.T) {
-	var d Damper
+	var d damper
 	now := time.Hour
-	require.True(t, d.Answered(now))
+	require.True(t, d.answered(now))
 	failsFor := func(hold time.Duration) {
-		d.Failed(now)
-		require.False(t, d.Answered(now) || d.Answered(now+hold-1), hold)
+		d.failed(now)
+		require.False(t, d.answered(now) || d.answered(now+hold-1), hold)
 		now += hold
-		require.True(t, d.Answered(now), hold)
+		require.True(t, d.answered(now), hold)
 	}
 	for _, hold := range []time.Duration{250, 500, 1000, 2000, 3000, 3000} {
 		failsFor(hold * ms)
@@ -27,10 +27,10 @@ func TestDamperHoldsLongerAfterEachFailure(t *testing.T) {
 }
 
 func TestDamperStartsAgainAfterSilence(t *testing.T) {
-	var d Damper
-	d.Failed(0)
-	d.Answered(0)
-	d.Silent()
-	require.False(t, d.Answered(200*ms) || d.Answered(449*ms))
-	require.True(t, d.Answered(450*ms))
+	var d damper
+	d.failed(0)
+	d.answered(0)
+	d.silent()
+	require.False(t, d.answered(200*ms) || d.answered(449*ms))
+	require.True(t, d.answered(450*ms))
 }

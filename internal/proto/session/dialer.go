@@ -18,7 +18,7 @@ const (
 // Remote is what is remembered of the switch at one address, from one session to the next.
 type Remote struct {
 	ID     wire.Nonce // random at each of its starts; 0 until it has answered
-	damper Damper
+	damper damper
 }
 
 // A Dialer gets a session in two steps. It first pings, with attempt 0, which leaves no state at the switch. Once
@@ -66,7 +66,7 @@ func (d *Dialer) Answered(id wire.Nonce, attempt uint32) (granted bool) {
 	d.unanswered = 0
 	if id != d.ID {
 		d.ID = id
-		d.damper.Silent()
+		d.damper.silent()
 	}
 	granted = d.asking && attempt == d.attempt
 	d.asking = d.asking && !granted
@@ -74,7 +74,7 @@ func (d *Dialer) Answered(id wire.Nonce, attempt uint32) (granted bool) {
 }
 
 // Trusts follows an answer that granted nothing, and reports whether it is time to Request a session.
-func (d *Dialer) Trusts(now time.Duration) bool { return !d.asking && d.damper.Answered(now) }
+func (d *Dialer) Trusts(now time.Duration) bool { return !d.asking && d.damper.answered(now) }
 
 // Request starts asking for a session, under an attempt that is higher than any before.
 func (d *Dialer) Request(now time.Duration, attempt uint32) {
@@ -94,8 +94,8 @@ func (d *Dialer) Cancel() { d.asking = false }
 // Distrust stops asking for a session, and makes the switch prove itself anew.
 func (d *Dialer) Distrust() {
 	d.Cancel()
-	d.damper.Silent()
+	d.damper.silent()
 }
 
 // Failed notes that the session has failed. The more often that happens, the longer the switch must prove itself.
-func (d *Dialer) Failed(now time.Duration) { d.damper.Failed(now) }
+func (d *Dialer) Failed(now time.Duration) { d.damper.failed(now) }
