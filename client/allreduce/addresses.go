@@ -65,7 +65,7 @@ func (s *settings) listen(host netip.Addr) (conn *udp.Conn, err error) {
 
 // checkInterfaces refuses a choice that leaves nothing, unless it was made for another library.
 func (s *settings) checkInterfaces(all udp.Interfaces) error {
-	if len(all) == 0 && s.open() && len(s.advertised) == 0 {
+	if len(all) == 0 && s.mayLeaveHost() && len(s.advertised) == 0 {
 		s.Logger.Warn("the kernel lists no interfaces, so only the address that leads to the meeting point is offered: BRAID_ADVERTISE gives others")
 	}
 	if s.Interfaces == "" || all.Any(s.interfaces.Has) {

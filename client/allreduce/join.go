@@ -99,7 +99,7 @@ func (cfg Config) prepare(ctx context.Context, meet MeetFunc) (*settings, *plan,
 	if err != nil {
 		return nil, nil, err
 	}
-	s.logLoans()
+	s.logStandIns()
 	plan, err := s.plan(ctx, meet)
 	return s, plan, err
 }

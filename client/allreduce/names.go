@@ -42,7 +42,7 @@ func (s *settings) lookUp(ctx context.Context, n *name) error {
 	case err != nil:
 	case e.Addrs[0].Port() == 0:
 		err = fmt.Errorf("%q has port 0, which nobody can be reached on", n.text)
-	case !s.open() && !e.Dialable().Loopback():
+	case !s.mayLeaveHost() && !e.Dialable().Loopback():
 		err = fmt.Errorf("%q is not a loopback address, and %w", n.text, errNoKey)
 	case n.rendezvous && e.Addrs[0].Addr().IsUnspecified():
 		err = fmt.Errorf("%q does not say where rank 0 is: give its host's name or address", n.text)

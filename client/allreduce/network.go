@@ -56,7 +56,7 @@ func (s *settings) plan(ctx context.Context, meet MeetFunc) (*plan, error) {
 		}
 		return nil, err
 	}
-	p.chooseBind(s.open())
+	p.chooseBind(s.mayLeaveHost())
 	return p, nil
 }
 
@@ -106,9 +106,9 @@ func (s *settings) names(p *plan) (names []name, err error) {
 		return nil, fmt.Errorf("BRAID_SWITCH: %q has no address in it", s.Switch)
 	case s.Rendezvous != "":
 		return append(names, name{source: "BRAID_RENDEZVOUS", text: s.Rendezvous, rendezvous: true}), nil
-	case s.Switch != "" && (!s.aliased() || !s.open()) || p.meet != nil || s.WorldSize == 1:
-	case l.Host == launch.Localhost && !s.open():
-	case l.Spread && !s.open():
+	case s.Switch != "" && (!s.aliased() || !s.mayLeaveHost()) || p.meet != nil || s.WorldSize == 1:
+	case l.Host == launch.Localhost && !s.mayLeaveHost():
+	case l.Spread && !s.mayLeaveHost():
 		return nil, fmt.Errorf("%s has started ranks on several machines, and %w", l.Launcher, errNoKey)
 	case l.Host != "":
 		p.launched = true
@@ -135,8 +135,8 @@ func (s *settings) behindNAT(e udp.Endpoint) *udp.Endpoint {
 
 // chooseBind keeps the socket on loopback unless ranks on other machines are both allowed and possible.
 // A switch on loopback may have other addresses, and so may a name; a ticket may go anywhere.
-func (p *plan) chooseBind(open bool) {
-	if open && (p.meet != nil || len(p.switches)+len(p.late) > 0 || p.rendezvous != nil && (p.rendezvous.Named || !p.rendezvous.Loopback())) {
+func (p *plan) chooseBind(mayLeaveHost bool) {
+	if mayLeaveHost && (p.meet != nil || len(p.switches)+len(p.late) > 0 || p.rendezvous != nil && (p.rendezvous.Named || !p.rendezvous.Loopback())) {
 		p.bind = netip.IPv6Unspecified()
 		return
 	}

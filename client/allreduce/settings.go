@@ -27,14 +27,14 @@ type settings struct {
 	place      topology.Place
 }
 
-// open reports whether other machines may be talked to.
-func (s *settings) open() bool { return s.KeyFile != "" || s.Insecure }
+// mayLeaveHost reports whether other machines may be talked to.
+func (s *settings) mayLeaveHost() bool { return s.KeyFile != "" || s.Insecure }
 
 // chooseKey settles the key of a process with no key file. One that meets on the local socket and has no switch
 // needs none, and so nowhere to write: the kernel lets only its own user learn rank 0's nonce.
 func (s *settings) chooseKey(plan *plan) (err error) {
 	local := s.Switch == "" && plan.rendezvous == nil && plan.meet == nil
-	if !s.keyChosen && !s.open() && !local {
+	if !s.keyChosen && !s.mayLeaveHost() && !local {
 		s.key, err = keyfile.Own()
 	}
 	s.keyChosen = true

@@ -82,7 +82,7 @@ func (p *process) stream(plan *plan, machine *rank.Config) []loop.Carrier {
 
 // serveRendezvous starts the directory at the rendezvous address, on TCP too where it can.
 func (s *settings) serveRendezvous(plan *plan) (*loop.Loop, error) {
-	addr := plan.rendezvous.Bind(s.open())
+	addr := plan.rendezvous.Bind(s.mayLeaveHost())
 	conn, err := udp.Listen(addr, udp.Options{Buffer: s.SocketBuffer, Log: s.Logger})
 	if err != nil {
 		return nil, err

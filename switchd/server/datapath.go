@@ -11,15 +11,15 @@ import (
 	"github.com/braid-collectives/braid/internal/transport/loop"
 	"github.com/braid-collectives/braid/internal/transport/tcp"
 	"github.com/braid-collectives/braid/internal/transport/udp"
+	"github.com/braid-collectives/braid/switchd/internal/dispatch"
 	"github.com/braid-collectives/braid/switchd/internal/fanout"
-	"github.com/braid-collectives/braid/switchd/internal/steer"
 	"github.com/braid-collectives/braid/switchd/internal/xdp"
 )
 
 // datapath is the shards, and what feeds them.
 type datapath struct {
 	shards   []*shard
-	exchange steer.Exchange
+	exchange dispatch.Exchange
 	fanout   *fanout.Fanout // nil where the kernel does not copy results
 }
 
@@ -73,7 +73,7 @@ func (d *datapath) start(cfg Config, off setting.Disabled, sockets tcp.Pair) err
 	return nil
 }
 
-func (sh *shard) start(exchange steer.Exchange, i int) (err error) {
+func (sh *shard) start(exchange dispatch.Exchange, i int) (err error) {
 	conn, carriers, machine := sh.conn, sh.carriers, packet.Machine(sh.machine)
 	sh.conn, sh.carriers = nil, nil
 	if exchange != nil {
@@ -105,19 +105,19 @@ func (d *datapath) connect(cfg Config, off setting.Disabled) (steering string, e
 		}
 		sockets, machines = append(sockets, sh.conn.FD()), append(machines, sh.machine)
 	}
-	d.exchange, err = steer.NewExchange(machines)
+	d.exchange, err = dispatch.NewExchange(machines)
 	return steerBest(sockets, off, cfg.Logger), err
 }
 
 func steerBest(sockets []int, off setting.Disabled, log *slog.Logger) string {
 	if !off.EBPF {
-		err := steer.EBPF(sockets)
+		err := dispatch.EBPF(sockets)
 		if err == nil {
 			return "ebpf"
 		}
 		log.Debug("no steering by eBPF", "error", err)
 	}
-	if err := steer.Classic(sockets); err != nil {
+	if err := dispatch.Classic(sockets); err != nil {
 		log.Warn("the kernel does not steer datagrams, so shards hand them to each other", "error", err)
 		return "none"
 	}

@@ -17,10 +17,10 @@ type Config struct {
 	Path     packet.Path
 	Datagram int
 	Seal     *seal.Session // nil unless the session is encrypted
-	// Senior marks the direction from a switch to a rank, whose windows tolerate twice the queue. Acknowledgements
+	// Downlink marks the direction from a switch to a rank, whose windows tolerate twice the queue. Acknowledgements
 	// wait behind the other direction's data, so the direction with the larger window stays busy at the cost of the
 	// other. That should be the one that brings a rank its results.
-	Senior bool
+	Downlink bool
 	// ToRank says that the neighbour is that Rank, which can be sent the same bytes as others.
 	ToRank bool
 	Rank   wire.Rank

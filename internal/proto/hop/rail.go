@@ -119,7 +119,7 @@ func (h *Hop) initRails() {
 		if len(h.out.rails) == 0 {
 			r.mtu = pmtu.NewPath(cmp.Or(h.firstMTU, wire.MaxDatagram))
 		}
-		if h.Senior {
+		if h.Downlink {
 			r.window.Target, r.window.Alone = 2*r.window.Target, true
 		}
 		h.out.rails = append(h.out.rails, r)

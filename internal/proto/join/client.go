@@ -72,7 +72,7 @@ func (c *Client) send(to netip.AddrPort, s *server, h wire.Handshake) {
 func (c *Client) Open(from netip.AddrPort, datagram []byte) wire.Message {
 	s := c.servers[from]
 	if _, _, err := wire.Peek(datagram); err == nil && s == nil && (!c.invitable || !c.key.Signed(datagram)) {
-		c.drops[packet.Stranger]++ // not parsed, for the reason given in Gate.Admit
+		c.drops[packet.Unknown]++ // not parsed, for the reason given in Gate.Admit
 		return nil
 	}
 	if version, to, ok := wire.ParseVersionRefusal(datagram); ok && s != nil && to == c.nonce {
@@ -84,7 +84,7 @@ func (c *Client) Open(from netip.AddrPort, datagram []byte) wire.Message {
 		return nil
 	}
 	if _, invitation := h.Message.(*wire.Page); h.Nonce != c.nonce || s == nil && !invitation {
-		c.drops[packet.Stranger]++
+		c.drops[packet.Unknown]++
 		return nil
 	}
 	if _, bad := h.Message.(*wire.BadKey); bad {

@@ -74,7 +74,7 @@ func (g *Gate) Admit(now packet.Time, from packet.Path, datagram []byte) (Reques
 		}
 	}
 	if err == nil && kind.Handshake() && !kind.Request() {
-		g.drops[packet.Stranger]++ // not parsed: a few bytes of rank ranges can expand into a long list
+		g.drops[packet.Unknown]++ // not parsed: a few bytes of rank ranges can expand into a long list
 		return Request{}, false
 	}
 	h, err := wire.ParseHandshake(datagram)

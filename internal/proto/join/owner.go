@@ -46,11 +46,11 @@ func (a *Agent) Serve(now packet.Time, from packet.Path, datagram []byte) {
 	j, ok := r.Message.(*wire.Join)
 	switch {
 	case !ok || j.Card.Nonce != r.Nonce:
-		a.Drops[packet.Stranger]++
+		a.Drops[packet.Unknown]++
 	case a.isMember(r.Nonce, j):
 		a.gate.Answer(r, a.table.page(min(j.First, wire.Rank(len(a.table.Cards)-1))))
 	case !a.owner || j.Owner != a.Card.Nonce:
-		a.Drops[packet.Stranger]++
+		a.Drops[packet.Unknown]++
 	case r.Encrypts != a.Encrypt:
 		a.gate.Answer(r, r.Unlike("rank 0", a.Encrypt))
 	case a.refusal != "":

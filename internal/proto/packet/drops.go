@@ -19,7 +19,7 @@ const (
 	Malformed               // intact, but against the protocol
 	WrongKey                // signed or sealed with another key
 	Replayed                // sealed, and seen before
-	Stranger                // of an unknown epoch, sender or request
+	Unknown                 // of an unknown epoch, sender or request
 	Unreachable             // for a rank that the switch does not serve
 	Overflow                // beyond a limit on what may wait
 )

@@ -104,7 +104,7 @@ func (n *Node) Receive(now packet.Time, from packet.Path, datagram []byte) {
 			n.stats.Drops.Unparsed(err)
 		}
 	default:
-		n.stats.Drops[packet.Stranger]++
+		n.stats.Drops[packet.Unknown]++
 		n.history.answer(now, kind, sender, datagram)
 	}
 }

@@ -13,7 +13,7 @@ import (
 func (g *Group) receive(now packet.Time, from packet.Path, kind wire.Kind, sender wire.Sender, datagram []byte) error {
 	h, u := g.hopOf(from.Remote, sender)
 	if h == nil {
-		g.node.stats.Drops[packet.Stranger]++
+		g.node.stats.Drops[packet.Unknown]++
 		return nil
 	}
 	datagram, err := h.Open(datagram)
@@ -103,7 +103,7 @@ func (g *Group) receiveFromRank(now packet.Time, from packet.Path, r wire.Rank, 
 
 func (g *Group) receiveProbe(now packet.Time, from packet.Path, r wire.Rank, m *wire.Probe) error {
 	if m.To != g.self.Rank {
-		g.node.stats.Drops[packet.Stranger]++ // another host's private address led here
+		g.node.stats.Drops[packet.Unknown]++ // another host's private address led here
 		return nil
 	}
 	if m.Fault != nil && !g.view.Plausible(m.Fault) {

@@ -87,7 +87,7 @@ func (in *ingress) ack(now packet.Time, from packet.Path, datagram []byte) error
 	switch h, l := in.neighbour(now, from, ack.Sender); {
 	case h == nil:
 	case ack.Token != h.Self.Token || !h.Acknowledged(now, &ack):
-		in.drops[packet.Stranger]++
+		in.drops[packet.Unknown]++
 	case l != nil:
 		l.Heard(now)
 	}

@@ -51,7 +51,7 @@ func (s *reception) receive(now packet.Time, from packet.Path, kind wire.Kind, d
 	case *wire.Survey:
 		s.gate.Answer(r, s.survey(m))
 	default:
-		s.self.Drops[packet.Stranger]++
+		s.self.Drops[packet.Unknown]++
 	}
 }
 

@@ -156,7 +156,7 @@ func (s *Switch) Receive(now packet.Time, from packet.Path, datagram []byte) {
 	if s.self.Encrypt || hop.Absorbs(kind) {
 		h := s.ingress.hopOf(from, sender)
 		if h == nil {
-			s.self.Drops[packet.Stranger]++
+			s.self.Drops[packet.Unknown]++
 			return
 		}
 		datagram, err = h.Open(datagram)
@@ -182,7 +182,7 @@ func (s *Switch) Receive(now packet.Time, from packet.Path, datagram []byte) {
 func (s *Switch) control(now packet.Time, from packet.Path, sender wire.Sender, datagram []byte) error {
 	l := s.links.At(from.Remote)
 	if sender.Switch && (l == nil || sender.Token != l.Hop.Self.Token) {
-		s.self.Drops[packet.Stranger]++
+		s.self.Drops[packet.Unknown]++
 		return nil
 	}
 	message, err := wire.ParseControl(datagram)

@@ -31,9 +31,6 @@ func wake(word *atomic.Uint32) {
 	_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWake, math.MaxInt32)
 }
 
-// yield lets other processes have this core, since they may be the ones that are awaited.
-func yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
-
 // raise signals an eventfd.
 func raise(fd int) {
 	one := uint64(1)

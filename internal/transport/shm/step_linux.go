@@ -8,6 +8,8 @@ import (
 
 	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/wire"
+
+	"github.com/braid-collectives/braid/internal/transport/poll"
 )
 
 const (
@@ -86,7 +88,7 @@ func (e *Engine) poll() bool {
 	}
 	start := time.Now()
 	for yields := time.Duration(1); ; yields++ {
-		yield()
+		poll.Yield()
 		if e.housemates {
 			runtime.Gosched()
 		}

@@ -55,7 +55,7 @@ func (s *Members) Nodes() []string { return s.visitors.names }
 func (s *Members) Heard(now packet.Time, from wire.Sender) (*Job, *Member) {
 	j := s.table.Get(from.Token)
 	if j == nil || from.Switch || j.Member(from.Rank) == nil {
-		s.self.Drops[packet.Stranger]++
+		s.self.Drops[packet.Unknown]++
 		return nil, nil
 	}
 	m := j.members[from.Rank]
@@ -123,7 +123,7 @@ func (s *Members) start(now packet.Time, j *Job, path packet.Path, a *wire.Attac
 	}
 	m := &Member{attempt: a.Attempt, heard: now, Hop: s.self.Port.Open(hop.Config{
 		Self: s.self.Sender(j.Token), Size: a.Size, First: wire.Seq(s.self.Random.Uint32()),
-		Name: a.Node, Path: path, Datagram: max(1, j.Datagram), Senior: true, ToRank: true, Rank: a.Rank,
+		Name: a.Node, Path: path, Datagram: max(1, j.Datagram), Downlink: true, ToRank: true, Rank: a.Rank,
 	})}
 	if s.self.Encrypt {
 		m.Hop.Seal = seal.New(j.Credential.Key, seal.Uplink, false, uint64(a.Epoch), uint64(a.Rank), uint64(a.Attempt), uint64(s.self.ID), uint64(m.Hop.First))

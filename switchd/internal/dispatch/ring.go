@@ -1,4 +1,4 @@
-package steer
+package dispatch
 
 import (
 	"sync/atomic"

@@ -56,7 +56,7 @@ func (s *settings) sourceOf(ours string) string {
 	return ""
 }
 
-func (s *settings) logLoans() {
+func (s *settings) logStandIns() {
 	for _, in := range s.standIns {
 		if in.err != nil {
 			s.Logger.Warn("ignoring "+in.Theirs, "value", in.value, "why", in.err)

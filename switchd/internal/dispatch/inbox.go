@@ -1,9 +1,9 @@
-// Package steer brings each datagram to the shard of switchd that it names.
+// Package dispatch brings each datagram to the shard of switchd that it names.
 //
 // The kernel does nearly all of it. But it steers a batch by its first datagram, and a NIC's driver may have joined
 // datagrams for several shards into one; AF_XDP knows no shards at all. What arrives at the wrong one is handed over,
 // without a lock.
-package steer
+package dispatch
 
 import (
 	"errors"

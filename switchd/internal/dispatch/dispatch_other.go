@@ -1,6 +1,6 @@
 //go:build !linux
 
-package steer
+package dispatch
 
 import "errors"
 
