@@ -16,6 +16,7 @@ import (
 
 	"github.com/braid-collectives/braid/faulttol"
 	"github.com/braid-collectives/braid/internal/recorder"
+	"github.com/braid-collectives/braid/internal/text/printable"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -163,7 +164,7 @@ func (c doctorCommand) print(out io.Writer, jobs []faulttol.Diagnosis) error {
 	}
 	var b strings.Builder
 	for _, d := range jobs {
-		name := wire.Printable(strings.TrimPrefix(d.Tenant+"/", "/")+cmp.Or(d.Job, "(in transit)"), 2*wire.MaxJob)
+		name := printable.Text(strings.TrimPrefix(d.Tenant+"/", "/")+cmp.Or(d.Job, "(in transit)"), 2*wire.MaxJob)
 		fmt.Fprintf(&b, "job %s, %d ranks:", name, d.Size)
 		if len(d.Verdicts) == 0 {
 			b.WriteString(" no verdict")

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/braid-collectives/braid/wire"
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 )
 
 // tier starts switches that each name all of those above, and waits for the links.
@@ -185,7 +185,7 @@ func TestBadPeersAndPolicies(t *testing.T) {
 		"--policy":                 "--policy",
 		"--policy random":          `--policy must be one of "adaptive","static"`,
 
-		strings.Repeat(good, wire.MaxNeighbours+1): fmt.Sprint("the limit is ", wire.MaxNeighbours),
+		strings.Repeat(good, maxlen.Neighbours+1): fmt.Sprint("the limit is ", maxlen.Neighbours),
 	} {
 		refuses(t, "--listen 127.0.0.1:0 "+args, want)
 	}

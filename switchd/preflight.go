@@ -14,7 +14,9 @@ import (
 	"github.com/braid-collectives/braid/client/allreduce"
 	"github.com/braid-collectives/braid/faulttol"
 	"github.com/braid-collectives/braid/internal/site/setting"
+	"github.com/braid-collectives/braid/internal/text/printable"
 	"github.com/braid-collectives/braid/internal/text/quantity"
+	"github.com/braid-collectives/braid/internal/text/ranklist"
 	"github.com/braid-collectives/braid/internal/transport/udp"
 	"github.com/braid-collectives/braid/switchd/internal/preflight"
 	"github.com/braid-collectives/braid/wire"
@@ -104,7 +106,7 @@ func describeSelf() (preflight.Node, error) {
 	if given == 0 && os.Getenv("BRAID_SWITCH_MAP") != "" {
 		given = 1
 	}
-	name := wire.Printable(cmp.Or(os.Getenv("BRAID_NODE"), os.Getenv("SLURMD_NODENAME"), host), wire.MaxName)
+	name := printable.Text(cmp.Or(os.Getenv("BRAID_NODE"), os.Getenv("SLURMD_NODENAME"), host), wire.MaxName)
 	return preflight.Node{Name: name, Host: fmt.Sprintf("%016x", udp.HostID()), Buffer: socket.Buffer(), Given: given}, nil
 }
 
@@ -114,7 +116,7 @@ func (c *preflightCommand) failed(out io.Writer, err error) error {
 	if len(ranks) == 0 {
 		return err
 	}
-	verdict := faulttol.Verdict{Kind: preflight.Unreachable, Culprit: wire.FormatRanks(ranks), Evidence: err.Error(), Ranks: ranks}
+	verdict := faulttol.Verdict{Kind: preflight.Unreachable, Culprit: ranklist.Format(ranks), Evidence: err.Error(), Ranks: ranks}
 	return cmp.Or(c.print(out, &preflight.Report{Verdicts: []faulttol.Verdict{verdict}, Nodes: []preflight.Node{}}), error(exitStopped))
 }
 

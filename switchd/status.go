@@ -13,9 +13,9 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/text/printable"
 	"github.com/braid-collectives/braid/switchd/internal/web"
 	"github.com/braid-collectives/braid/switchd/server"
-	"github.com/braid-collectives/braid/wire"
 )
 
 type statusCommand struct {
@@ -118,7 +118,7 @@ func newTable(out io.Writer) table { return table{tabwriter.NewWriter(out, 0, 0,
 func (t table) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		texts[i] = wire.Printable(fmt.Sprint(cell), math.MaxInt)
+		texts[i] = printable.Text(fmt.Sprint(cell), math.MaxInt)
 	}
 	_, _ = fmt.Fprintln(t, strings.Join(texts, "\t")) // Flush reports a failure
 }

@@ -2,9 +2,10 @@ package wire
 
 import (
 	"net/netip"
-	"strings"
-	"unicode"
 	"unsafe"
+
+	"github.com/braid-collectives/braid/internal/text/printable"
+	"github.com/braid-collectives/braid/internal/text/ranklist"
 )
 
 // Message is the body of a control or handshake packet.
@@ -108,30 +109,22 @@ func flagged[T any](c *coder, present bool, item **T, code func(*T, *coder)) {
 
 // text codes at most limit bytes of printable UTF-8, so that nothing received can disturb a terminal or log.
 func (c *coder) text(s *string, limit int) {
-	clean := Printable(*s, limit)
+	clean := printable.Text(*s, limit)
 	field := make([]byte, c.count(len(clean), limit))
 	copy(field, clean)
 	c.bytes(field)
 	if c.reading {
 		*s = string(field)
-		c.require(*s == Printable(*s, limit))
+		c.require(*s == printable.Text(*s, limit))
 	}
 }
 
-// Printable returns s as packets carry text: at most limit bytes, with '?' for all that is not printable.
-func Printable(s string, limit int) string {
-	s = strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) || r == '\u2028' || r == '\u2029' {
-			return '?'
-		}
-		return r
-	}, strings.ToValidUTF8(s, "?"))
-	return strings.ToValidUTF8(s[:min(len(s), limit)], "")
-}
+// reportRanges is the limit for lists of ranks that only inform: what is beyond it is left out.
+const reportRanges = 24
 
 // ranks codes an ascending list as at most limit ranges.
 func (c *coder) ranks(ranks *[]Rank, limit int) {
-	runs := ranges(*ranks)
+	runs := ranklist.Ranges(*ranks)
 	list(c, &runs, limit, func(r *[2]Rank, c *coder) { number(c, &r[0]); number(c, &r[1]) })
 	if !c.reading {
 		return

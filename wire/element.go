@@ -99,10 +99,6 @@ func (o Op) ValidFor(t Type) bool {
 	return o >= Sum && o <= Prod && t.Valid() && (o != Avg || t.Float())
 }
 
-// ReproducibleFor reports whether o on t can be made independent of the order of the ranks' values.
-// That is so for every valid pair but Prod on floats.
-func (o Op) ReproducibleFor(t Type) bool { return o.ValidFor(t) && (o != Prod || !t.Float()) }
-
 // NeedsExact reports whether a reproducible o on t has partials of ExactSize. If not, its plain
 // partials, of WideSize, are reproducible already.
 func (o Op) NeedsExact(t Type) bool { return t.Float() && (o == Sum || o == Avg) }

@@ -1,11 +1,6 @@
 package wire
 
-// Limits of the packets between switches.
-const (
-	MaxNeighbours = 128 // of one switch
-	MaxLoads      = 96  // in one Pulse
-	maxRecords    = 64  // in one Flood
-)
+import "github.com/braid-collectives/braid/internal/proto/maxlen"
 
 // Peer asks a switch to be a neighbour. With Attempt 0 it only tests the path, and leaves no state.
 // The handshake's nonce is the asking switch's id.
@@ -57,8 +52,10 @@ func (*Pulse) kind() Kind { return kindPulse }
 func (p *Pulse) code(c *coder) {
 	c.flags(&p.Ask, &p.Reply, &p.Leave)
 	number(c, &p.Stamp)
-	list(c, &p.Loads, MaxLoads, func(l *Load, c *coder) { number(c, &l.Switch); number(c, &l.Nanos) })
+	list(c, &p.Loads, maxlen.Loads, func(l *Load, c *coder) { number(c, &l.Switch); number(c, &l.Nanos) })
 }
+
+const maxRecords = 64 // in one Flood
 
 // Flood carries records to a neighbour, one packet at a time, or with no records acknowledges such a packet.
 type Flood struct {
@@ -151,7 +148,7 @@ func (r *Record) code(c *coder) {
 
 func (l *Links) code(c *coder) {
 	c.flags(&l.Draining)
-	list(c, &l.Neighbours, MaxNeighbours, func(n *Nonce, c *coder) { number(c, n) })
+	list(c, &l.Neighbours, maxlen.Neighbours, func(n *Nonce, c *coder) { number(c, n) })
 }
 
 func (p *Presence) code(c *coder) {

@@ -1,5 +1,7 @@
 package wire
 
+import "github.com/braid-collectives/braid/internal/proto/maxlen"
+
 // Cause is the way in which a group broke.
 type Cause uint8
 
@@ -11,12 +13,6 @@ const (
 	Late                        // Ranks are alive but have not entered it; none, if all have and it is stuck
 	Mismatched                  // it was called in unlike ways: see Calls
 	Aborted                     // Origin gave up, for Reason
-)
-
-// Limits of a Fault, which keep it inside one datagram. What is beyond them is left out.
-const (
-	MaxCalls  = 6
-	MaxReason = 255
 )
 
 // Fault is why a group broke. It spreads from rank to rank in probes.
@@ -42,8 +38,8 @@ func (f *Fault) code(c *coder) {
 	number(c, &f.Operation)
 	c.ranks(&f.Ranks, reportRanges)
 	c.require(len(f.Ranks) > 0 || f.Cause != Lost && f.Cause != Left)
-	list(c, &f.Calls, MaxCalls, (*Call).code)
-	c.text(&f.Reason, MaxReason)
+	list(c, &f.Calls, maxlen.Calls, (*Call).code)
+	c.text(&f.Reason, maxlen.Reason)
 }
 
 func (call *Call) code(c *coder) {

@@ -141,13 +141,3 @@ func FuzzRankSet(f *testing.F) {
 		}
 	})
 }
-
-func FuzzPrintable(f *testing.F) {
-	f.Add("é\x00\xff\u2028", uint8(3))
-	f.Fuzz(func(t *testing.T, s string, limit uint8) {
-		clean := Printable(s, int(limit))
-		require.LessOrEqual(t, len(clean), int(limit))
-		require.Equal(t, clean, Printable(clean, int(limit)))
-		require.NotRegexp(t, `\p{Cc}`, clean)
-	})
-}

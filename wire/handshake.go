@@ -3,6 +3,8 @@ package wire
 import (
 	"crypto/hmac"
 	"crypto/sha256"
+
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 )
 
 const (
@@ -105,7 +107,7 @@ func (*BadKey) code(*coder) {}
 type Refusal struct{ Reason string }
 
 func (*Refusal) kind() Kind      { return kindRefusal }
-func (r *Refusal) code(c *coder) { c.text(&r.Reason, MaxReason) }
+func (r *Refusal) code(c *coder) { c.text(&r.Reason, maxlen.Reason) }
 
 // Attach asks a switch to serve a rank. With Attempt 0 it only tests the path, and leaves no state.
 type Attach struct {

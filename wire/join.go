@@ -3,6 +3,8 @@ package wire
 import (
 	"net/netip"
 	"slices"
+
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 )
 
 // Limits of names, in bytes, and of a Card.
@@ -11,9 +13,6 @@ const (
 	MaxName  = 64
 	MaxRails = 8
 )
-
-// PageCards is the most cards in a Page. It is written with as many of them as fit in MinDatagram.
-const PageCards = 4
 
 const (
 	maxCards   = 16  // in a Decision
@@ -76,9 +75,6 @@ func (f *Found) code(c *coder) {
 	flagged(c, seen, &f.Seen, (*Seen).code)
 }
 
-// MaxStuck is how many stuck ranks a directory remembers for a job.
-const MaxStuck = 16
-
 // Seen is what a directory has seen of a job's processes. It serves only to explain a Join that fails.
 type Seen struct {
 	Asker netip.AddrPort  // where the Lookup came from
@@ -89,7 +85,7 @@ type Seen struct {
 func (s *Seen) code(c *coder) {
 	c.address(&s.Asker)
 	optional(c, &s.Owner, func(a *netip.AddrPort, c *coder) { c.address(a) })
-	list(c, &s.Stuck, MaxStuck, func(r *Rank, c *coder) { number(c, r) })
+	list(c, &s.Stuck, maxlen.Stuck, func(r *Rank, c *coder) { number(c, r) })
 	c.require(slices.IsSorted(s.Stuck))
 }
 
@@ -142,6 +138,6 @@ func (p *Page) code(c *coder) {
 	number(c, &p.Epoch)
 	c.size(&p.Size)
 	number(c, &p.First)
-	page(c, &p.Cards, PageCards, (*Card).code)
+	page(c, &p.Cards, maxlen.PageCards, (*Card).code)
 	c.require(len(p.Cards) > 0 && int(p.First)+len(p.Cards) <= p.Size)
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 )
 
 func TestRoundTrip(t *testing.T) {
@@ -129,13 +131,13 @@ func TestLargestMessagesFit(t *testing.T) {
 	long := strings.Repeat("x", 300)
 	card := Card{Name: long, Rails: slices.Repeat([]Rail{{Addr: netip.MustParseAddrPort("[2001:db8::1]:1")}}, MaxRails+1)}
 	call := Call{Signature{Collective: Barrier, Type: Uint8}, scattered(300)}
-	fault := &Fault{Cause: Lost, Ranks: scattered(300), Calls: slices.Repeat([]Call{call}, MaxCalls+1), Reason: long}
-	decision := &Decision{Gone: scattered(MaxRanges), Newcomers: []Card{card, card}}
+	fault := &Fault{Cause: Lost, Ranks: scattered(300), Calls: slices.Repeat([]Call{call}, maxlen.Calls+1), Reason: long}
+	decision := &Decision{Gone: scattered(maxlen.Ranges), Newcomers: []Card{card, card}}
 	require.True(t, decision.Fits())
 	for _, packet := range []any{
 		Handshake{Message: &Lookup{Job: long, Claim: &card}}, Handshake{Message: &Found{Owner: &card}},
 		Handshake{Message: &Join{Size: MaxRanks, Card: card}}, Handshake{Message: &Waiting{Missing: scattered(300)}},
-		Handshake{Message: &Page{Size: MaxRanks, Cards: slices.Repeat([]Card{card}, PageCards)}}, Handshake{Message: &Refusal{long}},
+		Handshake{Message: &Page{Size: MaxRanks, Cards: slices.Repeat([]Card{card}, maxlen.PageCards)}}, Handshake{Message: &Refusal{long}},
 		Handshake{Message: &Attach{Job: long, Size: MaxRanks}}, Handshake{Message: &Attached{Name: long}},
 		controlPacket{Message: &Probe{Fault: fault}}, controlPacket{Message: &Vote{Phase: Promise, Decision: decision}},
 	} {
@@ -148,7 +150,7 @@ func TestLargestMessagesFit(t *testing.T) {
 		_, err := decode(b, 0)
 		require.NoError(t, err, "kind %d", b[6])
 	}
-	require.False(t, (&Decision{Gone: scattered(MaxRanges + 1)}).Fits())
+	require.False(t, (&Decision{Gone: scattered(maxlen.Ranges + 1)}).Fits())
 	require.False(t, (&Decision{Newcomers: make([]Card, maxCards+1)}).Fits())
 	require.False(t, (&Decision{Newcomers: slices.Repeat([]Card{card}, 5)}).Fits())
 }
@@ -192,10 +194,6 @@ func TestDataAndAcksDoNotAllocate(t *testing.T) {
 }
 
 func TestWordsForPeople(t *testing.T) {
-	require.Equal(t, "a?[0m??é", Printable("a\x1b[0m\xff\u202eé", 20))
-	require.Equal(t, "a", Printable("aé", 2))
-	require.Equal(t, "no rank", FormatRanks([]int{}))
 	require.Equal(t, "rank 3", Only(3).String())
-	require.Equal(t, "ranks 0-2,4,65534-65535", FormatRanks([]Rank{0, 1, 2, 4, 65534, 65535}))
 	require.Equal(t, "Sum on 1024 float32", Signature{Collective: AllReduce, Type: Float32, Op: Sum, Count: 1024}.String())
 }

@@ -4,6 +4,8 @@ import (
 	"iter"
 	"math/bits"
 	"slices"
+
+	"github.com/braid-collectives/braid/internal/text/ranklist"
 )
 
 const (
@@ -163,7 +165,7 @@ func (s *RankSet) All() iter.Seq[Rank] {
 	}
 }
 
-func (s RankSet) String() string { return FormatRanks(slices.Collect(s.All())) }
+func (s RankSet) String() string { return ranklist.Format(slices.Collect(s.All())) }
 
 // setLen is the length of every set in a job of the given size.
 func setLen(size int) int {

@@ -3,15 +3,14 @@ package wire
 import (
 	"math"
 	"time"
+
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 )
 
-// Limits that keep a Report, and Findings, inside one datagram.
+// Limits that keep Findings inside one datagram.
 const (
-	MaxReportHops = 24
-	MaxBlamed     = 8 // nodes in a Finding
-	MaxCulprit    = 160
-	maxFindings   = 8
-	maxKind       = 32
+	maxFindings = 8
+	maxKind     = 32
 )
 
 // A Party is one end of a hop: a switch, or if Switch is 0 a rank.
@@ -98,7 +97,7 @@ func (r *Report) code(c *coder) {
 	optional(c, &r.Narrow, (*Narrow).code)
 	number(c, &r.Partials)
 	number(c, &r.Declined)
-	list(c, &r.Hops, MaxReportHops, (*HopReport).code)
+	list(c, &r.Hops, maxlen.ReportHops, (*HopReport).code)
 }
 
 func (n *Narrow) code(c *coder) {
@@ -162,10 +161,10 @@ func (f *Findings) code(c *coder) {
 
 func (f *Finding) code(c *coder) {
 	c.text(&f.Kind, maxKind)
-	c.text(&f.Culprit, MaxCulprit)
-	c.text(&f.Evidence, MaxReason)
+	c.text(&f.Culprit, maxlen.Culprit)
+	c.text(&f.Evidence, maxlen.Reason)
 	c.ranks(&f.Ranks, reportRanges)
-	list(c, &f.Nodes, MaxBlamed, func(s *string, c *coder) { c.text(s, MaxName) })
+	list(c, &f.Nodes, maxlen.Blamed, func(s *string, c *coder) { c.text(s, MaxName) })
 }
 
 // Trim drops the last verdicts until the rest fit one datagram, as any one does.

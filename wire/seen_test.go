@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 )
 
 func TestWhatADirectoryHasSeenFitsAndReadsBack(t *testing.T) {
@@ -15,7 +17,7 @@ func TestWhatADirectoryHasSeenFitsAndReadsBack(t *testing.T) {
 	for _, m := range []Message{
 		&Lookup{Job: "j", Stuck: &rank},
 		&Found{Seen: &Seen{Asker: addr}},
-		&Found{Owner: card, Seen: &Seen{Asker: addr, Owner: &addr, Stuck: slices.Repeat([]Rank{rank}, MaxStuck)}},
+		&Found{Owner: card, Seen: &Seen{Asker: addr, Owner: &addr, Stuck: slices.Repeat([]Rank{rank}, maxlen.Stuck)}},
 	} {
 		packet := Key(nil).AppendHandshake(nil, Handshake{Message: m})
 		require.LessOrEqual(t, len(packet), MinDatagram)

@@ -1,10 +1,9 @@
 package wire
 
-// Limits of a Service.
-const (
-	Levels           = 16
-	MaxServiceReason = 120
-)
+import "github.com/braid-collectives/braid/internal/proto/maxlen"
+
+// Levels is how many service levels there are.
+const Levels = 16
 
 // Service is how a switch treats a job's traffic.
 type Service struct {
@@ -18,6 +17,6 @@ func (s *Service) code(c *coder) {
 	c.flags(&s.Governed)
 	number(c, &s.Level)
 	number(c, &s.DSCP)
-	c.text(&s.Reason, MaxServiceReason)
+	c.text(&s.Reason, maxlen.ServiceReason)
 	c.require(s.Level < Levels && s.DSCP < 64)
 }

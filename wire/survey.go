@@ -1,9 +1,10 @@
 package wire
 
-import "net/netip"
+import (
+	"net/netip"
 
-// PageContacts is the most contacts in one Surveyed. It is written with as many of them as fit in MinDatagram.
-const PageContacts = 11
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
+)
 
 // Survey asks a switch for some of its contacts.
 type Survey struct{ First uint16 }
@@ -38,7 +39,7 @@ func (s *Surveyed) code(c *coder) {
 	c.text(&s.Name, MaxName)
 	number(c, &s.First)
 	number(c, &s.Total)
-	page(c, &s.Contacts, PageContacts, func(contact *Contact, c *coder) {
+	page(c, &s.Contacts, maxlen.PageContacts, func(contact *Contact, c *coder) {
 		c.text(&contact.Name, MaxName)
 		optional(c, &contact.Switch, func(n *Neighbour, c *coder) { number(c, &n.ID); c.address(&n.Addr) })
 	})

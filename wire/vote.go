@@ -1,5 +1,10 @@
 package wire
 
+import (
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
+	"github.com/braid-collectives/braid/internal/text/ranklist"
+)
+
 // Phase is a step of the agreement on the next epoch, which is single-decree Paxos.
 type Phase uint8
 
@@ -35,7 +40,7 @@ type Decision struct {
 
 // Fits reports whether a Vote can carry d whole.
 func (d *Decision) Fits() bool {
-	return len(ranges(d.Gone)) <= MaxRanges && len(d.Newcomers) <= maxCards &&
+	return len(ranklist.Ranges(d.Gone)) <= maxlen.Ranges && len(d.Newcomers) <= maxCards &&
 		len(AppendControl(nil, Sender{}, &Vote{Decision: d})) <= maxControl
 }
 
@@ -52,6 +57,6 @@ func (v *Vote) code(c *coder) {
 func (d *Decision) code(c *coder) {
 	number(c, &d.Epoch)
 	number(c, &d.Incomplete)
-	c.ranks(&d.Gone, MaxRanges)
+	c.ranks(&d.Gone, maxlen.Ranges)
 	list(c, &d.Newcomers, maxCards, (*Card).code)
 }

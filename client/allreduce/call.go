@@ -3,6 +3,7 @@ package allreduce
 import (
 	"fmt"
 
+	"github.com/braid-collectives/braid/internal/cpu/kernel"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -41,7 +42,7 @@ func (c call) by(g *Group, op Op) call {
 		c.err = fmt.Errorf("allreduce: Avg on %v would have to round: use Sum, and divide by Size", t)
 	case !wire.Op(op).ValidFor(t):
 		c.err = fmt.Errorf("allreduce: %v is not one of OpSum, OpAvg, OpMin, OpMax and OpProd", op)
-	case g.process.Reproducible && !wire.Op(op).ReproducibleFor(t):
+	case g.process.Reproducible && !kernel.CanReproduce(t, wire.Op(op)):
 		c.err = fmt.Errorf("allreduce: %v on %v depends on the order of the ranks' values, and this group is Reproducible", op, t)
 	default:
 		c.signature.Reproducible = g.process.Reproducible && wire.Op(op).NeedsExact(t)

@@ -11,6 +11,7 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/internal/proto/member"
 	"github.com/braid-collectives/braid/internal/proto/rank"
+	"github.com/braid-collectives/braid/internal/text/ranklist"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -32,7 +33,7 @@ type RankLostError struct {
 }
 
 func (e *RankLostError) Error() string {
-	return "allreduce: " + cmp.Or(e.detail, "lost "+wire.FormatRanks(e.Ranks))
+	return "allreduce: " + cmp.Or(e.detail, "lost "+ranklist.Format(e.Ranks))
 }
 
 // TimeoutError means that ranks are alive, but have not entered an operation within the Timeout.
@@ -46,7 +47,7 @@ type TimeoutError struct {
 }
 
 func (e *TimeoutError) Error() string {
-	return "allreduce: " + cmp.Or(e.detail, fmt.Sprintf("operation %d: timed out waiting for %s", e.Operation, wire.FormatRanks(e.Ranks)))
+	return "allreduce: " + cmp.Or(e.detail, fmt.Sprintf("operation %d: timed out waiting for %s", e.Operation, ranklist.Format(e.Ranks)))
 }
 
 // MismatchError means that ranks made unlike calls at the same point. Nothing of them was added together.
@@ -135,7 +136,7 @@ func describe(f *rank.Failure, ranks []wire.Rank) string {
 	if len(ranks) == 1 {
 		return fmt.Sprintf("rank %d (%s)", ranks[0], f.Cards[ranks[0]].Name)
 	}
-	return wire.FormatRanks(ranks)
+	return ranklist.Format(ranks)
 }
 
 func ints(ranks []wire.Rank) (out []int) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/braid-collectives/braid/internal/site/launch"
 	"github.com/braid-collectives/braid/internal/site/setting"
+	"github.com/braid-collectives/braid/internal/text/printable"
 	"github.com/braid-collectives/braid/internal/transport/udp"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -49,7 +50,7 @@ func (s *settings) identify() error {
 	}
 	s.nameless = s.Job == ""
 	s.Job = cmp.Or(s.Job, unnamed)
-	if s.Job != wire.Printable(s.Job, wire.MaxJob) {
+	if s.Job != printable.Text(s.Job, wire.MaxJob) {
 		return fmt.Errorf("BRAID_JOB: %.220q is not up to %d bytes of printable text", s.Job, wire.MaxJob)
 	}
 	return nil

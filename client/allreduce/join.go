@@ -13,6 +13,7 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/rank"
 	"github.com/braid-collectives/braid/internal/site/setting"
 	"github.com/braid-collectives/braid/internal/site/topology"
+	"github.com/braid-collectives/braid/internal/text/printable"
 	"github.com/braid-collectives/braid/internal/transport/descriptor"
 	"github.com/braid-collectives/braid/internal/transport/loop"
 	"github.com/braid-collectives/braid/internal/transport/tcp"
@@ -143,7 +144,7 @@ func (s *settings) machine(plan *plan, interfaces udp.Interfaces, conn *udp.Conn
 			Job: s.Job, Names: s.namesAt(plan), Rank: wire.Rank(s.Rank), Size: s.WorldSize, Replacement: s.Replacement,
 			Directories: plan.directories(), Places: s.places(plan), Key: s.key, Encrypt: s.Encrypt, Random: random,
 			Card: wire.Card{
-				Nonce: wire.Nonce(random.Uint64()), Host: udp.HostID(), Leaf: topology.LeafID(s.place.Leaf), Name: wire.Printable(s.place.Node, wire.MaxName),
+				Nonce: wire.Nonce(random.Uint64()), Host: udp.HostID(), Leaf: topology.LeafID(s.place.Leaf), Name: printable.Text(s.place.Node, wire.MaxName),
 				Rails: s.rails(interfaces, conn.Addr(), plan.directories()),
 			},
 		},

@@ -7,6 +7,7 @@ import (
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/rank"
+	"github.com/braid-collectives/braid/internal/text/ranklist"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -19,7 +20,7 @@ func (p *process) progress() (missing []wire.Rank, words, doubt string) {
 		table, _ := agent.Result()
 		if table != nil && len(missing) > 0 {
 			self, _ := table.Find(p.node.Card.Nonce)
-			words = "no answer directly from " + wire.FormatRanks(missing) + ": " + agent.Unanswered(table.Cards, self, missing[0])
+			words = "no answer directly from " + ranklist.Format(missing) + ": " + agent.Unanswered(table.Cards, self, missing[0])
 		}
 	})
 	return missing, words + p.meeting.plan.advice(), doubt
@@ -46,5 +47,5 @@ func (p *process) joinError(err error) error {
 	}
 	var words string
 	p.loop.Do(func(packet.Time) { words = p.node.Agent().Unanswered(f.Cards, f.Origin, f.Ranks[0]) })
-	return &RankLostError{Ranks: ints(f.Ranks), detail: fmt.Sprintf("cannot join job %q: lost %s: %s", p.Job, wire.FormatRanks(f.Ranks), words)}
+	return &RankLostError{Ranks: ints(f.Ranks), detail: fmt.Sprintf("cannot join job %q: lost %s: %s", p.Job, ranklist.Format(f.Ranks), words)}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/text/printable"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -87,7 +88,7 @@ func (g *Group) joinPart(ctx context.Context, colour int, d division) (*Group, e
 		}
 	})
 	s.Rank, s.WorldSize, s.Replacement = d.rank, d.size, false
-	s.Job = wire.Printable(fmt.Sprintf("%s/%d", s.Job, colour), wire.MaxJob)
+	s.Job = printable.Text(fmt.Sprintf("%s/%d", s.Job, colour), wire.MaxJob)
 	s.Logger = s.Logger.With("colour", colour)
 	met, done := make(chan error, 1), make(chan struct{})
 	plan.meet = func(_ context.Context, ticket []byte) ([]byte, error) {

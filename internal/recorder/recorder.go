@@ -15,6 +15,7 @@ import (
 
 	"github.com/braid-collectives/braid/faulttol"
 	"github.com/braid-collectives/braid/internal/proto/diagnosis"
+	"github.com/braid-collectives/braid/internal/text/printable"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -125,7 +126,7 @@ func Clean(verdicts []faulttol.Verdict) {
 
 func clean(texts ...*string) {
 	for _, s := range texts {
-		*s = wire.Printable(*s, maxText)
+		*s = printable.Text(*s, maxText)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/text/printable"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -70,7 +71,7 @@ func FuzzRead(f *testing.F) {
 			return
 		}
 		for _, v := range Diagnose([]*File{file})[0].Verdicts {
-			require.Equal(t, wire.Printable(v.String(), 1<<20), v.String())
+			require.Equal(t, printable.Text(v.String(), 1<<20), v.String())
 		}
 	})
 }

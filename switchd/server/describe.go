@@ -10,6 +10,7 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/relay"
 	"github.com/braid-collectives/braid/internal/proto/relay/job"
 	"github.com/braid-collectives/braid/internal/proto/route"
+	"github.com/braid-collectives/braid/internal/text/printable"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -37,7 +38,7 @@ func (s *Server) Status() (status Status) {
 // describe returns all but the counters of the first shard.
 func describe(now packet.Time, v relay.View) Status {
 	status := Status{
-		ID: idText(v.Self.ID), Name: wire.Printable(v.Self.Name, wire.MaxName), Uptime: now, Draining: v.Draining,
+		ID: idText(v.Self.ID), Name: printable.Text(v.Self.Name, wire.MaxName), Uptime: now, Draining: v.Draining,
 		Links: []LinkStatus{}, Unlinked: []string{}, Fabric: fabricStatus(v), Jobs: jobStatus(now, v),
 	}
 	for _, l := range v.Links.All() {
@@ -113,7 +114,7 @@ func fabricStatus(v relay.View) (fabric []SwitchStatus) {
 	for _, l := range v.Links.All() {
 		names[l.ID] = l.Name
 	}
-	names[v.Self.ID] = wire.Printable(v.Self.Name, wire.MaxName)
+	names[v.Self.ID] = printable.Text(v.Self.Name, wire.MaxName)
 	for _, r := range v.Fabric.Records.Records(wire.TopicRanks) {
 		ranks[r.Origin] += r.Ranks.Ranks.Len()
 	}

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/internal/transport/udp"
-	"github.com/braid-collectives/braid/wire"
 )
 
 // A peerList is the peers that a switch asks for links, as they were written and as they last resolved.
@@ -27,8 +27,8 @@ type peerList struct {
 // set replaces the peers, unless one of them can never be reached, and passes on their addresses.
 // A name that does not resolve may yet: its machine, or its Kubernetes pod, may not have started.
 func (l *peerList) set(texts []string, use func([]netip.AddrPort)) error {
-	if len(texts) > wire.MaxNeighbours {
-		return fmt.Errorf("%d peers, where the limit is %d", len(texts), wire.MaxNeighbours)
+	if len(texts) > maxlen.Neighbours {
+		return fmt.Errorf("%d peers, where the limit is %d", len(texts), maxlen.Neighbours)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

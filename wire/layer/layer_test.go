@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/internal/proto/seal"
+	"github.com/braid-collectives/braid/internal/text/printable"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -129,7 +130,7 @@ func FuzzDecode(f *testing.F) {
 		for b.DecodeFromBytes(batch, gopacket.NilDecodeFeedback) == nil {
 			require.NotEmpty(t, b.LayerContents())
 			require.Equal(t, batch, slices.Concat(b.LayerContents(), b.LayerPayload()))
-			require.Equal(t, wire.Printable(b.String(), math.MaxInt), b.String())
+			require.Equal(t, printable.Text(b.String(), math.MaxInt), b.String())
 			batch = b.LayerPayload()
 		}
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/braid-collectives/braid/bench/internal/option"
 	"github.com/braid-collectives/braid/bench/internal/workload"
+	"github.com/braid-collectives/braid/internal/cpu/kernel"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -88,7 +89,7 @@ func (o Options) listCalls(collective workload.Collective, ranks int) (calls []w
 	}
 	for _, t := range types {
 		for _, op := range ops {
-			if op != 0 && (!op.ValidFor(t) || o.Reproducible && !op.ReproducibleFor(t)) {
+			if op != 0 && (!op.ValidFor(t) || o.Reproducible && !kernel.CanReproduce(t, op)) {
 				continue
 			}
 			for _, root := range roots {

@@ -131,10 +131,10 @@ func (s *Set) For(t wire.Type, op wire.Op) *Kernel {
 
 // Reproducible returns a kernel of op on t whose partials do not depend on the order or grouping in
 // which up to 65,536 values are merged. Its wide form has t.ExactSize bytes if op.NeedsExact(t), and
-// otherwise it is the plain kernel. It panics unless op.ReproducibleFor(t).
+// otherwise it is the plain kernel. It panics unless CanReproduce(t, op).
 func (s *Set) Reproducible(t wire.Type, op wire.Op) *Kernel {
 	switch {
-	case !op.ReproducibleFor(t):
+	case !CanReproduce(t, op):
 		panic(fmt.Sprintf("kernel: %v on %v cannot be reproducible", op, t))
 	case op.NeedsExact(t):
 		return &s.exact[t][op]

@@ -9,3 +9,9 @@ func (s *Set) Of(sig wire.Signature) *Kernel {
 	}
 	return s.For(sig.Type, sig.Op)
 }
+
+// CanReproduce reports whether op on t can be made independent of the order of the ranks' values.
+// That is so for every valid pair but Prod on floats.
+func CanReproduce(t wire.Type, op wire.Op) bool {
+	return op.ValidFor(t) && (op != wire.Prod || !t.Float())
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -29,7 +30,7 @@ func Judge(ranks int, callOf func(wire.Rank) (wire.Signature, bool)) (calls []wi
 		calls[j].Ranks = append(calls[j].Ranks, wire.Rank(i))
 	}
 	slices.SortStableFunc(calls, func(a, b wire.Call) int { return cmp.Compare(len(a.Ranks), len(b.Ranks)) })
-	return calls[:min(len(calls), wire.MaxCalls)], all
+	return calls[:min(len(calls), maxlen.Calls)], all
 }
 
 // unlike reports whether an operation, whose first stripe this rank leads, has been called in several ways. If it has

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
+	"github.com/braid-collectives/braid/internal/text/ranklist"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -192,7 +194,7 @@ func (d *Doctor) blame(kind faulttol.Kind, parties []wire.Party, format string, 
 		if p.Switch == 0 {
 			v.Ranks = append(v.Ranks, int(p.Rank))
 		}
-		if name := d.name(p); name != "" && len(v.Nodes) < wire.MaxBlamed && !slices.Contains(v.Nodes, name) {
+		if name := d.name(p); name != "" && len(v.Nodes) < maxlen.Blamed && !slices.Contains(v.Nodes, name) {
 			v.Nodes = append(v.Nodes, name)
 		}
 	}
@@ -200,9 +202,9 @@ func (d *Doctor) blame(kind faulttol.Kind, parties []wire.Party, format string, 
 	case len(parties) == 1:
 		v.Culprit = d.describe(parties[0])
 	case len(v.Nodes) == 1:
-		v.Culprit = fmt.Sprintf("%s (%s)", wire.FormatRanks(v.Ranks), v.Nodes[0])
+		v.Culprit = fmt.Sprintf("%s (%s)", ranklist.Format(v.Ranks), v.Nodes[0])
 	default:
-		v.Culprit = wire.FormatRanks(v.Ranks)
+		v.Culprit = ranklist.Format(v.Ranks)
 	}
 	return v
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/faulttol"
+	"github.com/braid-collectives/braid/internal/text/ranklist"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -166,7 +167,7 @@ func Explain(f *wire.Fault, cards []wire.Card) []faulttol.Verdict {
 	case f.Cause == wire.Mismatched && len(f.Calls) > 0:
 		var calls []string
 		for _, c := range f.Calls {
-			calls = append(calls, fmt.Sprintf("%s called %v", wire.FormatRanks(c.Ranks), c.Signature))
+			calls = append(calls, fmt.Sprintf("%s called %v", ranklist.Format(c.Ranks), c.Signature))
 		}
 		return []faulttol.Verdict{d.blame(faulttol.UnlikeCalls, parties(f.Calls[0].Ranks), "%s", strings.Join(calls, "; "))}
 	case f.Cause == wire.Late && len(f.Ranks) > 0:

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -113,14 +114,14 @@ func (h *Hop) Report(now packet.Time, to wire.Party) (wire.HopReport, bool) {
 // Digest cuts reports down to what a packet holds: the busiest third, in which any culprit is, and an even
 // sample of the rest to compare those with.
 func Digest(reports []wire.HopReport) []wire.HopReport {
-	const worst = wire.MaxReportHops / 3
-	if len(reports) <= wire.MaxReportHops {
+	const worst = maxlen.ReportHops / 3
+	if len(reports) <= maxlen.ReportHops {
 		return reports
 	}
 	slices.SortStableFunc(reports, func(a, b wire.HopReport) int { return cmp.Compare(b.Busy+b.Stuck, a.Busy+a.Stuck) })
 	digest, rest := slices.Clone(reports[:worst]), reports[worst:]
-	for i := range wire.MaxReportHops - worst {
-		digest = append(digest, rest[(2*i+1)*len(rest)/(2*(wire.MaxReportHops-worst))])
+	for i := range maxlen.ReportHops - worst {
+		digest = append(digest, rest[(2*i+1)*len(rest)/(2*(maxlen.ReportHops-worst))])
 	}
 	return digest
 }

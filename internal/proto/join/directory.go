@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -84,7 +85,7 @@ func (d *Directory) Serve(now packet.Time, r Request, l *wire.Lookup) {
 		}
 	}
 	if l.Stuck != nil && c.from.IsValid() && !slices.Contains(c.stuck, *l.Stuck) {
-		c.stuck = append(slices.Delete(c.stuck, 0, max(0, len(c.stuck)+1-wire.MaxStuck)), *l.Stuck)
+		c.stuck = append(slices.Delete(c.stuck, 0, max(0, len(c.stuck)+1-maxlen.Stuck)), *l.Stuck)
 		d.names[name] = c
 	}
 	if !l.Release {

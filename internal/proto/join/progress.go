@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/text/ranklist"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -12,7 +13,7 @@ import (
 func (a *Agent) Progress(now packet.Time) (missing []wire.Rank, words string) {
 	missing, words = a.awaiting(now)
 	if words == "" {
-		words = "still waiting for " + wire.FormatRanks(missing)
+		words = "still waiting for " + ranklist.Format(missing)
 	}
 	var silent []string
 	for _, s := range a.sources {
@@ -48,7 +49,7 @@ func (a *Agent) awaiting(now packet.Time) (missing []wire.Rank, words string) {
 	case owner != nil:
 		return zero, a.unanswered(self, end{0, owner}, "does not answer")
 	case len(a.awaited) > 0:
-		return a.awaited, "rank 0 has gone, and was waiting for " + wire.FormatRanks(a.awaited)
+		return a.awaited, "rank 0 has gone, and was waiting for " + ranklist.Format(a.awaited)
 	case a.clues.unreached != nil:
 		return zero, a.unanswered(self, end{0, a.clues.unreached}, "has gone, and did not answer")
 	}
@@ -61,7 +62,7 @@ func (a *Agent) notReachedBy(missing []wire.Rank) string {
 		return ""
 	}
 	return fmt.Sprintf("still waiting for %s; %s started, and cannot reach this process at %v; %s",
-		wire.FormatRanks(missing), wire.FormatRanks(stuck), remote(a.Card.Rails), a.clues.obstacle(end{0, &a.Card}))
+		ranklist.Format(missing), ranklist.Format(stuck), remote(a.Card.Rails), a.clues.obstacle(end{0, &a.Card}))
 }
 
 // unanswered describes the silence of a rank towards a process.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -44,13 +45,13 @@ func TestDirectoryKeepsTheLatestStuckRanks(t *testing.T) {
 	d := newDesk()
 	d.lookup(t, 1, claimBy(1))
 	var want []wire.Rank
-	for r := range wire.Rank(3 * wire.MaxStuck) {
+	for r := range wire.Rank(3 * maxlen.Stuck) {
 		d.lookup(t, 2, &wire.Lookup{Stuck: &r})
 		want = append(want, r)
 	}
 	h := wire.Handshake{Nonce: 1, Message: claimBy(1)}
 	h.Cookie = d.ask(t, clientAddr, h).Cookie
 	require.Equal(t,
-		&wire.Seen{Asker: clientAddr, Owner: &clientAddr, Stuck: want[2*wire.MaxStuck:]},
+		&wire.Seen{Asker: clientAddr, Owner: &clientAddr, Stuck: want[2*maxlen.Stuck:]},
 		d.ask(t, clientAddr, h).Message.(*wire.Found).Seen)
 }

@@ -3,6 +3,7 @@ package join
 import (
 	"slices"
 
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -34,7 +35,7 @@ func (t *Table) Next(d *wire.Decision) (next *Table, old []int) {
 
 func (t *Table) page(first wire.Rank) *wire.Page {
 	cards := t.Cards[first:]
-	return &wire.Page{Epoch: t.Epoch, Size: len(t.Cards), First: first, Cards: cards[:min(len(cards), wire.PageCards)]}
+	return &wire.Page{Epoch: t.Epoch, Size: len(t.Cards), First: first, Cards: cards[:min(len(cards), maxlen.PageCards)]}
 }
 
 // Rails returns the rails on which one process may try to reach another, best first: loopback if they

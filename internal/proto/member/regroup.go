@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/text/ranklist"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -55,7 +56,7 @@ func (g *Regroup) Step(now time.Duration) (*wire.Decision, error) {
 	survivors := v.Where(in)
 	switch {
 	case !quorum(v.Size, in):
-		return nil, fmt.Errorf("%w: of %d, %s cannot be counted on", ErrNoMajority, v.Size, wire.FormatRanks(gone))
+		return nil, fmt.Errorf("%w: of %d, %s cannot be counted on", ErrNoMajority, v.Size, ranklist.Format(gone))
 	case now-g.since > 2*(g.Timeout+g.DeadAfter):
 		return nil, fmt.Errorf("%w: no majority agreed within %v", ErrNoMajority, (now - g.since).Round(time.Second))
 	case slices.ContainsFunc(survivors, func(r wire.Rank) bool { return r < v.Self || !v.Of(r).Regrouping }):

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -129,6 +130,6 @@ func FuzzParse(f *testing.F) {
 			_, _, served := a.Next(&p.Tables, 1<<p.Lanes[level])
 			require.Equal(t, p.Lanes[level] != DropLane, served)
 		}
-		require.LessOrEqual(t, len(p.Decide("a", "b", 1, 15).Reason), wire.MaxServiceReason)
+		require.LessOrEqual(t, len(p.Decide("a", "b", 1, 15).Reason), maxlen.ServiceReason)
 	})
 }

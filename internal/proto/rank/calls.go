@@ -2,7 +2,9 @@ package rank
 
 import (
 	"github.com/braid-collectives/braid/internal/proto/collective"
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/text/printable"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -48,7 +50,7 @@ func (g *Group) complete(now packet.Time) {
 func (g *Group) Abort(now packet.Time, reason string) {
 	if g.Usable() {
 		fault := g.view.NewFault(wire.Aborted)
-		fault.Reason = wire.Printable(reason, wire.MaxReason)
+		fault.Reason = printable.Text(reason, maxlen.Reason)
 		g.breakFor(now, fault)
 	}
 }

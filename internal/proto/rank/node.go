@@ -20,6 +20,7 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/steer"
+	"github.com/braid-collectives/braid/internal/text/ranklist"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -89,7 +90,7 @@ func (n *Node) Progress(now packet.Time) (missing []wire.Rank, words string) {
 	if len(missing) == 0 {
 		return nil, "all ranks have joined, and some are still probing their paths"
 	}
-	return missing, "all ranks have joined, but there is no answer directly from " + wire.FormatRanks(missing)
+	return missing, "all ranks have joined, but there is no answer directly from " + ranklist.Format(missing)
 }
 
 // Receive implements packet.Machine.

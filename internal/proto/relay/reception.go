@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/braid-collectives/braid/internal/proto/join"
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/relay/job"
 	"github.com/braid-collectives/braid/internal/proto/relay/link"
@@ -78,7 +79,7 @@ func (s *reception) survey(m *wire.Survey) wire.Message {
 		return cmp.Or(cmp.Compare(a.ID, b.ID), a.Hop.Path.Remote.Compare(b.Hop.Path.Remote))
 	})
 	answer := &wire.Surveyed{Switch: s.self.ID, Name: s.self.Name, First: m.First, Total: uint16(len(links) + len(s.members.Nodes()))}
-	for i := int(m.First); i < int(answer.Total) && len(answer.Contacts) < wire.PageContacts; i++ {
+	for i := int(m.First); i < int(answer.Total) && len(answer.Contacts) < maxlen.PageContacts; i++ {
 		if i < len(links) {
 			answer.Contacts = append(answer.Contacts, wire.Contact{Name: links[i].Name, Switch: &wire.Neighbour{ID: links[i].ID, Addr: links[i].Hop.Path.Remote}})
 		} else {

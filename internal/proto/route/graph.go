@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -127,7 +128,7 @@ func (g *Graph) Crosses(from, via, to Node, key uint64) bool {
 }
 
 func (g *Graph) next(u, to Node, key uint64) Node {
-	var buffer [wire.MaxNeighbours]Node
+	var buffer [maxlen.Neighbours]Node
 	nearer := buffer[:0]
 	for _, v := range g.neighbours[u] {
 		if g.Nearer(u, v, to) {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/braid-collectives/braid/internal/text/printable"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -109,8 +110,8 @@ func runName(launcher, id string, more ...string) string {
 
 func joinName(parts ...string) string {
 	name := strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), "-")
-	if wire.Printable(name, wire.MaxJob) != name {
-		return wire.Printable(name, wire.MaxJob-20) + "-" + digest(name)
+	if printable.Text(name, wire.MaxJob) != name {
+		return printable.Text(name, wire.MaxJob-20) + "-" + digest(name)
 	}
 	return name
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/text/printable"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -166,7 +167,7 @@ func FuzzIdentify(f *testing.F) {
 	f.Fuzz(func(t *testing.T, environment string) {
 		if id, err := identify(environment); err == nil {
 			require.True(t, 0 <= id.Rank && id.Rank < id.Size && id.Size <= wire.MaxRanks, id)
-			require.Equal(t, wire.Printable(id.Run, wire.MaxJob), id.Run)
+			require.Equal(t, printable.Text(id.Run, wire.MaxJob), id.Run)
 		}
 	})
 }

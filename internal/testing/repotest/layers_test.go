@@ -17,7 +17,7 @@ import (
 // A package imports from its own layer and from those above it. It belongs to the longest entry that it is
 // in or below, so most new packages need none.
 var layers = [][]string{
-	{"internal/cpu/crc", "internal/cpu/prefetch", "internal/median", "internal/text"},
+	{"internal/cpu/crc", "internal/proto/maxlen", "internal/cpu/prefetch", "internal/median", "internal/text"},
 	{"wire"},
 	{"internal/cpu", "internal/proto/seal"},
 	{"aggregator", "lb", "faulttol"},

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/braid-collectives/braid/internal/text/printable"
 	"github.com/braid-collectives/braid/internal/transport/local"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -132,7 +133,7 @@ func (l *Listener) serve(c *net.UnixConn) {
 		err = errors.New("it has another version of Braid, or another word size")
 	}
 	if err != nil {
-		_, _ = c.Write([]byte(wire.Printable(err.Error(), maxAnswer))) // a client that has gone needs no reason
+		_, _ = c.Write([]byte(printable.Text(err.Error(), maxAnswer))) // a client that has gone needs no reason
 	}
 }
 
@@ -222,7 +223,7 @@ func ask(c *net.UnixConn, r request, count int) ([]int, error) {
 	case "\x00":
 		return nil, errors.New("this process is out of descriptors")
 	default:
-		return nil, errors.New(wire.Printable(refusal, maxAnswer))
+		return nil, errors.New(printable.Text(refusal, maxAnswer))
 	}
 }
 

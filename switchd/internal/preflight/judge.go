@@ -7,6 +7,8 @@ import (
 
 	"github.com/braid-collectives/braid/faulttol"
 	"github.com/braid-collectives/braid/internal/median"
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
+	"github.com/braid-collectives/braid/internal/text/ranklist"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -140,7 +142,7 @@ func (r *Report) blameNodes(kind faulttol.Kind, flawed func(Node) bool, evidence
 	if len(ranks) == 1 {
 		r.add(kind, r.describe(ranks[0]), evidence(r.Nodes[ranks[0]]), ranks...)
 	} else if len(ranks) > 1 {
-		r.add(kind, wire.FormatRanks(ranks), fmt.Sprintf("on rank %d, %s", ranks[0], evidence(r.Nodes[ranks[0]])), ranks...)
+		r.add(kind, ranklist.Format(ranks), fmt.Sprintf("on rank %d, %s", ranks[0], evidence(r.Nodes[ranks[0]])), ranks...)
 	}
 }
 
@@ -151,7 +153,7 @@ func (r *Report) describe(rank int) string {
 func (r *Report) add(kind faulttol.Kind, culprit, evidence string, ranks ...int) {
 	v := faulttol.Verdict{Kind: kind, Culprit: culprit, Evidence: evidence, Ranks: ranks}
 	for _, rank := range ranks {
-		if name := r.Nodes[rank].Name; len(v.Nodes) < wire.MaxBlamed && !slices.Contains(v.Nodes, name) {
+		if name := r.Nodes[rank].Name; len(v.Nodes) < maxlen.Blamed && !slices.Contains(v.Nodes, name) {
 			v.Nodes = append(v.Nodes, name)
 		}
 	}

@@ -18,7 +18,8 @@ import (
 	"github.com/braid-collectives/braid/client/allreduce"
 	"github.com/braid-collectives/braid/faulttol"
 	"github.com/braid-collectives/braid/internal/median"
-	"github.com/braid-collectives/braid/wire"
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
+	"github.com/braid-collectives/braid/internal/text/printable"
 )
 
 const (
@@ -140,7 +141,7 @@ func describe(err error, patience time.Duration) string {
 	if len(Blamed(err)) > 0 {
 		return fmt.Sprintf("no answer over UDP for %v", patience)
 	}
-	return wire.Printable(err.Error(), wire.MaxReason)
+	return printable.Text(err.Error(), maxlen.Reason)
 }
 
 // Blamed returns the ranks that an error says are lost or late.

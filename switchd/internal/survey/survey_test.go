@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/internal/site/keyfile"
 	"github.com/braid-collectives/braid/internal/site/topology/format"
 	"github.com/braid-collectives/braid/switchd/server"
@@ -53,7 +54,7 @@ func TestCrawlReadsEveryPageOfEverySwitch(t *testing.T) {
 	}
 	own, err := keyfile.Own()
 	require.NoError(t, err)
-	const spokes = wire.PageContacts + 2
+	const spokes = maxlen.PageContacts + 2
 	hub, last := listen("hub"), (*server.Server)(nil)
 	for i := range spokes {
 		last = listen(fmt.Sprint("spoke", i), hub.Addr().String())

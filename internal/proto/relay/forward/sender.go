@@ -4,6 +4,7 @@ package forward
 
 import (
 	"github.com/braid-collectives/braid/internal/proto/hop"
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/relay/budget"
 	"github.com/braid-collectives/braid/internal/proto/relay/job"
@@ -33,7 +34,7 @@ type Sender struct {
 // copies gathers the ranks that each link is to carry a result to. It is empty between results.
 type copies struct {
 	links []*link.Link
-	ranks [wire.MaxNeighbours]wire.RankSet // by Link.Index
+	ranks [maxlen.Neighbours]wire.RankSet // by Link.Index
 }
 
 // Send sends a partial up or a result down, and releases it. No hop may have it waiting.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/braid-collectives/braid/internal/proto/join"
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/session"
 	"github.com/braid-collectives/braid/wire"
@@ -98,7 +99,7 @@ func (s *Set) peered(now packet.Time, d *dial, m *wire.Peered) {
 	case m.Switch == s.self.ID:
 	case granted:
 		d.warned = false
-		if (old == nil || s.self.ID < m.Switch) && len(s.links) < wire.MaxNeighbours {
+		if (old == nil || s.self.ID < m.Switch) && len(s.links) < maxlen.Neighbours {
 			s.connect(now, packet.Path{Remote: d.addr}, &Link{ID: m.Switch, Name: m.Name, epoch: m.Epoch, attempt: m.Attempt, ours: true})
 		}
 	case old == nil && d.dialer.Trusts(now):
@@ -115,8 +116,8 @@ func (s *Set) Accept(now packet.Time, r join.Request, m *wire.Peer) wire.Message
 	switch same := l != nil && l.ID == r.Nonce; {
 	case m.Attempt == 0 || r.Nonce == s.self.ID || s.draining || same && l.ours && s.self.ID < r.Nonce:
 		return answer
-	case l == nil && len(s.links) >= wire.MaxNeighbours:
-		return &wire.Refusal{Reason: fmt.Sprintf("it already has %d links, which is its limit", wire.MaxNeighbours)}
+	case l == nil && len(s.links) >= maxlen.Neighbours:
+		return &wire.Refusal{Reason: fmt.Sprintf("it already has %d links, which is its limit", maxlen.Neighbours)}
 	case !same || l.ours || l.attempt < m.Attempt:
 		l = &Link{ID: r.Nonce, Name: m.Name, epoch: wire.Epoch(s.self.Random.Uint64()), attempt: m.Attempt}
 		s.connect(now, r.From, l)

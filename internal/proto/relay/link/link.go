@@ -33,7 +33,7 @@ type Link struct {
 	ID   wire.Nonce
 	Name string
 	Hop  *hop.Hop
-	// Index is below wire.MaxNeighbours and unique among the links that are up, so that other parts can keep
+	// Index is below maxlen.Neighbours and unique among the links that are up, so that other parts can keep
 	// their state of each link in an array.
 	Index int
 

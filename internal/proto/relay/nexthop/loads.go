@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/congestion"
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/relay/link"
 	"github.com/braid-collectives/braid/internal/proto/route"
@@ -15,8 +16,8 @@ const reportLife = 8
 
 // Loads measures the queueing on each link and beyond it.
 type Loads struct {
-	threshold time.Duration             // the difference in load that matters
-	gauges    [wire.MaxNeighbours]gauge // by Link.Index
+	threshold time.Duration            // the difference in load that matters
+	gauges    [maxlen.Neighbours]gauge // by Link.Index
 }
 
 type gauge struct {

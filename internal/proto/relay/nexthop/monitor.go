@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/braid-collectives/braid/internal/proto/congestion"
+	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/relay/link"
 	"github.com/braid-collectives/braid/internal/proto/relay/shard"
@@ -22,7 +23,7 @@ type Monitor struct {
 	loads  *Loads
 	static bool // it does neither
 
-	neighbours [wire.MaxNeighbours]neighbour // by Link.Index
+	neighbours [maxlen.Neighbours]neighbour // by Link.Index
 	dueAt      packet.Time
 }
 
@@ -139,7 +140,7 @@ func (m *Monitor) report(now packet.Time, back *link.Link) (loads []wire.Load) {
 			loads = append(loads, wire.Load{Switch: m.routes.Fabric.Graph.ID(d.Node), Nanos: uint32(min(least, math.MaxUint32))})
 		}
 	}
-	if len(loads) > wire.MaxLoads {
+	if len(loads) > maxlen.Loads {
 		slices.SortStableFunc(loads, func(a, b wire.Load) int { return int(b.Nanos) - int(a.Nanos) })
 	}
 	return loads
