@@ -203,6 +203,10 @@ func (p *process) checkRankMemory() {
 	if p.SecondRail { // it has a congestion window of its own, which grows alike
 		transfer += 2 * maxUnacknowledged
 	}
+	stats := p.node.Stats()
+	if stats.Datagram > 0 { // in shorter datagrams than it was sized for, a transfer lets that window grow for longer
+		transfer *= (p.typicalDatagram() + stats.Datagram - 1) / stats.Datagram
+	}
 	for _, c := range p.calls {
 		if c.signature.Reproducible {
 			most += 2 * (c.signature.BlocksPerDatagram() - 2) * p.window
@@ -214,7 +218,7 @@ func (p *process) checkRankMemory() {
 			most += transfer * (c.size - 1)
 		}
 	}
-	if held := p.node.Stats().Fragments; held > most {
+	if held := stats.Fragments; held > most {
 		p.violate("%s holds %d fragments, with a window of %d", p.name, held, p.window)
 	}
 }
