@@ -11,7 +11,7 @@ const (
 // long, so that the kernel can send them as a batch.
 type Piece struct {
 	Sender              // the packet's own
-	ID           uint32 // the packet's checksum
+	ID           uint32 // alike in all pieces of a packet; Cut takes its checksum
 	Length       int    // the packet's
 	Index, Count int
 	Part         []byte // of the packet, from Offset on

@@ -2,6 +2,7 @@ package hop
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -44,6 +45,18 @@ func TestAFurtherRailOfSmallerMTULosesNoData(t *testing.T) {
 	require.Zero(t, p.hops[0].port.Resent)
 	require.Greater(t, narrow.carried, wide.carried/2)
 	require.Less(t, narrow.dropped, 60, "only probes")
+}
+
+// Of 18 pieces, all arrive together once in 55 tries.
+func TestPiecesOfSeveralTransmissionsMakeAPacket(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 2))
+	p := newPair(t, wire.MaxDatagram, false, &cable{mtu: wire.MinDatagram, loses: func() bool { return r.IntN(5) == 0 }})
+	for _, h := range p.hops {
+		h.port.Spread(4) // so that the header differs from one to the next
+		h.SetMTU(wire.MinDatagram)
+	}
+	p.exchange(100)
+	require.Less(t, p.hops[0].port.Resent, uint64(300))
 }
 
 func piecesOf(whole []byte) (pieces [][]byte) {

@@ -13,13 +13,17 @@ func (p *Port) Control(session *seal.Session, to packet.Path, control []byte) {
 		p.out.Control(to, session.Seal(control))
 		return
 	}
-	p.sendPieces(session, to, control, wire.MinDatagram)
+	p.sendPieces(session, to, control, nil, wire.MinDatagram)
 }
 
-// sendPieces sends a packet in datagrams of at most limit bytes, and returns their total length.
-func (p *Port) sendPieces(session *seal.Session, to packet.Path, whole []byte, limit int) (bytes int) {
+// sendPieces sends a packet in datagrams of at most limit bytes, and returns their total length. Those of a data packet go
+// by its number. Its transmissions differ only in the first piece, so any may make up for what another has lost.
+func (p *Port) sendPieces(session *seal.Session, to packet.Path, whole []byte, seq *wire.Seq, limit int) (bytes int) {
 	p.whole = append(p.whole[:0], whole...) // it may lie at the outbox's tail, where the pieces go
 	piece := wire.Cut(p.whole, limit-session.Overhead())
+	if seq != nil {
+		piece.ID = uint32(*seq)
+	}
 	for more := true; more; more = piece.Next(p.whole) {
 		datagram := session.Seal(piece.Append(p.out.Tail()))
 		p.out.Data(to, datagram)

@@ -20,6 +20,7 @@ type cable struct {
 	mbits int // 0 for no limit
 	burst int // bytes that a shaper lets through at once
 	mtu   int // the longest datagram; 0 for any
+	loses func() bool
 
 	freeAt  [2]packet.Time
 	carried int // bytes
@@ -29,7 +30,7 @@ type cable struct {
 // cross returns when a datagram arrives, or false if it does not.
 func (c *cable) cross(now packet.Time, side, length int) (packet.Time, bool) {
 	const latency = 50 * time.Microsecond
-	if length > cmp.Or(c.mtu, wire.MaxDatagram) {
+	if length > cmp.Or(c.mtu, wire.MaxDatagram) || c.loses != nil && c.loses() {
 		c.dropped++
 		return 0, false
 	}

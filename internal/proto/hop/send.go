@@ -125,7 +125,7 @@ func (h *Hop) write(path packet.Path, via qpID, seq wire.Seq, f *packet.Fragment
 	if limit := h.out.rails[via.rail()].mtu.Limit(); bytes <= limit {
 		p.out.Data(path, h.Seal.Seal(datagram))
 	} else {
-		bytes = p.sendPieces(h.Seal, path, datagram, limit)
+		bytes = p.sendPieces(h.Seal, path, datagram, &seq, limit)
 		p.Cut++
 	}
 	h.Bytes.Sent += uint64(bytes)
