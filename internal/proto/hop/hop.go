@@ -35,15 +35,16 @@ type Hop struct {
 	// MaxCredit, if not 0, is the most packets that the neighbour is told it may have on their way.
 	MaxCredit uint16
 
-	port     *Port
-	further  []packet.Path // the other rails
-	firstMTU int           // see SetMTU; 0 if it was not called
-	backlog  backlog
-	out      outbound
-	in       inbound
-	level    uint8 // of the latest data that it sent
-	busy     bool  // it is among the scheduler's busy hops
-	period   int64 // of the port's credit, in which it last received
+	port      *Port
+	further   []packet.Path // the other rails
+	firstMTU  int           // see SetMTU; 0 if it was not called
+	mtuRounds uint8         // of probes that it has answered
+	backlog   backlog
+	out       outbound
+	in        inbound
+	level     uint8 // of the latest data that it sent
+	busy      bool  // it is among the scheduler's busy hops
+	period    int64 // of the port's credit, in which it last received
 }
 
 // Open starts a session.

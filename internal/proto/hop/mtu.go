@@ -41,12 +41,19 @@ func (h *Hop) receiveMTUProbe(now packet.Time, datagram []byte) error {
 	return nil
 }
 
-// answerMTUProbe answers on every rail, since the asker's numbers for them are not this end's.
+// answerMTUProbe answers on every rail, since the asker's numbers for them are not this end's. No data may have
+// come to show that acknowledgements take a dead path, so every second round is answered from another source port.
 func (h *Hop) answerMTUProbe(probe *wire.MTUProbe) {
 	reply := wire.MTUProbe{Reply: true, Rail: probe.Rail, Search: probe.Search, Reached: uint16(probe.Length + h.Seal.Overhead())}
+	source := h.out.ackQP.source
+	if h.mtuRounds%2 == 1 {
+		source = uint8((int(source) + 1 + int(h.mtuRounds/2)) % h.port.sources)
+	}
+	if reply.Reached < wire.MinDatagram {
+		h.mtuRounds++
+	}
 	for i := 0; h.hasPath() && i < h.Rails(); i++ {
-		path := h.pathFrom(qpAddr{uint8(i), h.out.ackQP.source})
-		h.port.Control(h.Seal, path, wire.AppendControl(h.port.out.Tail(), h.Self, &reply))
+		h.port.Control(h.Seal, h.pathFrom(qpAddr{uint8(i), source}), wire.AppendControl(h.port.out.Tail(), h.Self, &reply))
 	}
 }
 

@@ -47,6 +47,18 @@ func TestAFurtherRailOfSmallerMTULosesNoData(t *testing.T) {
 	require.Less(t, narrow.dropped, 60, "only probes")
 }
 
+func TestAnMTUIsFoundThoughAcknowledgementsTakeADeadPath(t *testing.T) {
+	c := &cable{}
+	p := newPair(t, wire.MaxDatagram, false, c)
+	for _, h := range p.hops {
+		h.port.Spread(4)
+	}
+	p.exchange(1)
+	c.mtu = 1472
+	p.dead = func(_ int, source uint8) bool { return source == 0 }
+	require.Less(t, p.exchange(1), stalledAfter)
+}
+
 // Of 18 pieces, all arrive together once in 55 tries.
 func TestPiecesOfSeveralTransmissionsMakeAPacket(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))

@@ -53,6 +53,7 @@ type pair struct {
 	queued   wire.Block
 	got      int
 	onTheWay []crossing
+	dead     func(side int, source uint8) bool
 }
 
 type crossing struct {
@@ -120,6 +121,9 @@ func (p *pair) step() {
 }
 
 func (p *pair) post(side int, to packet.Path, b []byte) {
+	if p.dead != nil && p.dead(side, to.Source) {
+		return
+	}
 	if at, arrives := p.cables[to.Remote.Port()].cross(p.now, side, len(b)); arrives {
 		i, _ := slices.BinarySearchFunc(p.onTheWay, at+1, func(c crossing, at packet.Time) int { return cmp.Compare(c.at, at) })
 		p.onTheWay = slices.Insert(p.onTheWay, i, crossing{at, 1 - side, slices.Clone(b)})
