@@ -2,6 +2,7 @@ package sim
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	"github.com/braid-collectives/braid/wire"
 )
@@ -30,10 +31,11 @@ func (s *Scenario) addMTUs(r *rand.Rand) {
 	}
 }
 
-// typicalDatagram is what the sizes of operations are chosen by.
+// typicalDatagram is what the sizes of operations are chosen by. It stays near the least that an epoch may agree on, or
+// a run in foul weather would crawl past its limit.
 func (s *Scenario) typicalDatagram() int {
 	if len(s.MTUs) > 0 {
-		return s.MTUs[0]
+		return min(s.MTUs[0], 4*slices.Min(s.MTUs))
 	}
 	return s.Geometry.Datagram
 }
