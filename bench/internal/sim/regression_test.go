@@ -78,3 +78,22 @@ func TestCutBetweenRanksThatDoNotWatchEachOtherIsFound(t *testing.T) {
 		require.Positive(t, counts["error: lost"])
 	}
 }
+
+// A link whose acknowledgements are lost is given up, and what it has delivered goes again by another spine. A slot
+// that waits for a late rank then gets the same partial twice.
+func TestAPartialThatASwitchGetsTwiceCountsOnce(t *testing.T) {
+	const ms = time.Millisecond
+	for link := range fabrics[1].Links {
+		for late := 50 * ms; late < 800*ms; late += 25 * ms {
+			s := calm(4)
+			s.Fabric, s.Switches, s.Memory = fabrics[1], fabrics[1].Switches, 1<<20
+			s.OnlySmallSums, s.Operations = true, 8
+			s.Faults = []Fault{{Kind: LinkMute, Switch: link, After: 4, Delay: 40 * ms, For: timeout}}
+			for rank, busy := range []time.Duration{time.Second, late, 0, late} {
+				s.Faults = append(s.Faults, Fault{Kind: RankBusy, Ranks: []int{rank}, After: 4, For: busy})
+			}
+			_, err := Run(s, nil)
+			require.NoError(t, err, "link %d, %v late", link, late)
+		}
+	}
+}
