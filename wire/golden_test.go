@@ -78,7 +78,7 @@ func dataExamples() []example {
 		{"ack", ack},
 		{"result-shared", data(8, HopHeader{Sender: fromShard, Seq: 129, Shared: true}, Label{7, sum, 1, 4, 5, KindResult, false, false, 0, 0, Everyone(5), false}, 1, 0, 0, 0, 2, 0, 0, 0)},
 		{"piece", Piece{Sender: fromRank, ID: 0x01020304, Length: 11, Index: 2, Count: 3, Part: []byte{9, 10, 11}}},
-		{"mtu-probe", controlPacket{fromRank, &MTUProbe{Rail: 1, Search: 7, Length: 32}}},
+		{"mtu-probe", controlPacket{fromRank, &MTUProbe{Rail: 1, Round: 7, Length: 32}}},
 		{"numbering", Numbering{Sender: fromShard, Run: 128, Packets: 2, Count: 2, Recipients: [MaxRecipients]Recipient{{1, 0x01020304, 0, true}, {4, 9, 33, false}}}},
 	}
 }

@@ -75,7 +75,7 @@ func (p *Piece) Parse(b []byte) error {
 type MTUProbe struct {
 	Reply   bool
 	Rail    uint8  // the asker's number for it
-	Search  uint8  // the asker's own, which a reply repeats
+	Round   uint8  // the asker's own, which a reply repeats
 	Reached uint16 // in a reply, the length of the request
 	Length  int    // the packet is padded to this
 }
@@ -85,7 +85,7 @@ func (*MTUProbe) kind() Kind { return KindMTUProbe }
 func (p *MTUProbe) code(c *coder) {
 	c.flags(&p.Reply)
 	number(c, &p.Rail)
-	number(c, &p.Search)
+	number(c, &p.Round)
 	number(c, &p.Reached)
 	c.require(p.Rail < MaxRails)
 	c.pad(&p.Length)

@@ -112,7 +112,7 @@ func TestTwoProcessesWithRankZero(t *testing.T) {
 	})
 }
 
-func TestLateTwinLeavesTheJobAlone(t *testing.T) {
+func TestLateDoubleLeavesTheJobAlone(t *testing.T) {
 	everyMeeting(t, 2, func(t *testing.T, j *job) {
 		all := j.join()
 		allRefused(t, "two processes have rank", j.begin(0), j.begin(1))

@@ -189,7 +189,7 @@ func (f *forger) invent(sender wire.Sender) wire.Message {
 		&wire.Report{From: from, Entered: operation, Still: time.Minute, Hops: []wire.HopReport{{To: wire.Party{Rank: some}, Packets: 100}}},
 		&wire.Findings{Round: wire.Seq(f.Uint32()), Verdicts: []wire.Finding{{Kind: "hung-outside", Ranks: []wire.Rank{some}}}},
 		&wire.Roster{Ranks: f.set()}, &wire.Poll{}, &wire.Pulse{}, &wire.Flood{},
-		&wire.MTUProbe{Reply: f.IntN(2) == 0, Search: uint8(f.IntN(3)), Reached: wire.MinDatagram},
+		&wire.MTUProbe{Reply: f.IntN(2) == 0, Round: uint8(f.IntN(3)), Reached: wire.MinDatagram},
 	)
 }
 

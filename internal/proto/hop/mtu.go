@@ -18,9 +18,9 @@ func (h *Hop) SetMTU(limit int) {
 // probeMTU sends the probes that a rail is due. They take the QP of the packet that goes beside them.
 func (h *Hop) probeMTU(now packet.Time, via qpID) {
 	r := &h.out.rails[via.rail()]
-	search, lengths := r.mtu.Probes(now, h.Datagram, r.roundTrip.Timeout())
+	round, lengths := r.mtu.Probes(now, h.Datagram, r.roundTrip.Timeout())
 	for _, length := range lengths {
-		probe := wire.MTUProbe{Rail: uint8(via.rail()), Search: search, Length: max(0, length-h.Seal.Overhead())}
+		probe := wire.MTUProbe{Rail: uint8(via.rail()), Round: round, Length: max(0, length-h.Seal.Overhead())}
 		h.port.out.Control(h.pathOf(via), h.Seal.Seal(wire.AppendControl(h.port.out.Tail(), h.Self, &probe)))
 	}
 }
@@ -44,7 +44,7 @@ func (h *Hop) receiveMTUProbe(now packet.Time, datagram []byte) error {
 // answerMTUProbe answers on every rail, since the asker's numbers for them are not this end's. No data may have
 // come to show that acknowledgements take a dead path, so every second round is answered from another source port.
 func (h *Hop) answerMTUProbe(probe *wire.MTUProbe) {
-	reply := wire.MTUProbe{Reply: true, Rail: probe.Rail, Search: probe.Search, Reached: uint16(probe.Length + h.Seal.Overhead())}
+	reply := wire.MTUProbe{Reply: true, Rail: probe.Rail, Round: probe.Round, Reached: uint16(probe.Length + h.Seal.Overhead())}
 	source := h.out.ackQP.source
 	if h.mtuRounds%2 == 1 {
 		source = uint8((int(source) + 1 + int(h.mtuRounds/2)) % h.port.sources)
@@ -60,7 +60,7 @@ func (h *Hop) answerMTUProbe(probe *wire.MTUProbe) {
 func (h *Hop) learnMTU(now packet.Time, reply *wire.MTUProbe) {
 	i := int(reply.Rail)
 	r := &h.out.rails[i]
-	if r.mtu.Answered(now, reply.Search, int(reply.Reached)) {
+	if r.mtu.Answered(now, reply.Round, int(reply.Reached)) {
 		h.out.giveUpRail(i)
 		h.out.timer.reset(now)
 	}

@@ -68,7 +68,7 @@ func TestWrongKey(t *testing.T) {
 	n.refused("192.0.2.1:1 refused: wrong key", p)
 }
 
-func TestRestartedRankIsNotItsOwnTwin(t *testing.T) {
+func TestRestartedRankIsNotItsOwnDouble(t *testing.T) {
 	for _, restarted := range []wire.Rank{0, 1} {
 		n := newNetwork(t)
 		job := []*process{n.start(0, 3), n.start(1, 3)}

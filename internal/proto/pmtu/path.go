@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// doubtAfter is how many flights in a row must lose a long packet before the limit is checked.
+	// doubtAfter is how many round trips in a row must lose a long packet before the limit is checked.
 	doubtAfter = 2
 	// A limit that is too low for the traffic is checked again, after pauses that double between these.
 	firstPause = 250 * time.Millisecond
@@ -27,9 +27,10 @@ type Path struct {
 	lastLoss  time.Duration
 	searching bool
 	search    Search
-	id        uint8         // of the latest search
-	roundAt   time.Duration // the earliest time for the next round, in this search or another
-	pause     time.Duration
+	// Rounds are numbered from 1: the latest, the first of the latest search, and the latest whose end was answered.
+	round, first, ended int
+	roundAt             time.Duration // the earliest time for the next round, in this search or another
+	pause               time.Duration
 }
 
 // NewPath returns a Path that is taken to carry datagrams of up to limit bytes.
@@ -61,31 +62,37 @@ func (p *Path) Delivered(payload int) {
 	}
 }
 
-// Probes returns the round of probes that is to go now, if one is, and the search that it belongs to. Top is the
+// Probes returns the round of probes that is to go now, if one is, and its number. Top is the
 // longest datagram that the sender has use for. A round that goes unanswered is repeated after the timeout.
-func (p *Path) Probes(now time.Duration, top int, timeout time.Duration) (id uint8, lengths []int) {
+func (p *Path) Probes(now time.Duration, top int, timeout time.Duration) (round uint8, lengths []int) {
 	wanted := p.searching || top > p.limit || p.losses >= doubtAfter && top > wire.MinDatagram
 	if !wanted || now < p.roundAt {
 		return 0, nil
 	}
 	if !p.searching {
 		p.searching, p.search = true, Search{Top: top}
-		p.id++
+		p.first = p.round + 1
 	}
+	p.round++
 	p.roundAt = now + timeout
-	return p.id, p.search.Lengths()
+	return uint8(p.round), p.search.Lengths()
 }
 
-// Answered takes in the length of a probe that got through, and reports whether the limit has fallen.
-func (p *Path) Answered(now time.Duration, id uint8, length int) (fallen bool) {
-	if id != p.id || p.search.Top == 0 {
+// Answered takes in the length of a probe that got through, and reports whether the limit has fallen. An answer may come
+// several times.
+func (p *Path) Answered(now time.Duration, number uint8, length int) (fallen bool) {
+	round, short := p.round-int(uint8(p.round)-number), length < wire.MinDatagram // the short probe ends a round
+	if round < max(1, p.first) || short && round <= p.ended {
 		return false
+	}
+	if short {
+		p.ended = round
 	}
 	p.search.Answered(length)
 	before := p.limit
 	if p.searching && p.search.Done() {
 		p.conclude(now)
-	} else if p.searching && length < wire.MinDatagram { // the short probe, which ends a round
+	} else if p.searching && short {
 		p.roundAt = now
 	}
 	p.limit = max(p.limit, p.search.Best)

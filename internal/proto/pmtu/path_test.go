@@ -79,3 +79,12 @@ func TestAnswersToAnEarlierSearchAreIgnored(t *testing.T) {
 	p.Answered(time.Second, id-1, jumbo)
 	require.Equal(t, 1472, p.Limit())
 }
+
+func TestARoundCountsOnceThoughItIsAnsweredOnEveryRail(t *testing.T) {
+	p := NewPath(1472)
+	round, _ := p.Probes(0, jumbo, timeout)
+	for range wire.MaxRails {
+		require.False(t, p.Answered(0, round, 0))
+	}
+	require.Equal(t, []int{maxMisses - 1, 1472}, []int{probe(&p, 0, 1472), p.Limit()})
+}

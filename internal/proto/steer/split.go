@@ -18,7 +18,7 @@ const spreadAdvice lb.Advice = lb.MaxShares
 //
 // A rank cannot act on its own view of the load. Instead each leader puts its view into its stripe's first result, and
 // every rank follows that advice from exactly one window further on: the first position at which all are sure to have
-// it. So a new rule for choosing a path is what Advise says, and what Follow and Choose make of it.
+// it. So Advise may use this rank's own measurements, and Follow and Choose only advice.
 type Split struct {
 	uplinks    *Uplinks
 	peers      *peer.Set

@@ -42,7 +42,7 @@ func TestResultsReachEveryRankOnceAndEachUnitOnce(t *testing.T) {
 	}
 }
 
-func TestDutyIsSharedHoweverRanksArePlaced(t *testing.T) {
+func TestDelegatingIsSharedHoweverRanksArePlaced(t *testing.T) {
 	const size = 16
 	for name, place := range map[string]func(r uint64) wire.Card{
 		"hosts in order":     func(r uint64) wire.Card { return wire.Card{Host: r / 4} },

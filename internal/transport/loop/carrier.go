@@ -10,8 +10,14 @@ import (
 // since hops resend and sort that out. So a new one needs no change to the Loop, or under internal/proto:
 //
 //  1. Implement these methods in a package of its own. carrier_test.go has a small, complete Carrier to start from.
-//  2. Pass it to Start, where client/allreduce starts a rank's Loop and switchd/server a switch's.
-//  3. If users are to choose it, add its name to setting.ParseTransports and to docs/transports.md.
+//  2. Pass it to Start: in client/allreduce for a rank and for the rendezvous, and in switchd/server for each shard.
+//     Earlier carriers choose first.
+//  3. If users are to choose it, add its name to setting.ParseTransports, to the checks in client/allreduce's
+//     transport.go and banner.go, and to docs/transports.md and settings.md.
+//
+// A peer is always named by its UDP address. To learn which to serve, chain onto the hooks of rank.Config: Entered
+// gives the members' cards, and Silent and Crawls say where UDP fails. A Carrier must carry wire.MinDatagram bytes.
+// It takes and drops longer datagrams that it cannot carry, so that the probes find its limit.
 //
 // The Loop calls one method at a time, with its lock held, and none may block.
 type Carrier interface {
