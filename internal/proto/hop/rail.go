@@ -234,6 +234,9 @@ func (o *outbound) revive(rails uint8) {
 	for i := range o.rails {
 		if r := &o.rails[i]; r.tested && rails&(1<<i) != 0 {
 			r.down, r.tested = false, false
+			if r.testPause == maxBackoff { // it was dead, and not slow
+				r.spacing.forget()
+			}
 		}
 	}
 }

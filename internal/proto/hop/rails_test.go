@@ -184,3 +184,18 @@ func TestASlowRailDoesNotHoldUpAFastOne(t *testing.T) {
 func TestEqualRailsAddUp(t *testing.T) {
 	require.Less(t, took(t, 2, 3000, 0, 200, 200), took(t, 2, 3000, 0, 200)*60/100)
 }
+
+func TestAMendedRailIsInFullUseAtOnce(t *testing.T) {
+	cut := false
+	p := newPair(t, 1472, false, &cable{mbits: 200, loses: func() bool { return cut }}, &cable{mbits: 200})
+	p.exchange(400)
+	before := p.exchange(400)
+	for cut = true; p.now < time.Minute+time.Second; {
+		p.exchange(400)
+	}
+	cut = false
+	for mended := p.now; p.now < mended+2*maxBackoff; {
+		p.exchange(400)
+	}
+	require.Less(t, p.exchange(400), before*5/4)
+}

@@ -62,6 +62,9 @@ func (s *spacing) setBack(now, sent packet.Time) {
 	s.setbacks, s.setbackAt = min(s.setbacks+1, maxSetbacks), now
 }
 
+// forget makes the rail one that is not measured, and may be tried.
+func (s *spacing) forget() { s.each = 0 }
+
 func (s *spacing) halfLife() time.Duration { return firstHalfLife << (2 * s.setbacks) }
 
 func (s *spacing) at(now packet.Time) time.Duration {
