@@ -1,7 +1,6 @@
 package allreduce
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 	"sync"
@@ -15,14 +14,6 @@ import (
 	"github.com/braid-collectives/braid/internal/transport/udp"
 	"github.com/braid-collectives/braid/wire"
 )
-
-func parseTransport(value string, haveSwitch bool) (setting.Transports, error) {
-	t, err := setting.ParseTransports(value)
-	if err == nil && !t.Allows(setting.SHM) && !t.Allows(setting.Direct) && !t.Allows(setting.TCP) && (!haveSwitch || !t.Allows(setting.Switch)) {
-		err = fmt.Errorf("%q leaves no way to send: allow shm, direct or tcp, or switch with BRAID_SWITCH set", value)
-	}
-	return t, err
-}
 
 // onlyTCP reports whether ranks use TCP without trying UDP.
 func (s *settings) onlyTCP() bool {

@@ -12,7 +12,8 @@ type Transport string
 // The transports.
 const (
 	SHM    Transport = "shm"    // shared memory, between the ranks of one host
-	Switch Transport = "switch" // through a switchd, which merges
+	Switch Transport = "switch" // UDP through a switchd, which merges
+	Stream Transport = "stream" // TCP through a switchd, which merges
 	Direct Transport = "direct" // UDP from rank to rank
 	TCP    Transport = "tcp"    // TCP from rank to rank
 )
@@ -29,15 +30,19 @@ func ParseTransports(text string) (Transports, error) {
 	if strings.Contains(list, "^") {
 		return Transports{}, fmt.Errorf("%q has a ^ that is not first: one ^ excludes all of the list", text)
 	}
-	listed, err := Words(list, string(SHM), string(Switch), string(Direct), string(TCP))
+	listed, err := Words(list, string(SHM), string(Switch), string(Stream), string(Direct), string(TCP))
 	if err == nil && len(listed) == 0 && strings.TrimSpace(text) != "" {
 		err = fmt.Errorf("%q names no transport", text)
 	}
 	return Transports{listed, excludes}, err
 }
 
-// Allows reports whether a transport may be used.
+// Allows reports whether a transport may be used. Stream is both TCP and a way through a switch, so to exclude either
+// excludes it too.
 func (t Transports) Allows(transport Transport) bool {
+	if transport == Stream && t.excludes && (!t.Allows(Switch) || !t.Allows(TCP)) {
+		return false
+	}
 	return len(t.listed) == 0 || slices.Contains(t.listed, string(transport)) != t.excludes
 }
 

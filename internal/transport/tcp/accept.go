@@ -68,8 +68,12 @@ func within(ctx context.Context, socket net.Conn) (done func()) {
 func (c *Carrier) receive(ctx context.Context, socket *net.TCPConn) {
 	defer within(ctx, socket)()
 	far := addrOf(socket.RemoteAddr())
-	port, err := greet(socket, c.keys, c.Directory)
-	if err == nil {
+	port, key, err := greet(socket, c.keys, c.Directory)
+	switch {
+	case err != nil:
+	case port == streamPort && c.Streams != nil:
+		err = c.Streams(socket, key)
+	case port != streamPort:
 		c.do(func(now packet.Time) {
 			err = c.admit(&conn{far: far, main: netip.AddrPortFrom(far.Addr(), port), heardAt: now, room: controlBacklog}, socket)
 		})

@@ -44,6 +44,9 @@ type Options struct {
 	Always func(netip.AddrPort) bool
 	// Via, if set, returns the address to dial for a process's own.
 	Via func(netip.AddrPort) netip.AddrPort
+	// Streams, if set, is given each connection that asks for frames, with the key that it has shown. It is called from
+	// any goroutine, and the socket is closed when it returns.
+	Streams func(socket *net.TCPConn, key wire.Key) error
 	// Refused, if set, is told of a far end with another key or wire version. It must not block.
 	Refused func(error)
 }

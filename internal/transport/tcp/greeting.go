@@ -59,8 +59,8 @@ func hello(key wire.Key, greeting []byte, port uint16) []byte {
 	return mac.Sum(b)[:helloLen]
 }
 
-// greet is the listener's side. It returns the dialler's own port.
-func greet(stream io.ReadWriter, keys func(wire.KeyID) []wire.Key, directory bool) (port uint16, err error) {
+// greet is the listener's side. It returns the dialler's own port, and the key that it has.
+func greet(stream io.ReadWriter, keys func(wire.KeyID) []wire.Key, directory bool) (port uint16, key wire.Key, err error) {
 	greeting, answer := make([]byte, greetingLen), make([]byte, helloLen)
 	copy(greeting, magic)
 	greeting[versionAt] = wire.Version
@@ -72,15 +72,17 @@ func greet(stream io.ReadWriter, keys func(wire.KeyID) []wire.Key, directory boo
 		_, err = io.ReadFull(stream, answer)
 	}
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	port = binary.LittleEndian.Uint16(answer)
-	if !slices.ContainsFunc(keys(wire.KeyID(answer[2:])), func(key wire.Key) bool { return hmac.Equal(answer, hello(key, greeting, port)) }) {
+	known := keys(wire.KeyID(answer[2:]))
+	i := slices.IndexFunc(known, func(key wire.Key) bool { return hmac.Equal(answer, hello(key, greeting, port)) })
+	if i < 0 {
 		_, _ = stream.Write([]byte{wrongKey})
-		return 0, errWrongKey
+		return 0, nil, errWrongKey
 	}
 	_, err = stream.Write([]byte{admitted})
-	return port, err
+	return port, known[i], err
 }
 
 // introduce is the dialler's side. It reports whether the listener is a directory.
@@ -101,4 +103,13 @@ func introduce(stream io.ReadWriter, key wire.Key, port uint16) (directory bool,
 		err = errWrongKey
 	}
 	return greeting[directoryAt] != 0, err
+}
+
+// streamPort, as the port in a hello, asks for a stream of frames, and not for datagrams.
+const streamPort = 0
+
+// IntroduceStream is the dialler's side of a connection that the listener is to hand to its Options.Streams.
+func IntroduceStream(stream io.ReadWriter, key wire.Key) error {
+	_, err := introduce(stream, key, streamPort)
+	return err
 }
