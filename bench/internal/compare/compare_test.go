@@ -115,3 +115,17 @@ Braid / the better peer            time (us)   the peer's      goodput
 	assert.NoError(t, verdict(contenders[2:]))
 	assert.Error(t, verdict(contenders[2:3]))
 }
+
+func TestEachTransportIsAContenderOfItsOwn(t *testing.T) {
+	for word, want := range map[string]struct {
+		name    string
+		switchd bool
+	}{"switched": {braidSwitched, true}, "streamed": {braidStreamed, true}, "udp": {braidUDP, false}, "tcp": {braidTCP, false}} {
+		o := Options{Network: "star", Contenders: []string{word}}
+		contenders := o.enlist(t.Context(), t.TempDir())
+		require.Len(t, contenders, 1, word)
+		assert.Equal(t, want.name, contenders[0].name)
+		assert.Equal(t, want.switchd, o.usesSwitchd(), word)
+		assert.True(t, o.needsLinks(), word)
+	}
+}

@@ -21,6 +21,8 @@ const (
 	braidOneByOne     = "Braid one by one"
 	braidDirect       = "Braid direct"
 	braidSwitched     = "Braid switched"
+	braidStreamed     = "Braid streamed"
+	braidUDP          = "Braid UDP"
 	braidTCP          = "Braid TCP"
 	gloo              = "Gloo"
 	mpiDefault        = "Open MPI default"
@@ -60,14 +62,17 @@ type variant struct {
 // variants are the --contenders that are Braid through switchd, doing something else than the peers do.
 var variants = []string{"bfloat16", "reproducible", "encrypted", "fused", "unfused"}
 
+// plain are the --contenders that are Braid doing what the peers do.
+var plain = []string{"braid", "switched", "streamed", "direct", "udp", "tcp"}
+
 func (o Options) usesSwitchd() bool {
-	return o.Network != oneHost && (o.wants("braid") || o.wants("switched") || slices.ContainsFunc(variants, o.wants))
+	return o.Network != oneHost && (o.wants("braid") || o.wants("switched") || o.wants("streamed") || slices.ContainsFunc(variants, o.wants))
 }
 
 func (o Options) enlist(ctx context.Context, dir string) (contenders []*contender) {
 	var python *peer
 	var noPython error
-	if o.Collective == ddp && slices.ContainsFunc([]string{"braid", "switched", "direct", "tcp"}, o.wants) {
+	if o.Collective == ddp && slices.ContainsFunc(plain, o.wants) {
 		p, err := prepareDDP(ctx, o.Peers, dir, "braid")
 		python, noPython = &p, err
 	}
@@ -92,6 +97,7 @@ func (o Options) enlist(ctx context.Context, dir string) (contenders []*contende
 	addSwitched(o.wants("braid"), braid, "through a switchd in every switch", conditions{})
 	addSwitched(o.Loss > 0, braidLossy, fmt.Sprintf("the same, losing %v%% at every switchd and every rank", o.Loss), conditions{loss: o.Loss})
 	addSwitched(o.wants("switched"), braidSwitched, "with all data through switchd", conditions{transport: "switch"})
+	addSwitched(o.wants("streamed"), braidStreamed, "with all data through switchd, by TCP", conditions{transport: "stream"})
 	addSwitched(o.wants("bfloat16"), braidBFloat16, "as many bytes of bfloat16", conditions{}, "--bfloat16")
 	addSwitched(o.wants("reproducible"), braidReproducible, "with order-independent sums", conditions{}, "--reproducible")
 	addSwitched(o.wants("encrypted"), braidEncrypted, "with every hop encrypted", conditions{}, encryptFlag)
@@ -100,6 +106,9 @@ func (o Options) enlist(ctx context.Context, dir string) (contenders []*contende
 	addSwitched(o.wants("unfused"), braidOneByOne, pieces+"each awaited before the next", conditions{}, piece)
 	if o.wants("direct") {
 		add(braidDirect, "no switchd", braidRunner(cluster.Access{}), noPython)
+	}
+	if o.wants("udp") {
+		add(braidUDP, "no switchd, and UDP between ranks", braidRunner(cluster.Access{Transport: "direct"}), noPython)
 	}
 	if o.wants("tcp") {
 		add(braidTCP, "no switchd, and TCP between ranks", braidRunner(cluster.Access{Transport: "tcp"}), noPython)

@@ -28,7 +28,7 @@ type Options struct {
 	Rate         string         `placeholder:"RATE" help:"Of every link, or none (default: 250mbit on a star, 200mbit on a clos)."`
 	MTU          int            `default:"1500" help:"Of every link."`
 	Loss         float64        `placeholder:"PERCENT" help:"Also run Braid with this UDP loss at every switchd and every rank."`
-	Contenders   []string       `default:"braid,direct,gloo,mpi" enum:"braid,direct,gloo,mpi,switched,tcp,bfloat16,reproducible,encrypted,fused,unfused" help:"Who runs: also tcp, which is Braid over TCP; and switched, bfloat16, reproducible, encrypted, fused and unfused, which are Braid through switchd."`
+	Contenders   []string       `default:"braid,direct,gloo,mpi" enum:"braid,direct,gloo,mpi,switched,streamed,udp,tcp,bfloat16,reproducible,encrypted,fused,unfused" help:"Who runs: also udp and tcp, which are Braid over that alone; and switched, streamed, bfloat16, reproducible, encrypted, fused and unfused, which are Braid through switchd."`
 	Piece        option.Size    `default:"4K" help:"Size of the pieces that fused and unfused cut the tensor into."`
 	Sizes        []option.Size  `kong:"-"` // all that Ranges names
 	Ranges       []option.Range `name:"sizes" default:"8,1M,16M" help:"Sizes of the float32 tensor, or ranges such as 8..64M."`
@@ -36,7 +36,7 @@ type Options struct {
 	Rounds       int            `default:"3" help:"How often each contender gets its turn."`
 	Iters        int            `short:"n" default:"3" help:"Timed iterations of each size in a turn."`
 	MostIters    int            `placeholder:"N" help:"Give small sizes more than -n iterations: as many as move 16 MiB, up to N."`
-	Warmup       int            `short:"w" default:"1" help:"Iterations before those."`
+	Warmup       int            `short:"w" default:"1" help:"Untimed iterations of each size before those, for every contender."`
 	Batch        int            `short:"m" default:"100" help:"Most operations, back to back, in an iteration; fewer once they exceed 4 MiB."`
 	JSON         string         `name:"json" placeholder:"FILE" help:"Also write everything that was measured to this file."`
 	Timeout      time.Duration  `default:"10m" help:"Longest that one turn may take."`
@@ -81,7 +81,7 @@ func (o Options) check() error {
 	case o.NIC && o.Rate == testnet.Unshaped:
 		return errors.New("--nic needs shaped links")
 	case o.Collective == ddp && slices.ContainsFunc(variants, o.wants):
-		return errors.New("--collective ddp is for --contenders braid, switched, direct, tcp and gloo")
+		return errors.New("--collective ddp is for --contenders braid, switched, streamed, direct, udp, tcp and gloo")
 	case o.inPieces() && o.Collective != workload.AllReduce:
 		return errors.New("--contenders fused and unfused are for --collective allreduce")
 	case o.Loss > 0 && o.Network == oneHost:
@@ -104,7 +104,7 @@ func (o Options) check() error {
 }
 
 func (o Options) needsLinks() bool {
-	return o.wants("switched") || o.wants("tcp") || slices.ContainsFunc(variants, o.wants)
+	return o.wants("switched") || o.wants("streamed") || o.wants("udp") || o.wants("tcp") || slices.ContainsFunc(variants, o.wants)
 }
 
 func (o Options) inPieces() bool { return o.wants("fused") || o.wants("unfused") }

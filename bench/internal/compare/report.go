@@ -32,7 +32,8 @@ var ratios = slices.Concat(againstPeers(braid), []ratio{
 	{braid + interleaved, []string{gloo}, "Gloo in order"},
 	{braidDirect + interleaved, []string{gloo}, "Gloo in order"},
 	{gloo + interleaved, []string{gloo}, "Gloo in order"},
-}, againstPeers(braidDirect), againstPeers(braidSwitched), []ratio{{braidSwitched, []string{braid}, braid}}, againstPeers(braidTCP))
+}, againstPeers(braidDirect), againstPeers(braidSwitched), []ratio{{braidSwitched, []string{braid}, braid}},
+	againstPeers(braidStreamed), []ratio{{braidStreamed, []string{braid}, braid}}, againstPeers(braidUDP), againstPeers(braidTCP))
 
 func againstPeers(of string) []ratio {
 	return []ratio{
