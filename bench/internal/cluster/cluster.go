@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/bench/internal/child"
+	"github.com/braid-collectives/braid/bench/internal/cores"
 	"github.com/braid-collectives/braid/bench/internal/testnet"
 )
 
@@ -25,6 +26,7 @@ type Cluster struct {
 	Dir     string           // private, and removed by Close
 	Network *testnet.Network // nil on loopback
 	Place   []int            // the host of each rank, with rank 0 on the first; nil gives each its own
+	Cores   cores.Plan       // of the ranks, and of the switches of a Fabric in the order of its Nodes
 
 	switchAddr netip.AddrPort // its port is zero until a switch has run
 	started    []*child.Process
@@ -83,12 +85,19 @@ func (c *Cluster) Host(rank int) int {
 	return c.Place[rank]
 }
 
-// Command prepares a program to run on the host of a rank.
-func (c *Cluster) Command(rank int, program string, args ...string) *exec.Cmd {
+// Argv is the command line that runs a program on the host and the cores of a rank.
+func (c *Cluster) Argv(rank int, program string, args ...string) []string {
+	argv := c.Cores.Rank(rank).Argv(program, args...)
 	if c.Network == nil {
-		return exec.Command(program, args...)
+		return argv
 	}
-	return c.Network.Hosts[c.Host(rank)].Command(program, args...)
+	return c.Network.Hosts[c.Host(rank)].Argv(argv[0], argv[1:]...)
+}
+
+// Command prepares what Argv describes, for Start.
+func (c *Cluster) Command(rank int, program string, args ...string) *exec.Cmd {
+	argv := c.Argv(rank, program, args...)
+	return exec.Command(argv[0], argv[1:]...)
 }
 
 // Start starts a process that Close will kill. Its log is shown if it fails, or as it is written if

@@ -70,7 +70,8 @@ func (f *Fabric) Start(ctx context.Context, node *testnet.Node) error {
 			args = append(args, "--peer", fabricAddr(spine))
 		}
 	}
-	s, err := f.cluster.startSwitch(ctx, "switchd in "+node.Name, node.Command(f.program, args...))
+	argv := f.cluster.Cores.Switch(slices.Index(f.Nodes(), node)).Argv(f.program, args...)
+	s, err := f.cluster.startSwitch(ctx, "switchd in "+node.Name, node.Command(argv[0], argv[1:]...))
 	if err == nil {
 		f.switches[node] = s
 	}

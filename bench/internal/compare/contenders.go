@@ -114,6 +114,9 @@ func (o Options) enlist(ctx context.Context, dir string) (contenders []*contende
 		add(braidTCP, "no switchd, and TCP between ranks", braidRunner(cluster.Access{Transport: "tcp"}), noPython)
 	}
 	o.enlistPeers(ctx, dir, add)
+	if o.Firewall {
+		firewall(contenders)
+	}
 	if o.Interleaved {
 		contenders = o.interleave(contenders)
 	}

@@ -41,7 +41,7 @@ func machine() results.Machine {
 }
 
 func (o Options) exportNetwork() results.Network {
-	n := results.Network{Kind: o.Network, Description: o.describeNetwork(), Ranks: o.Ranks, Hosts: 1, Rate: testnet.Unshaped}
+	n := results.Network{Kind: o.Network, Description: o.describeNetwork(), Ranks: o.Ranks, Hosts: 1, Rate: testnet.Unshaped, Firewall: o.Firewall}
 	if o.Network != oneHost {
 		config := o.network()
 		n.Hosts, n.Leaves, n.Spines, n.Rate, n.MTU = config.Hosts(), config.Leaves, config.Spines, config.Rate, config.MTU
@@ -58,6 +58,7 @@ func (o Options) exportMethod() results.Method {
 	m := results.Method{
 		Collective: collective, Title: titles[collective], Description: o.describeMethod(), Rounds: o.Rounds,
 		Iterations: o.Iters, Warmup: o.Warmup, SwitchdFlags: strings.Fields(o.SwitchdFlags), Environment: map[string]string{},
+		Cores: o.Pinning.export(o.plan),
 	}
 	for _, name := range tuning {
 		if value := os.Getenv(name); value != "" {

@@ -19,7 +19,6 @@ const oneHost = "host"
 // once with process_vm_readv.
 const (
 	mpiHostFlags     = "--allow-run-as-root --oversubscribe --mca pml ob1 --mca btl sm,self"
-	mpiCrowdedFlags  = "--bind-to none --mca mpi_yield_when_idle 1"
 	mpiTwoCopiesFlag = "--mca smsc ^cma"
 )
 
@@ -40,6 +39,9 @@ func (o Options) describeNetwork() string {
 	}
 	if o.Topology {
 		text += "; Braid has a topology file"
+	}
+	if o.Firewall {
+		text += "; " + firewallWords
 	}
 	return text
 }
@@ -63,10 +65,11 @@ func (o Options) enlistOnHost(ctx context.Context, dir string, add func(name, ab
 func (p peer) mpiHostRunner(extraFlags string) runner {
 	return func(ctx context.Context, c *cluster.Cluster, t turn) error {
 		args := strings.Fields(mpiHostFlags + " " + extraFlags)
-		if c.Ranks > runtime.NumCPU() {
-			args = append(args, strings.Fields(mpiCrowdedFlags)...)
+		if c.Ranks > runtime.NumCPU() || c.Cores.Rank(0) != nil {
+			args = append(append(args, "--bind-to", "none"), p.mpiPlaced(c, t)...)
+		} else {
+			args = append(append(args, "-np", strconv.Itoa(c.Ranks), p.program), t.args()...)
 		}
-		args = append(append(args, "-np", strconv.Itoa(c.Ranks), p.program), t.args()...)
 		cmd := exec.Command(filepath.Join(p.bin, "mpirun"), args...)
 		cmd.Env = append(os.Environ(), "TMPDIR="+t.dir)
 		return runMPI(ctx, c, cmd)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/braid-collectives/braid/bench/internal/cores"
 	"github.com/braid-collectives/braid/bench/internal/option"
 	"github.com/braid-collectives/braid/bench/internal/testnet"
 	"github.com/braid-collectives/braid/bench/internal/workload"
@@ -28,6 +29,7 @@ type Options struct {
 	Rate         string         `placeholder:"RATE" help:"Of every link, or none (default: 250mbit on a star, 200mbit on a clos)."`
 	MTU          int            `default:"1500" help:"Of every link."`
 	Loss         float64        `placeholder:"PERCENT" help:"Also run Braid with this UDP loss at every switchd and every rank."`
+	Firewall     bool           `help:"In Braid's turns, have every host drop UDP and incoming TCP. The peers run with no firewall."`
 	Contenders   []string       `default:"braid,direct,gloo,mpi" enum:"braid,direct,gloo,mpi,switched,streamed,udp,tcp,bfloat16,reproducible,encrypted,fused,unfused" help:"Who runs: also udp and tcp, which are Braid over that alone; and switched, streamed, bfloat16, reproducible, encrypted, fused and unfused, which are Braid through switchd."`
 	Piece        option.Size    `default:"4K" help:"Size of the pieces that fused and unfused cut the tensor into."`
 	Sizes        []option.Size  `kong:"-"` // all that Ranges names
@@ -43,6 +45,9 @@ type Options struct {
 	Peers        string         `env:"BRAID_PEERS" default:".peers" placeholder:"DIR" help:"Where install-peers.sh put Gloo and Open MPI; otherwise .peers."`
 	Switchd      string         `placeholder:"PATH" help:"The switchd program (default: the one beside this one)."`
 	SwitchdFlags string         `placeholder:"FLAGS" help:"More flags for every switchd, split at spaces: --switchd-flags='--disable gso'."`
+	Pinning
+
+	plan cores.Plan // what Pinning comes to on this machine
 }
 
 func (o Options) network() testnet.Config {
@@ -52,6 +57,15 @@ func (o Options) network() testnet.Config {
 	}
 	config.MTU = o.MTU
 	return config
+}
+
+// switchds is the most that run in a turn.
+func (o Options) switchds() int {
+	if !o.usesSwitchd() {
+		return 0
+	}
+	config := o.network()
+	return config.Leaves + config.Spines
 }
 
 func (o Options) wants(contender string) bool { return slices.Contains(o.Contenders, contender) }
@@ -64,7 +78,7 @@ func (o Options) check() error {
 		option.Between("-w", o.Warmup, 0, 100_000), option.Between("-m", o.Batch, 1, 100_000),
 		option.Between("--most-iters", cmp.Or(o.MostIters, o.Iters), o.Iters, 100_000),
 		option.Between("--per-host", o.PerHost, 1, o.Ranks),
-		option.Between("--timeout", o.Timeout, time.Second, 24*time.Hour))
+		option.Between("--timeout", o.Timeout, time.Second, 24*time.Hour), o.checkFirewall())
 	switch {
 	case err != nil:
 		return err

@@ -100,10 +100,10 @@ func prepareMPI(ctx context.Context, peersDir, workDir string) (peer, error) {
 }
 
 // mpirun starts every rank from one place, and so takes them for neighbours on one machine: it has to
-// be told to keep off shared memory, and that they share processors.
+// be told to keep off shared memory.
 const (
 	mpiFlags = "--allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl tcp,self " +
-		"--mca btl_tcp_if_include eth0 --mca coll ^han,sm,xhc --mca mpi_yield_when_idle 1"
+		"--mca btl_tcp_if_include eth0 --mca coll ^han,sm,xhc"
 	mpiRingFlags = "--mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_allreduce_algorithm 4 " +
 		"--mca coll_tuned_allgather_algorithm 4 --mca coll_tuned_reduce_scatter_algorithm 3 " +
 		"--mca coll_tuned_bcast_algorithm 3 --mca coll_tuned_bcast_algorithm_segmentsize 32768" // a pipeline along the ring
@@ -111,18 +111,28 @@ const (
 
 func (p peer) mpiRunner(extraFlags string) runner {
 	return func(ctx context.Context, c *cluster.Cluster, t turn) error {
-		args := strings.Fields(mpiFlags + " " + extraFlags)
-		for rank := range c.Ranks {
-			if rank > 0 {
-				args = append(args, ":")
-			}
-			args = append(append(args, "-np", "1"), c.Network.Hosts[c.Host(rank)].Argv(p.program, t.args()...)...)
-		}
-		cmd := c.Command(0, filepath.Join(p.bin, "mpirun"), args...)
+		args := append(strings.Fields(mpiFlags+" "+extraFlags), p.mpiPlaced(c, t)...)
+		cmd := c.Network.Hosts[0].Command(filepath.Join(p.bin, "mpirun"), args...)
 		cmd.Env = append(os.Environ(), "TMPDIR="+t.dir,
 			"PMIX_MCA_ptl_base_remote_connections=1", "PMIX_MCA_ptl_base_if_include=eth0")
 		return runMPI(ctx, c, cmd)
 	}
+}
+
+// mpiPlaced is the end of a command line that puts each rank where the cluster says. Ranks that may meet on a core
+// yield it when idle; others poll, as Open MPI would have them.
+func (p peer) mpiPlaced(c *cluster.Cluster, t turn) []string {
+	args := []string{"--mca", "mpi_yield_when_idle", "1"}
+	if c.Cores.RanksApart {
+		args[2] = "0"
+	}
+	for rank := range c.Ranks {
+		if rank > 0 {
+			args = append(args, ":")
+		}
+		args = append(append(args, "-np", "1"), c.Argv(rank, p.program, t.args()...)...)
+	}
+	return args
 }
 
 func runMPI(ctx context.Context, c *cluster.Cluster, cmd *exec.Cmd) error {

@@ -54,6 +54,9 @@ var titles = map[string]string{
 func report(o Options, contenders []*contender) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Network: %v\n", o.describeNetwork())
+	if o.pins() {
+		fmt.Fprintf(&b, "Cores: %v\n", o.plan)
+	}
 	fmt.Fprintf(&b, "%s, %s\n", titles[cmp.Or(o.Collective, workload.AllReduce)], o.describeMethod())
 	for _, c := range contenders {
 		switch {

@@ -15,33 +15,44 @@ import (
 // Run compares the contenders, and writes the report to out and its progress to log. A contender that
 // fails is an error, after the others have been reported; one that is not installed is only reported.
 func Run(ctx context.Context, o Options, out, log io.Writer) (err error) {
+	if err := o.Prepare(); err != nil {
+		return err
+	}
+	if o.JSON == "" {
+		return o.Compare(ctx, out, log, func(results.Comparison) error { return nil })
+	}
+	file, err := results.Open(o.JSON)
+	if err != nil {
+		return fmt.Errorf("--json: %w", err)
+	}
+	return errors.Join(o.Compare(ctx, out, log, file.Write), file.Close())
+}
+
+// Prepare checks the flags against each other and the machine, and works out what follows from them.
+func (o *Options) Prepare() (err error) {
 	if o.Sizes, err = o.listSizes(); err != nil {
 		return err
 	}
 	if err := o.check(); err != nil {
 		return err
 	}
+	if o.plan, err = o.divide(o.Ranks, o.switchds()); err != nil {
+		return err
+	}
 	if o.usesSwitchd() {
-		if o.Switchd, err = cluster.FindSwitchd(o.Switchd); err != nil {
-			return err
-		}
+		o.Switchd, err = cluster.FindSwitchd(o.Switchd)
 	}
-	if o.JSON == "" {
-		return o.compare(ctx, out, log, func(results.Comparison) error { return nil })
-	}
-	file, err := results.Open(o.JSON)
-	if err != nil {
-		return fmt.Errorf("--json: %w", err)
-	}
-	return errors.Join(o.compare(ctx, out, log, file.Write), file.Close())
+	return err
 }
 
-func (o Options) compare(ctx context.Context, out, log io.Writer, save func(results.Comparison) error) (err error) {
+// Compare is Run for options that have been prepared. It calls save if all rounds were played.
+func (o Options) Compare(ctx context.Context, out, log io.Writer, save func(results.Comparison) error) (err error) {
 	c, err := o.cluster(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
+	c.Cores = o.plan
 	contenders := o.enlist(ctx, c.Dir)
 	if err := o.play(ctx, c, contenders, log); err != nil {
 		return err

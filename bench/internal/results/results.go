@@ -40,6 +40,7 @@ type Network struct {
 	Spines      int    `json:"spines"`
 	Rate        string `json:"rate"`
 	MTU         int    `json:"mtu,omitempty"`
+	Firewall    bool   `json:"firewall,omitempty"` // at every host, in Braid's turns alone
 }
 
 // A Method is how all contenders were timed.
@@ -52,6 +53,15 @@ type Method struct {
 	Warmup       int               `json:"warmup"`
 	SwitchdFlags []string          `json:"switchd_flags,omitempty"`
 	Environment  map[string]string `json:"environment,omitempty"`
+	Cores        *Cores            `json:"cores,omitempty"`
+}
+
+// Cores are those that each process was given. Zero stands for what the others left.
+type Cores struct {
+	Rank        int    `json:"rank"`
+	Switchd     int    `json:"switchd"`
+	Shared      bool   `json:"shared"` // the machine had too few to keep them apart
+	Description string `json:"description"`
 }
 
 // A Contender has no figures if it was missing or failed.
