@@ -38,3 +38,16 @@ func TestASwitchTakesInEveryOtherRanksTensor(t *testing.T) {
 	const others, batch, rounds = 2, 2, 1 + 8
 	assert.InDelta(t, others*batch*rounds*large.Size, large.IntakeBytes, 3*1472)
 }
+
+func TestAGridIsRedrawnFromItsFile(t *testing.T) {
+	testnet.Require(t)
+	t.Setenv("GOMAXPROCS", "")
+	for _, line := range []string{"rates --rates none,1gbit", "cores --cores 1"} {
+		dir := t.TempDir()
+		file, picture := filepath.Join(dir, "grid.json"), filepath.Join(dir, "grid.svg")
+		measured := succeed(t, line+" --ranks 2 --size 4K --contenders tcp --rounds 1 -n 1 -w 0 --json", file)
+		assert.Regexp(t, `4KiB +[0-9]`, measured)
+		assert.Equal(t, measured, succeed(t, line, "--from", file, "--svg", picture))
+		assert.FileExists(t, picture)
+	}
+}

@@ -32,6 +32,14 @@ const (
 	interleaved = ", interleaved" // after another name
 )
 
+// The names that stand for one thing, which is as fast as the best of them.
+var (
+	Default  = []string{braid}
+	Fixed    = []string{braidSwitched, braidStreamed, braidUDP, braidTCP} // each with one word in BRAID_TRANSPORT
+	GlooPeer = []string{gloo}
+	MPIPeer  = []string{mpiDefault, mpiRing}
+)
+
 // A runner takes one turn, and leaves none of its processes running.
 type runner func(ctx context.Context, c *cluster.Cluster, t turn) error
 

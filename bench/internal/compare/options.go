@@ -59,8 +59,8 @@ func (o Options) network() testnet.Config {
 	return config
 }
 
-// switchds is the most that run in a turn.
-func (o Options) switchds() int {
+// Switchds is the most that run in a turn.
+func (o Options) Switchds() int {
 	if !o.usesSwitchd() {
 		return 0
 	}

@@ -36,7 +36,7 @@ func (o *Options) Prepare() (err error) {
 	if err := o.check(); err != nil {
 		return err
 	}
-	if o.plan, err = o.divide(o.Ranks, o.switchds()); err != nil {
+	if o.plan, err = o.divide(o.Ranks, o.Switchds()); err != nil {
 		return err
 	}
 	if o.usesSwitchd() {

@@ -34,8 +34,10 @@ type quantity struct {
 	unit        int      // the one that of returns
 }
 
+var goodput = quantity{"goodput", "Goodput", stats.Goodput, []string{"bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s"}, 2}
+
 var quantities = []quantity{
-	{"goodput", "Goodput", stats.Goodput, []string{"bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s"}, 2},
+	goodput,
 	{"latency", "Latency", func(_ int64, d time.Duration) float64 { return stats.Microseconds(d) }, []string{"ns", "µs", "ms", "s"}, 1},
 }
 
@@ -86,9 +88,7 @@ func chart(c results.Comparison, q quantity) []byte {
 		if !measured(who) {
 			continue
 		}
-		line := &plotter.Line{XYs: q.points(who)}
-		markers := &plotter.Scatter{XYs: line.XYs}
-		line.LineStyle, markers.GlyphStyle = styles.next(who.Peer)
+		line, markers := styles.draw(who.Peer, q.points(who))
 		curves = append(curves, markers, line)
 		p.Legend.Add(shorten(who.Name, nameRunes), line, markers)
 	}

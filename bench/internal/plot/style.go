@@ -1,6 +1,7 @@
 package plot
 
 import (
+	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
@@ -16,6 +17,12 @@ var (
 // A palette tells curves apart by colour, marker and dashes, so that none needs colour vision. Braid's are solid
 // and cool, and its peers' dashed and warm.
 type palette struct{ braids, peers int }
+
+// draw makes the next curve.
+func (p *palette) draw(peer bool, points plotter.XYs) (*plotter.Line, *plotter.Scatter) {
+	line, marker := p.next(peer)
+	return &plotter.Line{XYs: points, LineStyle: line}, &plotter.Scatter{XYs: points, GlyphStyle: marker}
+}
 
 func (p *palette) next(peer bool) (draw.LineStyle, draw.GlyphStyle) {
 	line := draw.LineStyle{Width: 2}

@@ -7,44 +7,49 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 )
 
 const maxFileBytes = 256 << 20
 
 // Read returns a comparison in which every measurement has a positive size and positive times.
 func Read(r io.Reader) (Comparison, error) {
-	text, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
-	switch {
-	case err != nil:
-		return Comparison{}, err
-	case len(text) > maxFileBytes:
-		return Comparison{}, fmt.Errorf("it is longer than %d MiB", maxFileBytes>>20)
-	case len(bytes.TrimSpace(text)) == 0:
-		return Comparison{}, errors.New("it is empty")
-	}
-	if err := checkFormat(text); err != nil {
-		return Comparison{}, err
-	}
 	var c Comparison
-	if err := json.Unmarshal(text, &c); err != nil {
-		return Comparison{}, explain(text, err)
+	if err := decode(r, Format, &c); err != nil {
+		return Comparison{}, err
 	}
 	return c, c.check()
 }
 
+func decode(r io.Reader, format string, into any) error {
+	text, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
+	switch {
+	case err != nil:
+		return err
+	case len(text) > maxFileBytes:
+		return fmt.Errorf("it is longer than %d MiB", maxFileBytes>>20)
+	case len(bytes.TrimSpace(text)) == 0:
+		return errors.New("it is empty")
+	}
+	if err := checkFormat(text, format); err != nil {
+		return err
+	}
+	return explain(text, json.Unmarshal(text, into))
+}
+
 // checkFormat comes first, since another kind of file would fail on some field that says nothing of why.
-func checkFormat(text []byte) error {
+func checkFormat(text []byte, format string) error {
 	var head struct{ Format string }
 	if err, broken := errors.AsType[*json.SyntaxError](json.Unmarshal(text, &head)); broken {
 		return fmt.Errorf("line %d: not JSON: %w", lineAt(text, err.Offset), err)
 	}
 	switch head.Format {
-	case Format:
+	case format:
 		return nil
 	case "":
-		return errors.New("it was not written by `braid-bench compare --json`")
+		return fmt.Errorf("it was not written by `%s --json`", format[:strings.LastIndex(format, " ")])
 	}
-	return fmt.Errorf("its format is %.40q, and this program reads %q", head.Format, Format)
+	return fmt.Errorf("its format is %.40q, and this program reads %q", head.Format, format)
 }
 
 func explain(text []byte, err error) error {

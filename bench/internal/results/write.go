@@ -27,8 +27,10 @@ func Open(path string) (*Output, error) {
 }
 
 // Write replaces the contents.
-func (o *Output) Write(c Comparison) error {
-	text, err := json.MarshalIndent(c, "", "  ")
+func (o *Output) Write(c Comparison) error { return o.replace(c) }
+
+func (o *Output) replace(contents any) error {
+	text, err := json.MarshalIndent(contents, "", "  ")
 	if err != nil {
 		return err
 	}

@@ -76,16 +76,23 @@ func Draw(p *plot.Plot, caption ...string) []byte {
 	legend := p.Legend
 	frame := *p
 	frame.Legend = plot.NewLegend()
+	return page(legend.TextStyle, caption, func(c draw.Canvas) {
+		beside := legend.Rectangle(c).Size().X + margin
+		frame.Draw(draw.Crop(c, margin, -beside-margin, margin, -margin))
+		legend.Draw(draw.Crop(c, width-beside, 0, 0, -3*margin))
+	})
+}
+
+// page has paint fill all that is above the caption.
+func page(style draw.TextStyle, caption []string, paint func(draw.Canvas)) []byte {
 	lines := strings.Join(caption, "\n")
-	below := legend.TextStyle.Height(lines) + margin
+	below := style.Height(lines) + margin
 	picture := vgsvg.New(width, height+below)
 	all := draw.New(picture)
 	all.SetColor(color.White)
 	all.Fill(all.Path())
-	beside := legend.Rectangle(all).Size().X + margin
-	frame.Draw(draw.Crop(all, margin, -beside-margin, below+margin, -margin))
-	legend.Draw(draw.Crop(all, width-beside, 0, 0, -3*margin))
-	all.FillText(legend.TextStyle, draw.Crop(all, margin, 0, margin, 0).Min, lines)
+	paint(draw.Crop(all, 0, 0, below, 0))
+	all.FillText(style, draw.Crop(all, margin, 0, margin, 0).Min, lines)
 	var file bytes.Buffer
 	_, _ = picture.WriteTo(&file) // a Buffer does not fail
 	// A reader may lack the font that the words were measured in, and XML cannot hold every character.
