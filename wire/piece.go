@@ -74,6 +74,7 @@ func (p *Piece) Parse(b []byte) error {
 // MTUProbe asks the far end of a hop whether a datagram of some length gets there on one rail.
 type MTUProbe struct {
 	Reply   bool
+	Port    bool   // it tests a source port and not a length, and Round is that port's index
 	Rail    uint8  // the asker's number for it
 	Round   uint8  // the asker's own, which a reply repeats
 	Reached uint16 // in a reply, the length of the request
@@ -83,7 +84,7 @@ type MTUProbe struct {
 func (*MTUProbe) kind() Kind { return KindMTUProbe }
 
 func (p *MTUProbe) code(c *coder) {
-	c.flags(&p.Reply)
+	c.flags(&p.Reply, &p.Port)
 	number(c, &p.Rail)
 	number(c, &p.Round)
 	number(c, &p.Reached)
