@@ -26,6 +26,8 @@ type Card struct {
 	Leaf  uint64 // equal for processes under one lowest unit of the topology; 0 for unknown
 	Name  string // its node's name, for messages only
 	Rails []Rail // best first
+	// Mailbox says that it can also be reached through its switches, over connections that it dials.
+	Mailbox bool
 }
 
 // Rail is one address of a process.
@@ -39,7 +41,19 @@ func (card *Card) code(c *coder) {
 	number(c, &card.Host)
 	number(c, &card.Leaf)
 	c.text(&card.Name, MaxName)
-	list(c, &card.Rails, MaxRails, func(r *Rail, c *coder) { c.address(&r.Addr); number(c, &r.Datagram) })
+	const mailboxBit = 7 // of the byte that counts the rails
+	count := uint8(min(len(card.Rails), MaxRails)) | bit(card.Mailbox)<<mailboxBit
+	number(c, &count)
+	n := int(count &^ (1 << mailboxBit))
+	c.require(n <= MaxRails)
+	n = min(n, MaxRails)
+	if c.reading {
+		card.Mailbox, card.Rails = count>>mailboxBit != 0, slices.Grow([]Rail(nil), n)[:n]
+	}
+	for i := range n {
+		c.address(&card.Rails[i].Addr)
+		number(c, &card.Rails[i].Datagram)
+	}
 }
 
 // Lookup asks a directory who owns a job's name.

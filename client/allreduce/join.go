@@ -157,7 +157,7 @@ func (s *settings) machine(plan *plan, interfaces udp.Interfaces, conn *udp.Conn
 	if s.off.SIMD {
 		cfg.Kernels = kernel.Scalar()
 	}
-	for i := 0; s.transports.Allows(setting.Switch) && i < len(plan.switches); i++ {
+	for i := 0; s.usesSwitches() && i < len(plan.switches); i++ {
 		cfg.Switches = append(cfg.Switches, interfaces.Towards(plan.switches[i]))
 	}
 	s.Logger.Debug("joining", "rank", s.Rank, "size", s.WorldSize, "rails", cfg.Card.Rails)

@@ -22,6 +22,12 @@ func (p *process) refusedByDirectory(err error) bool {
 	return true
 }
 
+// refusedBySwitch reports whether a refusal is that of a switch, which a job can go on without. The caller holds the loop's lock.
+func (p *process) refusedBySwitch(err error) bool {
+	refused, ok := errors.AsType[*tcp.RefusedError](err)
+	return ok && p.node.KnownSwitches().Has(refused.Addr)
+}
+
 // places lists the directories whose addresses come from one name, so that a refusal at one speaks for all.
 func (s *settings) places(plan *plan) (places [][]netip.AddrPort) {
 	if len(setting.List(s.Switch)) == 1 {

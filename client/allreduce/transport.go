@@ -20,24 +20,34 @@ func (s *settings) onlyTCP() bool {
 	return s.transports.Allows(setting.TCP) && !s.transports.Allows(setting.Direct)
 }
 
+// usesSwitches reports whether data may go through switches, by UDP or by TCP.
+func (s *settings) usesSwitches() bool {
+	return s.transports.Allows(setting.Switch) || s.transports.Allows(setting.Stream)
+}
+
+// tunnels reports whether this process may send its datagrams over connections to its switches.
+func (s *settings) tunnels(plan *plan) bool {
+	return s.transports.Allows(setting.Stream) && len(plan.switches)+len(plan.late) > 0
+}
+
 // openSockets binds this process's port, for TCP too if that is allowed. A far end that refuses fails the Join.
 func (p *process) openSockets(plan *plan, joined chan<- outcome) (err error) {
 	listen := func() (*udp.Conn, error) { return p.listen(plan.bind) }
-	if !p.transports.Allows(setting.TCP) {
+	if !p.transports.Allows(setting.TCP) && !p.tunnels(plan) {
 		p.sockets.UDP, err = listen()
 		return err
 	}
 	var once sync.Once
-	o := tcp.Options{Key: p.key, Log: p.Logger, TrafficClass: p.TrafficClass}
+	o := tcp.Options{Key: p.key, Log: p.Logger, TrafficClass: p.TrafficClass, OnlyTunnels: !p.transports.Allows(setting.TCP)}
 	o.Refused = func(err error) {
-		if !p.refusedByDirectory(err) {
+		if !p.refusedByDirectory(err) && !p.refusedBySwitch(err) {
 			once.Do(func() { joined <- outcome{nil, err} })
 		}
 	}
 	if p.onlyTCP() {
 		o.Always = func(addr netip.AddrPort) bool { return !p.node.KnownSwitches().Has(addr) }
 	}
-	if p.sockets, err = tcp.ListenPair(listen, o); p.sockets.NoTCP != nil && p.onlyTCP() {
+	if p.sockets, err = tcp.ListenPair(listen, o); p.sockets.NoTCP != nil && (p.onlyTCP() || p.tunnels(plan) && !p.transports.Allows(setting.Switch)) {
 		p.sockets.Close()
 		return about("BRAID_TRANSPORT", p.sockets.NoTCP)
 	}
@@ -64,6 +74,14 @@ func (p *process) stream(plan *plan, machine *rank.Config) []loop.Carrier {
 			return p.rendezvousOverTCP(plan, addr)
 		}
 		return addr
+	}
+	if p.tunnels(plan) {
+		machine.Card.Mailbox = true
+		c.TunnelTo(tcp.Switches{
+			Self: machine.Card.Nonce, Always: !p.transports.Allows(setting.Switch),
+			Has: func(addr netip.AddrPort) bool { return p.node.KnownSwitches().Has(addr) },
+			All: func() []netip.AddrPort { return p.node.KnownSwitches().Addresses() },
+		})
 	}
 	for i := 0; p.onlyTCP() && i < len(machine.Card.Rails); i++ {
 		machine.Card.Rails[i].Datagram = wire.MaxDatagram // a stream has no MTU

@@ -53,6 +53,9 @@ func (d *datapath) start(cfg Config, off setting.Disabled, sockets tcp.Pair) err
 		sockets.TCP.Fits = first.machine.FitConnections
 	}
 	steering, err := d.connect(cfg, off)
+	if sockets.TCP != nil {
+		d.exchange.SendByFirst(tcp.Tunnelled, sockets.TCP)
+	}
 	if err == nil && cfg.Fanout && !off.Fanout && !off.EBPF {
 		err = d.openFanout(cfg.Logger)
 	}

@@ -29,9 +29,9 @@ func (s *site) behindNAT(i int) (outside string) {
 	return outside
 }
 
-// errors launches a job that cannot form, and returns each rank's error.
+// errors launches a job that cannot form, since no switch may forward for it, and returns each rank's error.
 func (s *site) errors() (errs []string) {
-	for _, r := range s.set("BRAID_TIMEOUT", 3*deadAfter).launch() {
+	for _, r := range s.set("BRAID_TIMEOUT", 3*deadAfter).set("BRAID_TRANSPORT", "^shm,stream").launch() {
 		errs = append(errs, r.reply().Err)
 	}
 	return errs

@@ -66,6 +66,8 @@ type Agent struct {
 	outsiders outsiders
 	refusal   string
 	failAt    packet.Time
+	waited    Silence // since its first Expire
+	sought    bool    // a directory has said that some process cannot reach it
 }
 
 // NewAgent returns an Agent that starts asking at its first Expire.
@@ -77,6 +79,9 @@ func NewAgent(cfg Config, out *packet.Outbox, drops *packet.Drops, whole func() 
 	}
 	a.Client.invitable = cfg.Replacement
 	a.Client.Encrypts = cfg.Encrypt
+	if cfg.Card.Mailbox {
+		a.Client.silent = cfg.Silent
+	}
 	for i, d := range cfg.Directories {
 		a.sources[i].directory = d
 	}
@@ -115,6 +120,7 @@ func (a *Agent) Deadline() packet.Time {
 
 // Expire repeats the requests.
 func (a *Agent) Expire(now packet.Time) {
+	a.Client.now = now
 	if now >= a.failAt {
 		a.fail(a.refusal)
 	}
@@ -132,6 +138,7 @@ func (a *Agent) Expire(now packet.Time) {
 	if !a.seeking() {
 		a.askAt = now + renewEvery
 	}
+	a.awaitMail(now)
 	for i := range a.sources {
 		s := &a.sources[i]
 		a.noteSilence(now, s)
@@ -149,7 +156,7 @@ func (a *Agent) lookUp(now packet.Time, s *source) {
 	switch {
 	case a.owner:
 		lookup.Claim = &a.Card
-	case s.owner != nil && !a.Replacement && s.joins.lasted(now, stuckAfter):
+	case s.owner != nil && (!a.Replacement || a.Card.Mailbox) && s.joins.Lasted(now, stuckAfter):
 		lookup.Stuck = &a.Rank
 		a.clues.unreached = s.owner
 	}
@@ -194,7 +201,7 @@ func (a *Agent) found(i int, owner *wire.Card) {
 	}
 	s.answered, s.owner = true, owner
 	if !known {
-		s.reached, s.joins = netip.AddrPort{}, Silence{}
+		s.reached, s.joins, s.unanswered = netip.AddrPort{}, Silence{}, false
 		a.apply(i)
 	}
 }
@@ -204,16 +211,19 @@ func (a *Agent) Answered(from netip.AddrPort, m wire.Message) {
 	directory := slices.Index(a.Directories, from)
 	if directory >= 0 {
 		a.sources[directory].lookups = Silence{}
+		if found, ok := m.(*wire.Found); ok && found.Seen != nil && len(found.Seen.Stuck) > 0 {
+			a.sought = true
+		}
 	}
 	if !a.seeking() {
 		return
 	}
 	owner := slices.IndexFunc(a.sources, func(s source) bool {
-		return s.owner != nil && slices.ContainsFunc(s.owner.Rails, func(r wire.Rail) bool { return r.Addr == from })
+		return s.owner != nil && (from == Mailbox(s.owner.Nonce) || slices.ContainsFunc(s.owner.Rails, func(r wire.Rail) bool { return r.Addr == from }))
 	})
 	if owner >= 0 {
 		for i := range a.sources { // several may name one owner, who is then asked only once
-			a.sources[i].joins = Silence{}
+			a.sources[i].joins, a.sources[i].unanswered = Silence{}, false
 		}
 		a.clues.unreached = nil
 	}

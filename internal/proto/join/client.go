@@ -32,11 +32,17 @@ type Client struct {
 	servers map[netip.AddrPort]*server
 	// invitable lets a signed Page in from an address that was asked nothing.
 	invitable bool
+	// silent, if set, is told of switches that leave Attach unanswered. Now is the time of the latest Expire, which those are sent in.
+	silent SilentFunc
+	now    packet.Time
 }
 
 type server struct {
 	cookie wire.Cookie
 	recent []wire.Handshake // sent again if they turn out to have lacked the cookie
+
+	attaches Silence
+	askedAt  packet.Time
 }
 
 // NewClient returns the Client of the process with the given nonce.
@@ -60,6 +66,19 @@ func (c *Client) AskShard(to netip.AddrPort, shard uint8, m wire.Message) {
 	h := wire.Handshake{Nonce: c.nonce, Message: m, Encrypts: c.Encrypts, Shard: shard}
 	s.recent = append(slices.Delete(s.recent, 0, max(0, len(s.recent)-2)), h)
 	c.send(to, s, h)
+	if _, attach := m.(*wire.Attach); attach && shard == 0 && c.silent != nil {
+		c.noteSilence(to, s)
+	}
+}
+
+func (c *Client) noteSilence(to netip.AddrPort, s *server) {
+	if c.now-s.askedAt > lease { // nobody was waiting for that answer any more
+		s.attaches = Silence{}
+	}
+	s.askedAt = c.now
+	if s.attaches.Asked(c.now) {
+		c.silent(c.now, to, s.attaches.Since)
+	}
 }
 
 func (c *Client) send(to netip.AddrPort, s *server, h wire.Handshake) {
@@ -86,6 +105,9 @@ func (c *Client) Open(from netip.AddrPort, datagram []byte) wire.Message {
 	if _, invitation := h.Message.(*wire.Page); h.Nonce != c.nonce || s == nil && !invitation {
 		c.drops[packet.Unknown]++
 		return nil
+	}
+	if s != nil {
+		s.attaches = Silence{}
 	}
 	if _, bad := h.Message.(*wire.BadKey); bad {
 		return &wire.Refusal{Reason: WrongKey}

@@ -20,7 +20,8 @@ type clues struct {
 // saw notes the source of a packet from the process with a card.
 func (c *clues) saw(card *wire.Card, from netip.Addr) {
 	offered := slices.ContainsFunc(card.Rails, func(r wire.Rail) bool { return r.Addr.Addr() == from })
-	if offered || !from.IsValid() || from.IsLoopback() || len(c.outside) >= wire.MaxRanks {
+	_, forwarded := MailboxOwner(from)
+	if offered || forwarded || !from.IsValid() || from.IsLoopback() || len(c.outside) >= wire.MaxRanks {
 		return
 	}
 	if c.outside == nil {

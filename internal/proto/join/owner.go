@@ -146,7 +146,11 @@ func (a *Agent) Enter(now packet.Time, t *Table) {
 // Invite shows a newcomer where else to get the table, in case the owner that admitted it has died.
 // The newcomer proved to that owner that it is there.
 func (a *Agent) Invite(newcomer *wire.Card) {
-	for _, rail := range Rails(&a.Card, newcomer) {
+	rails := Rails(&a.Card, newcomer)
+	if mailbox, ok := MailboxRail(&a.Card, newcomer); ok {
+		rails = append(rails, mailbox)
+	}
+	for _, rail := range rails {
 		a.gate.Answer(Request{Credential: Credential{Key: a.Key}, From: packet.Path{Remote: rail.Addr}, Nonce: newcomer.Nonce}, a.table.page(0))
 	}
 }

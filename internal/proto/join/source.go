@@ -22,11 +22,18 @@ type source struct {
 	reached   netip.AddrPort // the rail on which the owner has answered
 
 	lookups, joins Silence
+	unanswered     bool // joins has lasted for MailboxAfter
 }
 
-// ownerRails returns where to ask the owner: on every rail, until one has answered.
+// ownerRails returns where to ask the owner: on every rail, until one has answered, and if none does at its mailbox too.
 func (s *source) ownerRails(self *wire.Card) []wire.Rail {
-	return slices.DeleteFunc(Rails(self, s.owner), func(r wire.Rail) bool { return s.reached.IsValid() && r.Addr != s.reached })
+	rails := Rails(self, s.owner)
+	if mailbox, ok := MailboxRail(self, s.owner); ok && (s.unanswered || len(rails) == 0) {
+		return append(rails, mailbox)
+	} else if ok && s.reached == mailbox.Addr {
+		return []wire.Rail{mailbox}
+	}
+	return slices.DeleteFunc(rails, func(r wire.Rail) bool { return s.reached.IsValid() && r.Addr != s.reached })
 }
 
 func refusals(sources []source) (all []string) {
@@ -51,7 +58,7 @@ func shutOut(now packet.Time, sources []source, places [][]netip.AddrPort) bool 
 		aliasRefused := slices.ContainsFunc(places, func(place []netip.AddrPort) bool {
 			return slices.Contains(place, s.directory) && slices.ContainsFunc(place, refused)
 		})
-		return s.answered || !aliasRefused || !s.lookups.lasted(now, aliasGrace)
+		return s.answered || !aliasRefused || !s.lookups.Lasted(now, aliasGrace)
 	}
 	return slices.ContainsFunc(sources, func(s source) bool { return s.refusal != "" }) && !slices.ContainsFunc(sources, hopeful)
 }
@@ -62,7 +69,7 @@ func (a *Agent) SetDirectories(now packet.Time, directories []netip.AddrPort, pl
 	last := len(a.sources) - 1
 	found := a.sources[last]
 	a.sources = slices.DeleteFunc(a.sources[:last], func(s source) bool {
-		answers := s.answered && !s.lookups.lasted(now, lease)
+		answers := s.answered && !s.lookups.Lasted(now, lease)
 		return !answers && !slices.Contains(directories, s.directory)
 	})
 	for _, addr := range directories {

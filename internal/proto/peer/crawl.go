@@ -41,11 +41,13 @@ func (c *Crawl) Observe(now packet.Time, r hop.Reading, lag time.Duration) time.
 func (c *Crawl) Restart(now packet.Time, r hop.Reading) { *c = Crawl{r, r, now, now} }
 
 // Crawling lists the addresses of the peers whose hop has crawled for too long. It is called at the Detector's pace.
+// One that goes on crawling, as it does where no TCP gets in either, is tried at its mailbox.
 func (s *Set) Crawling(now packet.Time) (addrs []netip.AddrPort) {
+	s.tendDetours(now)
 	detector := s.cfg.View.Detector
 	for r := range s.cfg.View.Others.All() {
 		p := s.At(r)
-		if detector.Suspect(r) {
+		if detector.Suspect(r) || p.detour.taken {
 			p.crawl.Restart(now, p.Hop.Reading(now))
 		}
 		lasted := p.crawl.Observe(now, p.Hop.Reading(now), s.lag)
@@ -54,6 +56,9 @@ func (s *Set) Crawling(now packet.Time) (addrs []netip.AddrPort) {
 		}
 		if lasted >= CrawlLimit {
 			addrs = append(addrs, p.Rails()...)
+		}
+		if !p.detour.taken {
+			p.detour.crawled = lasted >= 2*CrawlLimit
 		}
 	}
 	return addrs

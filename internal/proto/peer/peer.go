@@ -20,7 +20,7 @@ const (
 
 // A Peer is another rank.
 type Peer struct {
-	Hop *hop.Hop // its Path is the first rail that answered
+	Hop *hop.Hop // its Path is the first rail that answered, or the mailbox
 
 	set    *Set
 	rank   wire.Rank
@@ -29,6 +29,8 @@ type Peer struct {
 	search railSearch
 	sizer  sizer
 	crawl  Crawl
+	detour detour
+	heard  bool // it has probed this rank
 
 	source, tried        uint8 // the source port of the latest probe that was answered, and the last tried in its place
 	unanswered           bool
@@ -51,6 +53,9 @@ func (p *Peer) uses(rail int) bool { return p.proved&(1<<rail) != 0 }
 
 // Rails lists the addresses that have proved that they lead to the peer.
 func (p *Peer) Rails() (addrs []netip.AddrPort) {
+	if p.detour.taken {
+		return []netip.AddrPort{p.detour.Addr}
+	}
 	for i, rail := range p.rails {
 		if p.uses(i) {
 			addrs = append(addrs, rail.Addr)
@@ -61,6 +66,10 @@ func (p *Peer) Rails() (addrs []netip.AddrPort) {
 
 // Tell sends a control packet on each of those.
 func (p *Peer) Tell(m wire.Message) {
+	if p.detour.taken {
+		p.send(packet.Path{Remote: p.detour.Addr}, m)
+		return
+	}
 	for i, rail := range p.rails {
 		if p.uses(i) {
 			p.send(packet.Path{Remote: rail.Addr, Source: p.source}, m)
@@ -82,6 +91,9 @@ func (p *Peer) Request(now packet.Time, m wire.Message) {
 func (p *Peer) Announce(now packet.Time) {
 	p.unanswered = true
 	p.probeProved(p.newProbe(now))
+	if p.detour.taken {
+		p.probeMailbox(now, *p.newProbe(now))
+	}
 }
 
 // Probe sends a round of probes, unless the answer to the last may still be on its way.
@@ -90,7 +102,20 @@ func (p *Peer) Probe(now packet.Time) {
 		return
 	}
 	p.probedAt = now
-	p.noteSilence(now)
+	p.set.probing.Asked(now)
+	if p.detour.taken {
+		p.unanswered = true
+		p.probeMailbox(now, *p.newProbe(now))
+		if p.detour.lost(now) {
+			p.retryDirect(now)
+		}
+		return
+	}
+	silent := p.noteSilence(now) && p.silence.Lasted(now, join.MailboxAfter)
+	if p.detour.possible() && (silent || len(p.rails) == 0 || p.detour.crawled) {
+		p.probeMailbox(now, *p.newProbe(now))
+		p.probeMainPorts(now)
+	}
 	p.TryRails(now)
 	if p.Sized() {
 		p.probeProved(p.newProbe(now))
@@ -101,6 +126,10 @@ func (p *Peer) Probe(now packet.Time) {
 
 // ProbeNear sends one probe, on the rail whose address is most like the given one, and so most likely on its network.
 func (p *Peer) ProbeNear(now packet.Time, addr netip.Addr) {
+	if p.detour.taken || len(p.rails) == 0 {
+		p.Probe(now)
+		return
+	}
 	nearest, most, want := 0, -1, addr.As16()
 	for i, rail := range p.rails {
 		have, same := rail.Addr.Addr().As16(), 0
@@ -117,18 +146,38 @@ func (p *Peer) ProbeNear(now packet.Time, addr netip.Addr) {
 // Answered takes in a reply to a probe, and reports whether it completes the search for the datagram's size.
 func (p *Peer) Answered(now packet.Time, m *wire.Probe) (sized bool, err error) {
 	via := qp(m.Rail)
-	if via.rail() >= len(p.rails) || via.source() >= p.set.Sources() {
+	switch {
+	case via.rail() == p.mailboxRail() && p.detour.possible():
+		if sized = p.answeredByMailbox(now); p.detour.taken {
+			p.noteAnswer(now, m)
+		}
+		return sized, nil
+	case via.rail() >= len(p.rails) || via.source() >= p.set.Sources():
 		return false, wire.ErrMalformed
 	}
+	if p.noteAnswer(now, m) { // the first reply came by the quickest path
+		p.source = via.source()
+	}
+	p.silence = join.Silence{}
+	if p.detour.answeredDirectly(now) {
+		p.leaveDetour()
+		p.source = via.source()
+	}
+	if !p.detour.taken {
+		p.prove(via.rail())
+	}
+	return p.measured(via.rail(), int(m.Reached)), nil
+}
+
+// noteAnswer reports whether it is the first of its round.
+func (p *Peer) noteAnswer(now packet.Time, m *wire.Probe) (first bool) {
 	p.set.cfg.View.Detector.Answered(p.rank)
 	p.answeredAt, p.answerTook = now, time.Duration(stampOf(now)-m.Stamp)*time.Microsecond
-	p.silence = join.Silence{}
-	if p.unanswered { // the first reply came by the quickest path
-		p.unanswered, p.source = false, via.source()
+	first, p.unanswered = p.unanswered, false
+	if first {
 		p.set.timeAnswer(p.answerTook)
 	}
-	p.prove(via.rail())
-	return p.measured(via.rail(), int(m.Reached)), nil
+	return first
 }
 
 // LastAnswer returns when the peer last answered a probe, and how long that took.
@@ -138,12 +187,13 @@ func (p *Peer) LastAnswer() (at packet.Time, took time.Duration) { return p.answ
 func (p *Peer) Reply(from packet.Path, m *wire.Probe) {
 	reply := p.newProbe(0)
 	reply.Reply, reply.Stamp, reply.Rail, reply.Reached = true, m.Stamp, m.Rail, uint16(m.Length+p.Hop.Seal.Overhead())
-	source := qp(m.Rail).source()
+	source, forwarded := qp(m.Rail).source(), join.IsMailbox(from.Remote)
+	p.heard, p.set.mailboxUsed = true, p.set.mailboxUsed || forwarded
 	if source > 0 && len(p.rails) > 0 { // only a rank's main port receives, and it is the same on all rails
 		from.Remote = netip.AddrPortFrom(from.Remote.Addr(), p.rails[0].Addr.Port())
 	}
 	from.Source = source % p.set.Sources()
-	if reply.Fault != nil && !slices.Contains(p.Rails(), from.Remote) {
+	if reply.Fault != nil && !forwarded && !slices.Contains(p.Rails(), from.Remote) {
 		reply.Fault = nil // an address that has proved nothing gets no more than it sent
 	}
 	p.send(from, reply)
@@ -191,15 +241,17 @@ func (p *Peer) send(to packet.Path, m wire.Message) {
 	cfg.Port.Control(p.Hop.Seal, to, wire.AppendControl(cfg.Out.Tail(), cfg.Self, m))
 }
 
-// noteSilence tells of the addresses that have not answered for long, so that another carrier may be tried.
-func (p *Peer) noteSilence(now packet.Time) {
+// noteSilence tells of the addresses that have not answered for long, so that another carrier may be tried. It
+// reports whether there are such.
+func (p *Peer) noteSilence(now packet.Time) bool {
 	silent := p.set.cfg.Silent
 	if silent == nil || !p.silence.Asked(now) || now-p.silence.Since < 4*p.set.patience() {
-		return
+		return false
 	}
 	for i, rail := range p.rails {
 		if p.proved == 0 || p.uses(i) {
 			silent(now, rail.Addr, p.silence.Since)
 		}
 	}
+	return true
 }

@@ -26,7 +26,12 @@ func (p *Peer) prove(i int) {
 	rail := p.rails[i]
 	switch {
 	case p.proved == 0:
-		p.Hop.Path.Remote, p.sizer.first.Top = rail.Addr, int(rail.Datagram)
+		p.Hop.Path.Remote = rail.Addr
+		if p.Sized() { // by way of the mailbox; if this path is narrower still, the hop finds that out
+			p.Hop.SetMTU(min(p.sizer.best, int(rail.Datagram)))
+		} else {
+			p.sizer.first.Top = int(rail.Datagram)
+		}
 	case p.untried(i):
 		p.Hop.AddRail(packet.Path{Remote: rail.Addr})
 	}
@@ -36,7 +41,7 @@ func (p *Peer) prove(i int) {
 // WantsProbe reports whether the peer's paths are still being explored.
 func (p *Peer) WantsProbe() bool {
 	allProved := int(p.proved) == 1<<len(p.rails)-1
-	return !p.Sized() || p.set.agreed && p.search.rounds < eagerRounds && !allProved
+	return !p.Sized() || p.set.agreed && p.search.rounds < eagerRounds && !allProved && !p.detour.taken
 }
 
 // TryRails probes each rail that is not in use, if it is time to. It is called before data is sent too.

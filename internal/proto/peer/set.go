@@ -43,6 +43,9 @@ type Set struct {
 	agreed  bool   // the epoch has its datagram
 	unsized int
 	lag     time.Duration // how long answers have lately taken
+
+	probing     join.Silence // since the first probe
+	mailboxUsed bool         // to or by some peer
 }
 
 // New opens a hop to every other rank. None can send before its peer has answered a probe.
@@ -56,6 +59,9 @@ func New(cfg Config) *Set {
 			h.Seal = seal.New(cfg.Key, seal.Ranks, a < b, uint64(cfg.Table.Epoch), min(a, b), max(a, b))
 		}
 		s.peers[i] = Peer{Hop: h, set: s, rank: r, rails: rails, sizer: newSizer(rails)}
+		if mailbox, ok := join.MailboxRail(cfg.Card, &cfg.Table.Cards[i]); ok && len(rails) < wire.MaxRails {
+			s.peers[i].detour.Rail = mailbox
+		}
 	}
 	return s
 }

@@ -66,6 +66,17 @@ func (p *Peer) lengthsFor(i int, silent bool) (lengths []int) {
 	return lengths
 }
 
+// assumeSize ends the search, if that is still going on, and reports whether it was.
+func (p *Peer) assumeSize(datagram int) bool {
+	if p.Sized() {
+		return false
+	}
+	p.sizer = sizer{first: pmtu.Search{Top: datagram, Best: datagram}, top: datagram, best: datagram}
+	p.Hop.SetMTU(datagram)
+	p.set.unsized--
+	return true
+}
+
 // measured takes in the length of a probe that got through, and reports whether that has ended the search.
 // A short one ends a round on whichever rail it went.
 func (p *Peer) measured(rail, length int) bool {

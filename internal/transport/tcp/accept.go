@@ -68,19 +68,37 @@ func within(ctx context.Context, socket net.Conn) (done func()) {
 func (c *Carrier) receive(ctx context.Context, socket *net.TCPConn) {
 	defer within(ctx, socket)()
 	far := addrOf(socket.RemoteAddr())
-	port, key, err := greet(socket, c.keys, c.Directory)
+	port, key, err := greet(socket, c.keys, c.role())
 	switch {
 	case err != nil:
 	case port == streamPort && c.Streams != nil:
 		err = c.Streams(socket, key)
 	case port != streamPort:
 		c.do(func(now packet.Time) {
-			err = c.admit(&conn{far: far, main: netip.AddrPortFrom(far.Addr(), port), heardAt: now, room: controlBacklog}, socket)
+			n := &conn{far: far, main: netip.AddrPortFrom(far.Addr(), port), heardAt: now, room: controlBacklog}
+			switch err = c.admit(n, socket); {
+			case err != nil:
+			case c.hub != nil && port == tunnelPort:
+				c.hub.enter(n, key)
+				c.fit()
+			case c.Directory:
+				n.confine()
+			}
 		})
 	}
 	if err != nil {
 		c.Log.Debug("tcp: connection not admitted", "from", far, "error", err)
 	}
+}
+
+func (o Options) role() role {
+	switch {
+	case o.Hub != nil:
+		return hubRole
+	case o.Directory:
+		return directoryRole
+	}
+	return rankRole
 }
 
 func (o Options) keys(id wire.KeyID) []wire.Key {

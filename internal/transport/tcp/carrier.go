@@ -3,6 +3,9 @@
 // A process listens on the TCP port that has its UDP port's number, so both have one address. It sends on
 // connections that it has dialled, and so only to whoever holds that address; on one that it has accepted it
 // just answers requests. The protocol above stays as it is: what a broken connection loses, hops send again.
+//
+// A rank that nothing can be sent to dials a tunnel to each switch, on which both ends send. It carries the rank's
+// datagrams with that switch if UDP does not, and those for other ranks' mailboxes, which the switch forwards.
 package tcp
 
 import (
@@ -15,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/transport/poll"
 	"github.com/braid-collectives/braid/wire"
@@ -38,7 +42,12 @@ type Options struct {
 	TrafficClass int
 	// Directory makes a Carrier that only answers Lookups.
 	Directory bool
-	// Fits, if set, is asked whether there is memory for so many connections, and is told when there are fewer.
+	// Hub, if set, makes a Directory take tunnels too.
+	Hub *Hub
+	// OnlyTunnels keeps a rank from falling back on TCP to anything but its switches.
+	OnlyTunnels bool
+	// Fits, if set, is asked whether there is memory for so many connections of 4 KiB, and is told when there are
+	// fewer. A tunnel counts as several, and as more while it has a backlog.
 	Fits func(connections int) bool
 	// Always reports whether TCP is used for an address without trying UDP. Nil means for none.
 	Always func(netip.AddrPort) bool
@@ -73,6 +82,10 @@ type Carrier struct {
 	sweepAt  packet.Time
 	warned   bool
 	shortage error
+
+	tunnels *tunnels // nil unless it is a rank's that may use them
+	mail    *mail    // likewise
+	hub     *hub     // nil unless it is a switch's
 }
 
 // Listen returns a Carrier for the process whose UDP socket is bound to addr.
@@ -93,8 +106,17 @@ func Listen(addr netip.AddrPort, o Options) (*Carrier, error) {
 		c.limit = int(min(maxConnections, files.Cur/4)) // the rest are the program's own
 	}
 	c.most = c.limit
+	if o.Hub != nil {
+		c.hub = &hub{Hub: *o.Hub, c: c, guests: map[*guest]struct{}{}, boxes: map[mailbox][]*guest{}}
+	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c, nil
+}
+
+// TunnelTo lets a rank's Carrier use tunnels. It is called before Open.
+func (c *Carrier) TunnelTo(s Switches) {
+	c.tunnels = &tunnels{Switches: s, c: c, all: map[netip.AddrPort]*tunnel{}, tickAt: packet.Never}
+	c.mail = &mail{tunnels: c.tunnels, routes: map[wire.Nonce]*tunnel{}}
 }
 
 func addrOf(a net.Addr) netip.AddrPort {
@@ -133,9 +155,6 @@ func (c *Carrier) adopt(n *conn, from *net.TCPConn) error {
 	if c.space == nil {
 		c.space = make([]byte, readBytes)
 	}
-	if c.Directory {
-		n.confine()
-	}
 	c.fit()
 	return nil
 }
@@ -144,11 +163,19 @@ func (c *Carrier) adopt(n *conn, from *net.TCPConn) error {
 func (c *Carrier) fit() {
 	switch {
 	case c.Fits == nil:
-	case c.Fits(len(c.conns) + 1):
+	case c.fits():
 		c.limit = c.most
 	default:
 		c.limit = max(1, len(c.conns))
 	}
+}
+
+func (c *Carrier) fits() bool {
+	n := len(c.conns) + 1
+	if c.hub != nil {
+		n += (c.hub.held + guestBytes + connectionBytes - 1) / connectionBytes
+	}
+	return c.Fits == nil || c.Fits(n)
 }
 
 // hangUp closes a connection, and forgets all about it.
@@ -165,6 +192,11 @@ func (c *Carrier) hangUp(n *conn) {
 		delete(c.dials, n.far)
 	}
 	n.fd = none
+	if n.guest != nil {
+		c.hub.leave(n.guest)
+	} else if n.tunnel != nil {
+		n.tunnel.chosen = false
+	}
 	c.fit()
 }
 
@@ -172,6 +204,9 @@ func (c *Carrier) hangUp(n *conn) {
 func (c *Carrier) Read(now packet.Time, handle func(from packet.Path, datagram []byte)) (more bool) {
 	if now >= c.sweepAt {
 		c.sweep(now)
+	}
+	if c.tunnels != nil && now >= c.tunnels.tickAt {
+		c.tunnels.tick(now)
 	}
 	if len(c.conns) == 0 {
 		return false
@@ -188,18 +223,19 @@ func (c *Carrier) Read(now packet.Time, handle func(from packet.Path, datagram [
 
 func (c *Carrier) read(now packet.Time, n *conn, handle func(packet.Path, []byte)) (more bool) {
 	unasked := false // the far end, which dialled us, has sent more than requests
-	more, err := n.read(c.space, func(datagram []byte) {
-		switch kind, _, _ := wire.Peek(datagram); {
-		case c.Directory && !isLookup(datagram):
-		case !n.main.IsValid():
-			handle(packet.Path{Remote: n.far}, datagram)
-		case kind.Request():
-			handle(packet.Path{Remote: n.far, Source: answerSource}, datagram)
-		default:
-			unasked = true
-			handle(packet.Path{Remote: n.main}, datagram)
+	more, err := n.read(c.space, func(f frame) {
+		switch {
+		case n.guest != nil:
+			c.hub.receive(n.guest, f, handle)
+		case n.tunnel != nil:
+			c.fromTunnel(now, n.tunnel, f, handle)
+		case !f.addressed:
+			unasked = c.deliver(n, f, handle) || unasked
 		}
 	})
+	if n.guest != nil {
+		c.Flush(now) // what it has forwarded lies in space
+	}
 	n.heardAt = now
 	if err != nil {
 		c.Log.Debug("tcp: connection ended", "with", n.far, "error", err)
@@ -210,6 +246,36 @@ func (c *Carrier) read(now packet.Time, n *conn, handle func(packet.Path, []byte
 		c.reciprocate(now, n.main)
 	}
 	return more
+}
+
+func (c *Carrier) deliver(n *conn, f frame, handle func(packet.Path, []byte)) (unasked bool) {
+	for datagram := range f.datagrams {
+		switch kind, _, _ := wire.Peek(datagram); {
+		case c.Directory && !isLookup(datagram):
+		case !n.main.IsValid():
+			handle(packet.Path{Remote: n.far}, datagram)
+		case kind.Request():
+			handle(packet.Path{Remote: n.far, Source: answerSource}, datagram)
+		default:
+			unasked = true
+			handle(packet.Path{Remote: n.main}, datagram)
+		}
+	}
+	return unasked
+}
+
+func (c *Carrier) fromTunnel(now packet.Time, t *tunnel, f frame, handle func(packet.Path, []byte)) {
+	t.heard(now, f)
+	from := packet.Path{Remote: t.conn.far}
+	if f.addressed && f.nonce == 0 {
+		return
+	} else if f.addressed {
+		c.mail.heard(f.nonce, t)
+		from.Remote = join.Mailbox(f.nonce)
+	}
+	for datagram := range f.datagrams {
+		handle(from, datagram)
+	}
 }
 
 func isLookup(datagram []byte) bool {
@@ -223,16 +289,36 @@ func isLookup(datagram []byte) bool {
 
 // Send implements loop.Carrier.
 func (c *Carrier) Send(now packet.Time, r packet.Run) (taken bool) {
+	f := frame{segment: r.Segment, bytes: r.Bytes}
+	if c.hub != nil && Tunnelled(r.Path) {
+		if n := c.hub.connTo(r.Path.Remote); n != nil {
+			c.hub.stage(n, f)
+		}
+		return true
+	}
 	var n *conn
 	if r.Path.Source == answerSource {
 		n, taken = c.accepted[r.Path.Remote], true
-	} else {
+	} else if c.tunnels != nil {
+		if owner, is := join.MailboxOwner(r.Path.Remote.Addr()); is {
+			c.mail.send(owner, r)
+			return true
+		}
+		n, taken = c.tunnels.connFor(now, r.Path.Remote)
+	}
+	if !taken {
 		n, taken = c.connFor(now, r)
 	}
-	if n != nil && n.stage(r) {
-		c.staged = append(c.staged, n)
+	if n != nil {
+		c.stage(n, f)
 	}
 	return taken
+}
+
+func (c *Carrier) stage(n *conn, f frame) {
+	if n.stage(f) {
+		c.staged = append(c.staged, n)
+	}
 }
 
 // Flush implements loop.Carrier.
@@ -256,7 +342,12 @@ func (c *Carrier) write(n *conn) {
 }
 
 // Doze implements loop.Carrier.
-func (c *Carrier) Doze(packet.Time) packet.Time { return c.sweepAt }
+func (c *Carrier) Doze(packet.Time) packet.Time {
+	if c.tunnels != nil {
+		return min(c.sweepAt, c.tunnels.tickAt)
+	}
+	return c.sweepAt
+}
 
 // Close implements loop.Carrier.
 func (c *Carrier) Close() {

@@ -327,7 +327,7 @@ func TestAdmittedConnectionsAreBounded(t *testing.T) {
 	var all []net.Conn
 	say := func(c net.Conn) {
 		b.pass(time.Second)
-		_, err := c.Write(append(appendFrameHeader(nil, packet.Run{Segment: len(lookup), Bytes: lookup}), lookup...))
+		_, err := c.Write(append(frame{segment: len(lookup), bytes: lookup}.appendHeader(nil), lookup...))
 		require.NoError(t, err)
 		b.expect(lookup)
 	}

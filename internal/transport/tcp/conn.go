@@ -2,6 +2,7 @@ package tcp
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net/netip"
 
@@ -23,7 +24,14 @@ const (
 	confinedSocket = 8 << 10
 )
 
-const maxParts = 128 // of one write
+const (
+	maxParts    = 128       // of one write
+	unsentBytes = 256 << 10 // that the kernel holds for a tunnel
+	// growthSlack covers the allocator's rounding of a backlog.
+	growthSlack = 8 << 10
+)
+
+var errNoMemory = errors.New("no memory for the rest of a frame")
 
 // A conn is a connection that never blocks.
 type conn struct {
@@ -39,8 +47,17 @@ type conn struct {
 	headers []byte
 	backlog bytes.Buffer // what the socket has had no room for
 	room    int          // for the backlog
+	// grow, if set, is asked for the memory that the backlog is about to take, and told when it takes none.
+	grow func(capacity int) bool
 
-	confined bool // see confine
+	confined bool    // see confine
+	tunnel   *tunnel // at a rank's end of one
+	guest    *guest  // at the switch's
+}
+
+// keepKernelQueueShort leaves what cannot be sent yet to the backlog, which is counted and bounded.
+func (n *conn) keepKernelQueueShort() {
+	_ = unix.SetsockoptInt(n.fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes)
 }
 
 // confine keeps a connection that only carries Lookups and their answers to a few KiB, here and in the kernel.
@@ -50,8 +67,8 @@ func (n *conn) confine() {
 	_ = unix.SetsockoptInt(n.fd, unix.SOL_SOCKET, unix.SO_SNDBUF, confinedSocket)
 }
 
-// read passes on the datagrams of one read into space, and reports whether more may be waiting.
-func (n *conn) read(space []byte, handle func(datagram []byte)) (more bool, err error) {
+// read passes on the frames of one read into space, and reports whether more may be waiting.
+func (n *conn) read(space []byte, handle func(frame)) (more bool, err error) {
 	kept := copy(space, n.rest)
 	got, errno := receive(n.fd, space[kept:])
 	switch {
@@ -71,9 +88,10 @@ func (n *conn) read(space []byte, handle func(datagram []byte)) (more bool, err 
 }
 
 // stage adds a run to the next write, and reports whether it is the first.
-func (n *conn) stage(r packet.Run) (first bool) {
-	n.headers = appendFrameHeader(n.headers, r)
-	n.parts = append(n.parts, n.headers[len(n.headers)-frameHeader:], r.Bytes)
+func (n *conn) stage(f frame) (first bool) {
+	at := len(n.headers)
+	n.headers = f.appendHeader(n.headers)
+	n.parts = append(n.parts, n.headers[at:], f.bytes)
 	return len(n.parts) == 2
 }
 
@@ -85,20 +103,23 @@ func (n *conn) write() (err error) {
 		n.backlog.Next(sent)
 		if n.backlog.Len() == 0 {
 			n.backlog = bytes.Buffer{} // free it: backlogs are rare, and a job may have thousands of connections
+			n.reserve(0)
 		}
 		sent, open = 0, n.backlog.Len() == 0
 	}
 	for open && err == nil && len(parts) > 0 {
 		batch := min(len(parts), maxParts)
 		sent, err = n.send(parts[:batch])
-		for ; batch > 0 && sent >= frameHeader+len(parts[1]); batch -= 2 {
-			sent, parts = sent-frameHeader-len(parts[1]), parts[2:]
+		for ; batch > 0 && sent >= len(parts[0])+len(parts[1]); batch -= 2 {
+			sent, parts = sent-len(parts[0])-len(parts[1]), parts[2:]
 		}
 		open = batch == 0
 	}
-	n.keep(parts, sent)
+	if err == nil {
+		err = n.keep(parts, sent)
+	}
 	n.parts, n.headers = n.parts[:0], n.headers[:0]
-	if n.confined {
+	if n.confined || n.guest != nil && cap(n.parts) > maxParts/2 {
 		n.parts, n.headers = nil, nil
 	}
 	return err
@@ -116,11 +137,32 @@ func (n *conn) send(parts [][]byte) (int, error) {
 }
 
 // keep adds the frames that fit to the backlog. The first has had so many bytes sent, and if any, must be finished.
-func (n *conn) keep(parts [][]byte, sent int) {
+func (n *conn) keep(parts [][]byte, sent int) error {
 	for ; len(parts) > 0; parts, sent = parts[2:], 0 {
-		if sent > 0 || n.backlog.Len()+len(parts[1]) <= n.room {
-			n.backlog.Write(parts[0][min(sent, frameHeader):])
-			n.backlog.Write(parts[1][max(sent-frameHeader, 0):])
+		header, body := parts[0][min(sent, len(parts[0])):], parts[1][max(sent-len(parts[0]), 0):]
+		switch {
+		case sent == 0 && n.backlog.Len()+len(body) > n.room:
+		case n.makeRoom(len(header) + len(body)):
+			n.backlog.Write(header)
+			n.backlog.Write(body)
+		case sent > 0:
+			return errNoMemory
 		}
 	}
+	return nil
 }
+
+// makeRoom asks for memory before the backlog grows, which at most doubles it.
+func (n *conn) makeRoom(bytes int) bool {
+	if n.grow == nil || n.backlog.Available() >= bytes {
+		return true
+	}
+	if !n.reserve(2*n.backlog.Cap() + bytes + growthSlack) {
+		return false
+	}
+	n.backlog.Grow(bytes)
+	n.reserve(n.backlog.Cap())
+	return true
+}
+
+func (n *conn) reserve(capacity int) bool { return n.grow == nil || n.grow(capacity) }

@@ -3,12 +3,14 @@ package tcp
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"net/netip"
 	"sync/atomic"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 )
 
@@ -59,11 +61,23 @@ func (c *Carrier) connFor(now packet.Time, r packet.Run) (n *conn, taken bool) {
 	return &d.conn, true
 }
 
-// Silent is told whenever an address is asked again that has answered nothing since the given time.
+// Silent is told whenever an address is asked again that has answered nothing since the given time. A mailbox, which
+// may be this process's own, makes it keep tunnels to all switches for some seconds.
 func (c *Carrier) Silent(now packet.Time, addr netip.AddrPort, since packet.Time) {
-	if now-since < dialAfter {
-		return
+	owner, isMailbox := join.MailboxOwner(addr.Addr())
+	switch {
+	case isMailbox && c.mail != nil:
+		c.mail.silent(now, owner, since)
+	case isMailbox || now-since < dialAfter:
+	case c.tunnels != nil && c.tunnels.Has(addr):
+		c.tunnels.silent(now, addr, since)
+	case !c.OnlyTunnels:
+		c.try(now, addr, since)
 	}
+}
+
+// try dials a silent address, and chooses TCP for it if the silence outlasts the trial.
+func (c *Carrier) try(now packet.Time, addr netip.AddrPort, since packet.Time) {
 	d := c.dials[addr]
 	chosen := d != nil && d.chosen
 	if d != nil && d.conn.fd != none && (chosen && now-max(since, d.at) >= stuckAfter || !chosen && d.silentSince != since) {
@@ -82,20 +96,20 @@ func (c *Carrier) Silent(now packet.Time, addr netip.AddrPort, since packet.Time
 	d.rounds++
 	if d.rounds >= trialRounds && now-d.at >= trialFor {
 		d.chosen = true
-		c.announce("UDP gets no answer where TCP does", d)
+		c.announce("UDP gets no answer where TCP does", addr)
 	}
 }
 
 // Crawls is told again and again of an address that answers over UDP, but gets next to no data that way. The process
 // there is known to be running, so TCP is chosen as soon as it connects.
 func (c *Carrier) Crawls(now packet.Time, addr netip.AddrPort) {
-	if c.Carries(addr) || c.dials[addr] == nil && !c.roomForTrial(now) {
+	if c.OnlyTunnels || c.Carries(addr) || c.dials[addr] == nil && !c.roomForTrial(now) {
 		return
 	}
 	d := c.want(now, addr, false)
 	if d != nil && d.conn.fd != none {
 		d.chosen = true
-		c.announce("UDP gets next to no data through", d)
+		c.announce("UDP gets next to no data through", addr)
 	}
 }
 
@@ -116,19 +130,19 @@ func (c *Carrier) roomForTrial(now packet.Time) bool {
 func (c *Carrier) reciprocate(now packet.Time, addr netip.AddrPort) {
 	if d := c.dials[addr]; d == nil || !d.chosen {
 		if d = c.want(now, addr, true); d != nil && d.chosen && !c.always(addr) {
-			c.announce("a rank does not use UDP", d)
+			c.announce("a rank does not use UDP", addr)
 		}
 	}
 }
 
 // announce warns of the first address that UDP is given up for.
-func (c *Carrier) announce(why string, d *dial) {
+func (c *Carrier) announce(why string, addr netip.AddrPort) {
 	level := slog.LevelWarn
 	if c.warned {
 		level = slog.LevelDebug
 	}
 	c.warned = true
-	c.Log.Log(c.ctx, level, why+": using the tcp transport", "with", d.conn.far)
+	c.Log.Log(c.ctx, level, why+": using the tcp transport", "with", addr)
 }
 
 // want returns the dial to an address, which it dials if need be; or nil, if there are too many.
@@ -149,32 +163,42 @@ func (c *Carrier) want(now packet.Time, addr netip.AddrPort, choose bool) *dial 
 }
 
 func (c *Carrier) startDial(now packet.Time, addr netip.AddrPort, firstAt packet.Time) *dial {
-	ctx, cancel := context.WithTimeout(c.ctx, greetingLimit)
-	d := &dial{conn: conn{fd: none, far: addr, room: 4 * controlBacklog}, giveUp: cancel, firstAt: firstAt, at: now}
+	d := &dial{conn: conn{fd: none, far: addr, room: 4 * controlBacklog}, firstAt: firstAt, at: now}
 	c.dials[addr] = d
 	c.sweepAt = min(c.sweepAt, now+idleFor)
 	via := addr
 	if c.Via != nil {
 		via = c.Via(addr)
 	}
-	c.goroutines.Go(func() {
-		defer cancel()
-		var directory bool
-		dialled, err := new(net.Dialer).DialContext(ctx, "tcp", via.String())
-		socket, _ := dialled.(*net.TCPConn)
-		if err == nil {
-			d.connected.Store(true)
-			defer within(ctx, socket)()
-			directory, err = introduce(socket, c.Key, c.port)
+	var listener role
+	introduce := func(socket io.ReadWriter) (err error) {
+		d.connected.Store(true)
+		listener, err = introduce(socket, c.Key, c.port)
+		return err
+	}
+	d.giveUp = c.connect(via, introduce, func(now packet.Time, socket *net.TCPConn, err error) {
+		if c.dials[addr] == d {
+			d.directory = listener != rankRole
+			c.dialled(now, d, socket, err)
 		}
-		c.do(func(now packet.Time) {
-			if c.dials[addr] == d {
-				d.directory = directory
-				c.dialled(now, d, socket, err)
-			}
-		})
 	})
 	return d
+}
+
+// connect dials and greets in a goroutine, and then calls done under the loop's lock. The socket is closed after that.
+func (c *Carrier) connect(to netip.AddrPort, introduce func(io.ReadWriter) error, done func(packet.Time, *net.TCPConn, error)) context.CancelFunc {
+	ctx, cancel := context.WithTimeout(c.ctx, greetingLimit)
+	c.goroutines.Go(func() {
+		defer cancel()
+		dialled, err := new(net.Dialer).DialContext(ctx, "tcp", to.String())
+		socket, _ := dialled.(*net.TCPConn)
+		if err == nil {
+			defer within(ctx, socket)()
+			err = introduce(socket)
+		}
+		c.do(func(now packet.Time) { done(now, socket, err) })
+	})
+	return cancel
 }
 
 func (c *Carrier) dialled(now packet.Time, d *dial, socket *net.TCPConn, err error) {
@@ -190,10 +214,14 @@ func (c *Carrier) dialled(now packet.Time, d *dial, socket *net.TCPConn, err err
 	d.conn = conn{fd: none, far: d.conn.far}
 	d.chosen, d.failed = false, true
 	c.sweepAt = min(c.sweepAt, now+idleFor)
+	c.failed(d.conn.far, err)
+}
+
+func (c *Carrier) failed(to netip.AddrPort, err error) {
 	c.noteShortage(err)
-	c.Log.Debug("tcp: cannot connect", "to", d.conn.far, "error", err)
+	c.Log.Debug("tcp: cannot connect", "to", to, "error", err)
 	if errors.As(err, new(refusal)) && c.Refused != nil {
-		c.Refused(&RefusedError{Addr: d.conn.far, Reason: err})
+		c.Refused(&RefusedError{Addr: to, Reason: err})
 	}
 }
 
@@ -211,10 +239,13 @@ func (c *Carrier) sweep(now packet.Time) {
 	}
 }
 
-// Carries reports whether an address's datagrams go by TCP.
+// Carries reports whether an address's datagrams go by TCP: those of a rank, of a switch that is tunnelled to, or of a mailbox.
 func (c *Carrier) Carries(addr netip.AddrPort) bool {
 	d := c.dials[addr]
-	return d != nil && d.chosen || c.always(addr)
+	return d != nil && d.chosen || c.always(addr) || c.Forwards(addr) || c.tunnels != nil && c.tunnels.carries(addr)
 }
+
+// Forwards reports whether the rank whose hop has an address is reached only by way of a switch.
+func (c *Carrier) Forwards(addr netip.AddrPort) bool { return c.mail != nil && join.IsMailbox(addr) }
 
 func (c *Carrier) always(addr netip.AddrPort) bool { return c.Always != nil && c.Always(addr) }

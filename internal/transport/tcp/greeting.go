@@ -21,9 +21,18 @@ import (
 const (
 	magic       = "braid\x00"
 	versionAt   = len(magic)
-	directoryAt = versionAt + 1
-	greetingLen = directoryAt + 1 + 16
+	roleAt      = versionAt + 1
+	greetingLen = roleAt + 1 + 16
 	helloLen    = 2 + len(wire.KeyID{}) + 16
+)
+
+// A role is what a listener does with a connection.
+type role uint8
+
+const (
+	rankRole      role = iota // it takes all datagrams
+	directoryRole             // it answers Lookups
+	hubRole                   // it answers Lookups, and takes tunnels
 )
 
 // The verdicts.
@@ -60,14 +69,12 @@ func hello(key wire.Key, greeting []byte, port uint16) []byte {
 }
 
 // greet is the listener's side. It returns the dialler's own port, and the key that it has.
-func greet(stream io.ReadWriter, keys func(wire.KeyID) []wire.Key, directory bool) (port uint16, key wire.Key, err error) {
+func greet(stream io.ReadWriter, keys func(wire.KeyID) []wire.Key, own role) (port uint16, key wire.Key, err error) {
 	greeting, answer := make([]byte, greetingLen), make([]byte, helloLen)
 	copy(greeting, magic)
 	greeting[versionAt] = wire.Version
-	if directory {
-		greeting[directoryAt] = 1
-	}
-	_, _ = rand.Read(greeting[directoryAt+1:]) // it never fails
+	greeting[roleAt] = byte(own)
+	_, _ = rand.Read(greeting[roleAt+1:]) // it never fails
 	if _, err = stream.Write(greeting); err == nil {
 		_, err = io.ReadFull(stream, answer)
 	}
@@ -85,16 +92,16 @@ func greet(stream io.ReadWriter, keys func(wire.KeyID) []wire.Key, directory boo
 	return port, known[i], err
 }
 
-// introduce is the dialler's side. It reports whether the listener is a directory.
-func introduce(stream io.ReadWriter, key wire.Key, port uint16) (directory bool, err error) {
+// introduce is the dialler's side. It returns the listener's role.
+func introduce(stream io.ReadWriter, key wire.Key, port uint16) (listener role, err error) {
 	greeting, verdict := make([]byte, greetingLen), make([]byte, 1)
 	switch _, err = io.ReadFull(stream, greeting); {
 	case err != nil:
-		return false, err
+		return 0, err
 	case !bytes.HasPrefix(greeting, []byte(magic)):
-		return false, errForeign
+		return 0, errForeign
 	case greeting[versionAt] != wire.Version:
-		return false, refusal(join.WrongVersion(int(greeting[versionAt])))
+		return 0, refusal(join.WrongVersion(int(greeting[versionAt])))
 	}
 	if _, err = stream.Write(hello(key, greeting, port)); err == nil {
 		_, err = io.ReadFull(stream, verdict)
@@ -102,11 +109,14 @@ func introduce(stream io.ReadWriter, key wire.Key, port uint16) (directory bool,
 	if err == nil && verdict[0] != admitted {
 		err = errWrongKey
 	}
-	return greeting[directoryAt] != 0, err
+	return role(greeting[roleAt]), err
 }
 
 // streamPort, as the port in a hello, asks for a stream of frames, and not for datagrams.
 const streamPort = 0
+
+// tunnelPort, as the port in a hello to a switch, asks for a tunnel.
+const tunnelPort = 1
 
 // IntroduceStream is the dialler's side of a connection that the listener is to hand to its Options.Streams.
 func IntroduceStream(stream io.ReadWriter, key wire.Key) error {

@@ -34,7 +34,7 @@ func TestDirectoryKeepsNoLongDatagram(t *testing.T) {
 	a.send(d.path(), lookup)
 	d.expect(lookup)
 	a.locked(func(packet.Time) {
-		header := appendFrameHeader(nil, packet.Run{Segment: wire.MaxDatagram, Bytes: make([]byte, wire.MaxDatagram)})
+		header := frame{segment: wire.MaxDatagram, bytes: make([]byte, wire.MaxDatagram)}.appendHeader(nil)
 		_, err := a.dials[d.addr].conn.send([][]byte{header, make([]byte, 2*confinedBytes)})
 		require.NoError(t, err)
 	})

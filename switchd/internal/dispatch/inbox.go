@@ -2,7 +2,7 @@
 //
 // The kernel does nearly all of it. But it steers a batch by its first datagram, and a NIC's driver may have joined
 // datagrams for several shards into one; AF_XDP knows no shards at all. What arrives at the wrong one is handed over,
-// without a lock.
+// without a lock. So is all that goes through tunnels, either way, since the first shard has those.
 package dispatch
 
 import (
@@ -22,6 +22,20 @@ import (
 // An Exchange is the inboxes of all shards. It is closed once their loops have stopped.
 type Exchange []*Inbox
 
+// A Sender is the part of a loop.Carrier that sends.
+type Sender interface {
+	Send(now packet.Time, r packet.Run) (taken bool)
+	Flush(now packet.Time)
+}
+
+// SendByFirst has the first shard give to a Sender of its own what any shard sends on certain paths. It is
+// called before the loops start.
+func (all Exchange) SendByFirst(takes func(packet.Path) bool, sender Sender) {
+	for _, in := range all {
+		in.byFirst, in.sender = takes, sender
+	}
+}
+
 // An Inbox stands before one shard's Machine, and is that loop's last Carrier too.
 type Inbox struct {
 	packet.Machine
@@ -35,7 +49,11 @@ type Inbox struct {
 		readFD, writeFD int
 	}
 
+	byFirst func(packet.Path) bool // nil if every shard sends all for itself
+	sender  Sender                 // the first shard's to use
+
 	_      [cacheLine]byte
+	runs   [wire.MaxShards]atomic.Pointer[ring] // for the sender, in the first shard's Inbox; otherwise as rings
 	rings  [wire.MaxShards]atomic.Pointer[ring] // by the shard that writes; nil until it does
 	_      [cacheLine]byte
 	asleep atomic.Bool // whoever clears it, other than its owner, rings the bell
@@ -102,17 +120,22 @@ func (in *Inbox) Open(set *poll.Set, _ func(func(packet.Time))) error {
 }
 
 // Read implements loop.Carrier. It follows all other reading, and so wakes the shards that were handed something.
-func (in *Inbox) Read(_ packet.Time, handle func(packet.Path, []byte)) (more bool) {
+func (in *Inbox) Read(now packet.Time, handle func(packet.Path, []byte)) (more bool) {
+	in.ring()
+	in.rouse()
+	for i := range in.all {
+		in.rings[i].Load().take(handle)
+		in.runs[i].Load().send(now, in.sender)
+	}
+	return false
+}
+
+func (in *Inbox) ring() {
 	for ; in.unrung != 0; in.unrung &= in.unrung - 1 {
 		if other := in.all[bits.TrailingZeros32(in.unrung)]; other.asleep.Load() && other.asleep.Swap(false) {
 			_, _ = unix.Write(other.bell.writeFD, []byte{1}) // the pipe never holds more than a byte from each shard
 		}
 	}
-	in.rouse()
-	for i := range in.all {
-		in.rings[i].Load().take(handle)
-	}
-	return false
 }
 
 func (in *Inbox) rouse() {
@@ -134,18 +157,29 @@ func (in *Inbox) Doze(now packet.Time) packet.Time {
 		in.asleep.Store(true)
 	}
 	for i := range in.all {
-		if !in.rings[i].Load().empty() {
+		if !in.rings[i].Load().empty() || !in.runs[i].Load().empty() {
 			return now
 		}
 	}
 	return packet.Never
 }
 
-// Send implements loop.Carrier: every shard sends for itself.
-func (*Inbox) Send(packet.Time, packet.Run) bool { return false }
+// Send implements loop.Carrier. It takes only what the first shard has to send for this one.
+func (in *Inbox) Send(_ packet.Time, r packet.Run) bool {
+	if in.shard == 0 || in.byFirst == nil || !in.byFirst(r.Path) {
+		return false
+	}
+	to := &in.all[0].runs[in.shard]
+	if to.Load() == nil {
+		to.Store(newRing(len(in.all) - 1))
+	}
+	to.Load().putRun(r)
+	in.unrung |= 1
+	return true
+}
 
 // Flush implements loop.Carrier.
-func (*Inbox) Flush(packet.Time) {}
+func (in *Inbox) Flush(packet.Time) { in.ring() }
 
 // Close implements loop.Carrier. The bell stays, since other shards may still ring it.
 func (*Inbox) Close() {}

@@ -24,6 +24,7 @@ type ring struct {
 	slots   [ringLength]struct {
 		from       packet.Path
 		start, end int
+		segment    int
 	}
 }
 
@@ -32,20 +33,26 @@ func newRing(others int) *ring { return &ring{space: make([]byte, inboxBytes/oth
 
 // put drops what does not fit, as a socket would.
 func (r *ring) put(from packet.Path, datagram []byte) {
+	if len(datagram) <= wire.MaxDatagram {
+		r.putRun(packet.Run{Path: from, Segment: len(datagram), Bytes: datagram})
+	}
+}
+
+func (r *ring) putRun(run packet.Run) {
 	at, taken := r.written.Load(), r.taken.Load()
-	if at-taken == ringLength || len(datagram) > wire.MaxDatagram {
+	if at-taken == ringLength {
 		return
 	}
 	start := 0
 	if at > taken {
-		start = r.place(r.slots[taken%ringLength].start, len(datagram))
+		start = r.place(r.slots[taken%ringLength].start, len(run.Bytes))
 	}
 	if start < 0 {
 		return
 	}
-	r.end = start + copy(r.space[start:], datagram)
+	r.end = start + copy(r.space[start:], run.Bytes)
 	s := &r.slots[at%ringLength]
-	s.from, s.start, s.end = from, start, r.end
+	s.from, s.start, s.end, s.segment = run.Path, start, r.end, run.Segment
 	r.written.Store(at + 1)
 }
 
@@ -71,6 +78,20 @@ func (r *ring) take(handle func(packet.Path, []byte)) {
 		s := &r.slots[at%ringLength]
 		handle(s.from, r.space[s.start:s.end:s.end])
 	}
+	r.taken.Store(end)
+}
+
+// send gives a Sender the runs that the ring holds now.
+func (r *ring) send(now packet.Time, to Sender) {
+	if r.empty() {
+		return
+	}
+	end := r.written.Load()
+	for at := r.taken.Load(); at < end; at++ {
+		s := &r.slots[at%ringLength]
+		to.Send(now, packet.Run{Path: s.from, Segment: s.segment, Bytes: r.space[s.start:s.end:s.end]})
+	}
+	to.Flush(now)
 	r.taken.Store(end)
 }
 

@@ -1,0 +1,67 @@
+package tcp
+
+import (
+	"github.com/braid-collectives/braid/internal/proto/join"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/wire"
+)
+
+// mail chooses the tunnel for a datagram to another rank's mailbox. That is the one by which the rank was first heard
+// from, for as long as it answers. Until then control packets go by all, since it may have a tunnel to any switch.
+type mail struct {
+	tunnels *tunnels
+	routes  map[wire.Nonce]*tunnel
+	openAt  packet.Time // when the list of switches is next read
+	cutOff  bool        // it has been said that no tunnel is left
+}
+
+// open keeps a tunnel to every switch for a while.
+func (m *mail) open(now packet.Time) {
+	if now < m.openAt {
+		return
+	}
+	m.openAt = now + tunnelTick
+	anyUp := false
+	for _, addr := range m.tunnels.All() {
+		anyUp = m.tunnels.want(now, addr).up() || anyUp
+	}
+	cutOff := !anyUp && len(m.routes) > 0
+	if cutOff && !m.cutOff {
+		m.tunnels.c.Log.Warn("no switchd is left to forward to the ranks that have no direct path: they count as lost unless one is back within BRAID_DEAD_AFTER")
+	}
+	m.cutOff = cutOff
+}
+
+// silent is Carrier.Silent for a mailbox, which may be this process's own.
+func (m *mail) silent(now packet.Time, owner wire.Nonce, since packet.Time) {
+	m.open(now)
+	if _, known := m.routes[owner]; known && now-since >= join.MailboxAfter {
+		m.routes[owner] = nil
+	}
+}
+
+func (m *mail) heard(from wire.Nonce, by *tunnel) {
+	by.idle = 0
+	if t := m.routes[from]; t != nil && t.up() {
+		return
+	}
+	if len(m.routes) >= 2*wire.MaxRanks { // most are then of processes long gone
+		clear(m.routes)
+	}
+	m.routes[from] = by
+}
+
+func (m *mail) send(to wire.Nonce, r packet.Run) {
+	c, f := m.tunnels.c, frame{segment: r.Segment, bytes: r.Bytes, addressed: true, nonce: to}
+	if t := m.routes[to]; t != nil && t.up() {
+		t.idle = 0
+		c.stage(&t.conn, f)
+		return
+	}
+	if kind, _, _ := wire.Peek(r.Bytes); kind == wire.KindPartial || kind == wire.KindResult || len(r.Bytes) > r.Segment {
+		return // hops send data again, and their probes find the route
+	}
+	for _, t := range m.tunnels.all {
+		c.stage(&t.conn, f)
+	}
+}
