@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,7 @@ type serveCommand struct {
 	Memory       size     `default:"256MiB" help:"Most memory for slots, packets and the state of jobs, above a floor of 48 MiB and 28 for each further shard."`
 	Shards       int      `placeholder:"N" help:"Cores to use, up to 16 (default: all, or one with --qos). A job keeps to one until that is half busy."`
 	Spread       bool     `help:"Make every job use all shards from its start."`
+	QPs          uint8    `name:"qps" default:"4" placeholder:"N" help:"Source ports to send to each rank and peer from, up to 32; 0 keeps to the listening port."`
 	XDP          []string `name:"xdp" placeholder:"IFACE" help:"Move Braid's packets on these interfaces through AF_XDP. It needs privilege, and is for real NICs."`
 	Fanout       bool     `help:"Have the kernel copy results. It needs privilege, and the copies pass round the firewall, NAT and marking."`
 	Disable      string   `placeholder:"LIST" help:"Fast paths to turn off, out of simd,gso,gro,fanout,ebpf."`
@@ -74,6 +76,7 @@ func (f *serveCommand) Run(stopped context.Context) error {
 	s, err := server.Listen(server.Config{
 		Listen: f.Listen, Name: f.Name, Peers: peers, Policy: f.Policy, KeyFile: f.KeyFile, Insecure: f.Insecure, Disable: f.Disable,
 		Memory:       max(int64(f.Memory), 1), // to the server, 0 means the default
+		QPs:          cmp.Or(int(f.QPs), -1),
 		OwnsHeap:     true,
 		SocketBuffer: int(f.SocketBuffer), Logger: log, Shards: f.Shards, Spread: f.Spread, XDP: f.XDP, Fanout: f.Fanout,
 		QoSFile: f.QoS, TenantDir: f.Tenants, Encrypt: f.Encrypt, MaxJobs: f.MaxJobs, MaxRanks: f.MaxRanks, MaxJoinRate: f.MaxJoinRate,

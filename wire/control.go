@@ -83,13 +83,14 @@ func (r *Repair) code(c *coder) {
 // Poll keeps a rank's place at a switch, or gives it up. The answer is a Roster.
 type Poll struct {
 	Leave   bool
+	Again   bool // the last went unanswered
 	Session Seq
 }
 
 func (*Poll) kind() Kind { return kindPoll }
 
 func (p *Poll) code(c *coder) {
-	c.flags(&p.Leave)
+	c.flags(&p.Leave, &p.Again)
 	number(c, &p.Session)
 	var zero uint32 // makes a Poll as long as the Roster that a stranger gets
 	number(c, &zero)

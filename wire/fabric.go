@@ -37,6 +37,7 @@ func (p *Peered) code(c *coder) {
 type Pulse struct {
 	Ask, Reply bool   // one with no flag is a report
 	Leave      bool   // the sender has ended the link
+	Again      bool   // the sender's last Ask went unanswered
 	Stamp      uint64 // the asker's own, which a reply repeats
 	Loads      []Load
 }
@@ -50,7 +51,7 @@ type Load struct {
 func (*Pulse) kind() Kind { return kindPulse }
 
 func (p *Pulse) code(c *coder) {
-	c.flags(&p.Ask, &p.Reply, &p.Leave)
+	c.flags(&p.Ask, &p.Reply, &p.Leave, &p.Again)
 	number(c, &p.Stamp)
 	list(c, &p.Loads, maxlen.Loads, func(l *Load, c *coder) { number(c, &l.Switch); number(c, &l.Nanos) })
 }

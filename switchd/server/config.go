@@ -7,13 +7,17 @@ import (
 	"log/slog"
 	"runtime"
 
+	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/site/setting"
 	"github.com/braid-collectives/braid/internal/transport/poll"
 	"github.com/braid-collectives/braid/internal/transport/udp"
 	"github.com/braid-collectives/braid/wire"
 )
 
-const defaultMemory = 256 << 20
+const (
+	defaultMemory = 256 << 20
+	defaultQPs    = 4
+)
 
 // Config configures a Server. The zero value listens on a free loopback port.
 type Config struct {
@@ -54,6 +58,9 @@ type Config struct {
 	// keeps to the first shard until that is half busy, unless Spread is set. With QoSFile there is one.
 	Shards int
 	Spread bool
+	// QPs is how many source ports the Server sends to each rank and peer from, up to 32; 0 means 4. It uses only
+	// ports that they are found to hear. With a negative number it opens no port but the one that it listens on.
+	QPs int
 	// XDP names network interfaces on which Braid's packets are to take AF_XDP and not the kernel's UDP. It
 	// needs privilege, and suits real NICs only.
 	XDP []string
@@ -84,6 +91,8 @@ func (cfg *Config) complete() (off setting.Disabled, err error) {
 		return off, errors.New("a limit on jobs, ranks or joins is negative")
 	case cfg.Shards < 0 || cfg.Shards > wire.MaxShards:
 		return off, fmt.Errorf("%d shards: there can be from 1 to %d, and 0 means one for each core", cfg.Shards, wire.MaxShards)
+	case cfg.QPs > hop.MaxQPs:
+		return off, fmt.Errorf("%d QPs: there can be at most %d", cfg.QPs, hop.MaxQPs)
 	case cfg.Shards > 1 && cfg.QoSFile != "":
 		return off, errors.New("lanes need a single queue for each link, so --qos goes with one shard: leave --shards out")
 	case len(cfg.XDP) > 0 && off.EBPF:
@@ -96,6 +105,7 @@ func (cfg *Config) complete() (off setting.Disabled, err error) {
 		cfg.Shards = 1
 	}
 	cfg.Shards, cfg.Memory = cmp.Or(cfg.Shards, min(runtime.GOMAXPROCS(0), wire.MaxShards)), cmp.Or(cfg.Memory, defaultMemory)
+	cfg.QPs = max(0, cmp.Or(cfg.QPs, defaultQPs))
 	if cfg.Logger == nil {
 		cfg.Logger, _ = setting.Logger("")
 	}

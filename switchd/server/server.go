@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/relay"
 	"github.com/braid-collectives/braid/internal/proto/relay/job"
@@ -67,7 +68,7 @@ func Listen(cfg Config) (*Server, error) {
 	s.datapath.makeShards(cfg.Shards, relay.Config{
 		Name: cmp.Or(cfg.Name, host), Key: key, Memory: cfg.Memory, Scalar: off.SIMD, Spread: cfg.Spread, Collect: collector(cfg),
 		Peers: peers, Static: cfg.Policy == "static", Buffer: sockets.UDP.Buffer(), Reports: true, Random: setting.Random(), Log: cfg.Logger,
-		Encrypt: cfg.Encrypt, Limits: job.Limits{Jobs: cfg.MaxJobs, Ranks: cfg.MaxRanks, JoinRate: cfg.MaxJoinRate},
+		QPs: cfg.QPs, Encrypt: cfg.Encrypt, Limits: job.Limits{Jobs: cfg.MaxJobs, Ranks: cfg.MaxRanks, JoinRate: cfg.MaxJoinRate},
 	})
 	for _, sh := range s.datapath.shards {
 		sh.machine.SetTenants(0, s.tenants.keys)
@@ -94,7 +95,7 @@ func bind(cfg Config, open bool, off setting.Disabled) (*udp.Conn, error) {
 	if !open && !e.Loopback() {
 		return nil, fmt.Errorf("%s is not a loopback address, and there is no key: give --key-file, or --insecure on a network that you trust", cfg.Listen)
 	}
-	return udp.Listen(e.Bind(open), udp.Options{Buffer: cfg.SocketBuffer, NoGSO: off.GSO, NoGRO: off.GRO, Log: cfg.Logger})
+	return udp.Listen(e.Bind(open), udp.Options{Buffer: cfg.SocketBuffer, NoGSO: off.GSO, NoGRO: off.GRO, Sources: hop.SourcesFor(cfg.QPs), Log: cfg.Logger})
 }
 
 // Addr is the address that the Server listens on.

@@ -33,16 +33,21 @@ func (h *Hop) receiveMTUProbe(now packet.Time, datagram []byte) error {
 		return err
 	case !ok:
 		return wire.ErrMalformed
+	case !probe.Reply && probe.Port:
+		h.answerFrom(uint8(int(probe.Round)%h.port.sources), &wire.MTUProbe{Reply: true, Port: true, Rail: probe.Rail, Round: probe.Round})
 	case !probe.Reply:
 		h.answerMTUProbe(probe)
-	case int(probe.Rail) < len(h.out.rails):
+	case int(probe.Rail) >= len(h.out.rails):
+	case probe.Port:
+		h.learnSource(now, &h.out.rails[probe.Rail], probe.Round)
+	default:
 		h.learnMTU(now, probe)
 	}
 	return nil
 }
 
-// answerMTUProbe answers on every rail, since the asker's numbers for them are not this end's. No data may have
-// come to show that acknowledgements take a dead path, so every second round is answered from another source port.
+// answerMTUProbe answers every second round from a further source port too, since no data may have come to show that
+// acknowledgements take a dead path.
 func (h *Hop) answerMTUProbe(probe *wire.MTUProbe) {
 	reply := wire.MTUProbe{Reply: true, Rail: probe.Rail, Round: probe.Round, Reached: uint16(probe.Length + h.Seal.Overhead())}
 	source := h.out.ackQP.source
@@ -52,9 +57,7 @@ func (h *Hop) answerMTUProbe(probe *wire.MTUProbe) {
 	if reply.Reached < wire.MinDatagram {
 		h.mtuRounds++
 	}
-	for i := 0; h.hasPath() && i < h.Rails(); i++ {
-		h.port.Control(h.Seal, h.pathFrom(qpAddr{uint8(i), source}), wire.AppendControl(h.port.out.Tail(), h.Self, &reply))
-	}
+	h.answerFrom(source, &reply)
 }
 
 func (h *Hop) learnMTU(now packet.Time, reply *wire.MTUProbe) {

@@ -54,7 +54,8 @@ type Port struct {
 	ShareFrom int
 
 	target, ackDelay time.Duration
-	qps, sources     int // on each rail of a hop; source ports in all
+	qps, sources     int  // on each rail of a hop; source ports in all
+	wary             bool // see sources.go
 
 	out        *packet.Outbox
 	scheduler  scheduler
@@ -79,8 +80,22 @@ func NewPort(out *packet.Outbox, buffer int, queueTarget time.Duration) *Port {
 func (p *Port) Spread(qps int) {
 	if qps > 0 {
 		p.qps = min(qps, MaxQPs)
-		p.sources = min(max(minSources, 4*p.qps), packet.MaxSources)
+		p.sources = SourcesFor(qps)
 	}
+}
+
+// SpreadWarily is Spread for a switch: data leaves from no port but the main one until the neighbour has heard it.
+func (p *Port) SpreadWarily(qps int) {
+	p.Spread(qps)
+	p.wary = qps > 0
+}
+
+// SourcesFor is the number of source ports that a Port with so many QPs may use.
+func SourcesFor(qps int) int {
+	if qps <= 0 {
+		return 1
+	}
+	return min(max(minSources, 4*qps), packet.MaxSources)
 }
 
 // Sources is the number of source ports that may be used.

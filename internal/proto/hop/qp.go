@@ -1,7 +1,6 @@
 package hop
 
 import (
-	"slices"
 	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/congestion"
@@ -34,6 +33,7 @@ type qpAddr struct{ rail, source uint8 }
 // A qp is a source port on a rail. Routers hash it onto one path, and keep its packets in order.
 type qp struct {
 	source     uint8
+	closed     bool        // it has no port, and carries nothing; only under a wary Port
 	since      packet.Time // packets sent before this went from an earlier port
 	ackedOrder uint64
 	newest     transmission // of those that deliver has released, until measure takes it
@@ -48,6 +48,9 @@ type qp struct {
 
 // delay ranks a QP among those of its rail.
 func (q *qp) delay(now packet.Time) time.Duration {
+	if q.closed {
+		return packet.Never
+	}
 	if now < q.restUntil {
 		return time.Hour + q.restUntil - now
 	}
@@ -73,19 +76,35 @@ func (r *rail) nextQP(now packet.Time, static bool) int {
 	for i := range r.qps {
 		best = min(best, r.qps[i].delay(now))
 	}
-	r.current = (r.current + 1) % len(r.qps)
+	r.advance()
 	for !static && r.qps[r.current].delay(now) > best+r.load.Target {
+		r.advance()
+	}
+	r.quota = r.window.Size() / r.turns
+	return r.current
+}
+
+// advance gives the turn to the next open QP. A rail always has one.
+func (r *rail) advance() {
+	for closed := true; closed; closed = r.qps[r.current].closed {
 		r.current = (r.current + 1) % len(r.qps)
 	}
-	r.quota = r.window.Size() / 2
-	return r.current
+}
+
+func (r *rail) open() (n int) {
+	for i := range r.qps {
+		if !r.qps[i].closed {
+			n++
+		}
+	}
+	return n
 }
 
 // blame counts trouble with a packet against its QP, which loses its turn, and in the end its port.
 func (o *outbound) blame(now packet.Time, t *transmission, strikes int) {
 	r := &o.rails[t.via.rail()]
 	q := &r.qps[t.via.index()]
-	if t.at < q.struckAt {
+	if t.at < q.struckAt || q.closed {
 		return
 	}
 	if r.current == t.via.index() {
@@ -94,20 +113,30 @@ func (o *outbound) blame(now packet.Time, t *transmission, strikes int) {
 	q.load.Penalize(now)
 	q.strikes += strikes
 	q.struckAt = now
-	if q.strikes >= strikeLimit && o.port.sources > 1 {
+	switch {
+	case q.strikes < strikeLimit:
+	case o.port.wary:
+		o.closeQP(now, r, q)
+	case o.port.sources > 1:
 		o.replace(now, r, q)
 	}
 }
 
-// replace gives a QP the port that its rail has done without for longest. The more often in a row that has
-// failed, the longer the QP rests first, so a network with no better path is not searched without end.
+// replace gives a QP the port that its rail has done without for longest.
 func (o *outbound) replace(now packet.Time, r *rail, q *qp) {
-	for taken := true; taken; {
+	for taken := true; taken; taken = r.qpOn(r.lastSource) != nil {
 		r.lastSource = uint8((int(r.lastSource) + 1) % o.port.sources)
-		taken = slices.ContainsFunc(r.qps, func(q qp) bool { return q.source == r.lastSource })
 	}
+	o.retire(now, r, q)
+	q.source = r.lastSource
+}
+
+// retire forgets what a QP's port has shown. The more often in a row another has been no better, the longer the QP
+// rests, so a network with no better path is not searched without end.
+func (o *outbound) retire(now packet.Time, r *rail, q *qp) {
+	r.search.proven &^= 1 << q.source
 	*q = qp{
-		source: r.lastSource, since: now, struckAt: now, load: congestion.Load{Target: o.port.target},
+		since: now, struckAt: now, load: congestion.Load{Target: o.port.target},
 		meter: q.meter, failures: q.failures + 1, restUntil: now + o.port.target<<min(q.failures, maxRestLog),
 	}
 	q.meter.replaced++

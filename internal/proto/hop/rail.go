@@ -21,7 +21,9 @@ type rail struct {
 	qps        []qp
 	current    int // the QP whose turn it is
 	quota      int // full packets that are left of its turn
+	turns      int // that make up a window
 	lastSource uint8
+	search     sourceSearch
 
 	inFlight   int
 	ackedOrder uint64
@@ -46,12 +48,18 @@ type rail struct {
 func newRail(p *Port, shard uint8) rail {
 	source := func(qp int) uint8 { return uint8((int(shard)*p.qps + qp) % p.sources) }
 	r := rail{
-		qps: make([]qp, p.qps), quota: firstCredit, lastSource: source(p.qps - 1),
+		qps: make([]qp, p.qps), quota: firstCredit, turns: 2, lastSource: source(p.qps - 1),
 		window: congestion.Window{Target: p.target}, pacer: congestion.Pacer{Slack: p.target / 8},
 		roundTrip: congestion.RoundTrip{Target: p.target}, load: congestion.Load{Target: p.target},
 	}
 	for i := range r.qps {
 		r.qps[i] = qp{source: source(i), load: congestion.Load{Target: p.target}}
+		if p.wary {
+			r.qps[i].source, r.qps[i].closed = 0, i > 0
+		}
+	}
+	if p.wary { // with all QPs in flight at once, limits on each flow add up
+		r.turns *= p.qps
 	}
 	return r
 }
@@ -67,11 +75,17 @@ func (h *Hop) AddRail(path packet.Path) {
 // Rails is the number of the neighbour's addresses that the hop has.
 func (h *Hop) Rails() int { return 1 + len(h.further) }
 
-// Paths lists them, for a control packet that is to arrive if any rail works.
+// Paths lists them, for a control packet that is to arrive if any rail works. A rail whose main port is in doubt
+// is listed again with another.
 func (h *Hop) Paths() iter.Seq[packet.Path] {
 	return func(yield func(packet.Path) bool) {
 		for i := range h.Rails() {
-			if !yield(h.railPath(i)) {
+			path := h.railPath(i)
+			if !yield(path) {
+				return
+			}
+			path.Source = h.spare(i)
+			if path.Source != 0 && !yield(path) {
 				return
 			}
 		}
@@ -90,14 +104,16 @@ func (o *outbound) addrOf(id qpID) qpAddr {
 }
 
 // nextAckQP returns the QP to try when acknowledgements do not get through. It goes through all source ports, since a
-// hop that only acknowledges never replaces its QPs. It leaves out slow rails, which would hold up the others.
+// hop that only acknowledges never replaces its QPs. It leaves out slow rails, which would hold up the others, and
+// under a wary Port the ports that are not proven.
 func (o *outbound) nextAckQP(now packet.Time) qpAddr {
 	for a := o.ackQP; ; {
 		a.rail++
 		if int(a.rail) == len(o.rails) {
 			a = qpAddr{0, uint8((int(a.source) + 1) % o.port.sources)}
 		}
-		if !o.outpaced(now, &o.rails[a.rail]) {
+		r := &o.rails[a.rail]
+		if (!o.port.wary || (r.search.proven|1)&(1<<a.source) != 0) && !o.outpaced(now, r) {
 			return a
 		}
 	}
@@ -128,10 +144,14 @@ func (h *Hop) initRails() {
 
 // after is the QP to try when one has failed: the next rail, and after the last of them the next QP.
 func (o *outbound) after(id qpID) qpID {
-	if id.rail()+1 < len(o.rails) {
-		return newQPID(id.rail()+1, id.index())
+	for closed := true; closed; closed = o.rails[id.rail()].qps[id.index()].closed {
+		if id.rail()+1 < len(o.rails) {
+			id = newQPID(id.rail()+1, id.index())
+		} else {
+			id = newQPID(0, (id.index()+1)%o.port.qps)
+		}
 	}
-	return newQPID(0, (id.index()+1)%o.port.qps)
+	return id
 }
 
 // lost notes the loss of a packet that was sent at the given time, if its length could be the cause.
@@ -221,7 +241,7 @@ func (o *outbound) dueTest(now packet.Time) (qpID, bool) {
 	for i := range o.rails {
 		if r := &o.rails[i]; r.down && now >= r.testAt {
 			r.tested = true
-			r.current = (r.current + 1) % len(r.qps)
+			r.advance()
 			r.testLater(now)
 			return newQPID(i, r.current), true
 		}

@@ -46,6 +46,9 @@ func (s *scheduler) transmit(now packet.Time) (more bool) {
 	for _, h := range s.busy {
 		h.acknowledge(now)
 		h.reinject(now)
+		if h.port.wary {
+			h.explore(now)
+		}
 	}
 	if s.policy == nil {
 		// All results go before any partial: a result frees window at every rank, and a partial only uses it.

@@ -31,7 +31,7 @@ func newReception(self *shard.Self, gate *join.Gate, fabric *route.Fabric, links
 }
 
 func (s *reception) receive(now packet.Time, from packet.Path, kind wire.Kind, datagram []byte) {
-	if !kind.Request() && s.links.Answered(now, from.Remote, datagram) {
+	if !kind.Request() && s.links.Answered(now, wire.Answerer(from.Remote, datagram), datagram) {
 		return
 	}
 	r, ok := s.gate.Admit(now, from, datagram)

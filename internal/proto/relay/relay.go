@@ -65,6 +65,8 @@ type Config struct {
 	QueueTarget time.Duration
 	// Spread makes jobs use all shards from the start, and not only once the first is crowded.
 	Spread bool
+	// QPs is how many each hop may have on each rail. With 0, all leaves from the main port.
+	QPs int
 	// Collect, if set, is to return the heap's garbage to the OS, and then call done from any goroutine. Until
 	// then the garbage counts against Memory.
 	Collect   func(done func())
@@ -102,6 +104,7 @@ func New(cfg Config, out *packet.Outbox) *Switch {
 func newShard(cfg Config, self *shard.Self, shared *budget.Budget, secret *rand.Rand) *Switch {
 	self.Name, self.Encrypt, self.Random, self.Log = cfg.Name, cfg.Encrypt, cfg.Random, cfg.Log
 	self.Port.ShareFrom = cmp.Or(cfg.ShareFrom, self.Port.ShareFrom)
+	self.Port.SpreadWarily(cfg.QPs)
 	memory := budget.NewAllowances(shared, cfg.Memory)
 	records, entries := &budget.Claim{Of: &memory.Sessions}, &budget.Claim{Of: &memory.Caches}
 	// Links and members tell the placer of changes, so it exists before them and is filled in last.
@@ -152,6 +155,9 @@ func (s *Switch) Receive(now packet.Time, from packet.Path, datagram []byte) {
 	if err != nil || kind.Handshake() {
 		s.reception.receive(now, from, kind, datagram)
 		return
+	}
+	if sender.Switch {
+		from.Remote = s.links.Origin(from.Remote, sender.Rank)
 	}
 	if s.self.Encrypt || hop.Absorbs(kind) {
 		h := s.ingress.hopOf(from, sender)

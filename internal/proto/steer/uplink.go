@@ -37,6 +37,7 @@ type Uplink struct {
 	set       *Uplinks
 	dialer    session.Dialer
 	keepalive session.Keepalive
+	asked     bool // by a Poll that the keepalive wanted, and not heard since
 	sizer     pmtu.Search
 	crawl     sessionCrawl
 	railOf    *Uplink // the alias whose session has this address as a rail
@@ -75,7 +76,10 @@ func (u *Uplink) ServesAll() bool { return u.served == u.set.cfg.Request.Size }
 func (u *Uplink) Serves(r wire.Rank) bool { return u.ServesAll() || u.roster.Has(r) }
 
 // Heard notes a sign of life, such as an acknowledgement.
-func (u *Uplink) Heard(now packet.Time) { u.keepalive.Heard(now) }
+func (u *Uplink) Heard(now packet.Time) {
+	u.keepalive.Heard(now)
+	u.asked = false
+}
 
 // quiet is how long the switch may be silent before it is polled.
 func (u *Uplink) quiet(waitingSince packet.Time) time.Duration {
@@ -105,9 +109,14 @@ func (u *Uplink) Expire(now, waitingSince packet.Time) News {
 	if err != nil {
 		return u.fail(now, err.Error())
 	}
-	if poll {
-		u.poll()
+	if !poll {
+		return 0
 	}
+	u.tell(&wire.Poll{Session: u.Hop.First, Again: u.asked})
+	if u.asked {
+		u.Hop.Doubt(now)
+	}
+	u.asked = true
 	return 0
 }
 
@@ -183,6 +192,7 @@ func (u *Uplink) attach(now packet.Time, m *wire.Attached) {
 	u.version = 0
 	u.keepalive = session.Keepalive{Retry: pollAgain}
 	u.keepalive.Polled(now) // the roster is due
+	u.asked = true
 	if u.failed {
 		u.failed = false
 		u.set.switches.log.Warn("switch is back in use", "switch", u.Addr, "name", m.Name)

@@ -84,6 +84,25 @@ func (us *Uplinks) Session(addr netip.AddrPort, shard uint8) *Uplink {
 	return u
 }
 
+// Origin returns the address of the session that a packet from any port of a switch belongs to, by the switch's tag.
+// If no switch fits, or several do, that is the address that it came from.
+func (us *Uplinks) Origin(from netip.AddrPort, tag wire.Rank) netip.AddrPort {
+	var found *Uplink
+	for _, u := range us.firsts {
+		switch {
+		case u.ID().Tag() != tag || u.Addr.Addr() != from.Addr():
+		case u.Addr == from || found != nil && found.ID() != u.ID():
+			return from
+		default:
+			found = u
+		}
+	}
+	if found == nil {
+		return from
+	}
+	return found.Addr
+}
+
 // Uses reports whether there is a session with a switch at an address, or one is being given.
 func (us *Uplinks) Uses(addr netip.AddrPort) bool {
 	u := us.At(addr, 0)

@@ -31,7 +31,9 @@ type Options struct {
 	Buffer       int // bytes to ask for, each way; 0 for the default
 	NoGSO, NoGRO bool
 	TrafficClass int // IP's, of all that is sent; its two ECN bits are not used
-	Log          *slog.Logger
+	// Sources is how many source ports to open at once, the main one included. Others are opened when first used.
+	Sources int
+	Log     *slog.Logger
 
 	sibling bool
 }
@@ -60,7 +62,8 @@ type Conn struct {
 	cloner  Cloner
 	options Options
 	sources [packet.MaxSources]int // descriptors, the first being fd; 0 until one is first used
-	full    int                    // the descriptor that last had no room
+	ports   [packet.MaxSources]uint16
+	full    int // the descriptor that last had no room
 
 	datapath
 }
@@ -123,6 +126,10 @@ func open(addr netip.AddrPort, o Options) (*Conn, error) {
 		return nil, err
 	}
 	c.prepare()
+	c.ports[0] = c.addr.Port()
+	for i := range o.Sources {
+		c.source(uint8(i))
+	}
 	return c, nil
 }
 
@@ -198,14 +205,15 @@ func askBuffer(fd, which, bytes int) {
 func (c *Conn) source(i uint8) int {
 	if i > 0 && c.sources[i] == 0 {
 		fd, err := c.socket(0)
+		var bound netip.AddrPort
 		if err == nil {
-			if _, err = bind(fd, netip.AddrPortFrom(c.addr.Addr(), 0)); err != nil {
+			if bound, err = bind(fd, netip.AddrPortFrom(c.addr.Addr(), 0)); err != nil {
 				_ = unix.Close(fd)
 			}
 		}
-		c.sources[i] = fd
+		c.sources[i], c.ports[i] = fd, bound.Port()
 		if err != nil {
-			c.sources[i] = c.fd
+			c.sources[i], c.ports[i] = c.fd, c.addr.Port()
 			c.log.Warn("cannot open a socket for a QP; it shares the main port", "error", err)
 		}
 	}
@@ -286,6 +294,9 @@ func (c *Conn) CloneBy(cloner Cloner) { c.cloner = cloner }
 
 // Addr is the address that the Conn is bound to.
 func (c *Conn) Addr() netip.AddrPort { return c.addr }
+
+// Ports lists those of Options.Sources, by Path.Source, for whoever sends in the Conn's stead.
+func (c *Conn) Ports() []uint16 { return c.ports[:c.options.Sources] }
 
 // Log is the logger that the Conn was given.
 func (c *Conn) Log() *slog.Logger { return c.log }

@@ -122,9 +122,13 @@ func (f *Fanout) checkNamespace() error {
 }
 
 // Sender returns the Cloner of shard i, for one goroutine. That goroutine calls counts, for how many datagrams
-// the shard has sent so far and how many it has resent.
-func (f *Fanout) Sender(i int, counts func() (sent, resent uint64)) udp.Cloner {
-	f.senders[i].guard.counts = counts
+// the shard has sent so far and how many it has resent. Ports are its socket's, by Path.Source; with none, only
+// copies from the main port are cloned.
+func (f *Fanout) Sender(i int, counts func() (sent, resent uint64), ports ...uint16) udp.Cloner {
+	if len(ports) == 0 {
+		ports = []uint16{f.addr.Port()}
+	}
+	f.senders[i].guard.counts, f.senders[i].ports = counts, ports
 	return f.senders[i]
 }
 

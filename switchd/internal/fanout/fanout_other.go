@@ -19,7 +19,7 @@ func Open(netip.AddrPort, int, *slog.Logger) (*Fanout, error) {
 }
 
 // Sender returns no Cloner.
-func (*Fanout) Sender(int, func() (sent, resent uint64)) udp.Cloner { return nil }
+func (*Fanout) Sender(int, func() (sent, resent uint64), ...uint16) udp.Cloner { return nil }
 
 // Cloned is always 0.
 func (*Fanout) Cloned() uint64 { return 0 }

@@ -22,7 +22,8 @@ type route struct {
 
 // A router asks the kernel where a socket bound to addr would send, and remembers for a while.
 type router struct {
-	addr   netip.AddrPort
+	addr   netip.Addr
+	ports  []uint16 // by Path.Source
 	routes map[packet.Path]*route
 	tables *routing.Tables
 	ipsec  routing.IPsec
@@ -31,8 +32,8 @@ type router struct {
 	recheck  time.Duration
 }
 
-func newRouter(addr netip.AddrPort) (r *router, err error) {
-	r = &router{addr: addr, routes: map[packet.Path]*route{}}
+func newRouter(addr netip.Addr, ports []uint16) (r *router, err error) {
+	r = &router{addr: addr, ports: ports, routes: map[packet.Path]*route{}}
 	if r.tables, err = routing.Open(); err != nil {
 		return nil, err
 	}
@@ -75,17 +76,17 @@ func (r *router) mayEncrypt(now time.Duration) bool {
 
 func (r *router) resolve(to packet.Path) route {
 	remote, source := to.Remote.Addr(), to.Local
-	if !source.IsValid() && !r.addr.Addr().IsUnspecified() {
-		source = r.addr.Addr()
+	if !source.IsValid() && !r.addr.IsUnspecified() {
+		source = r.addr
 	}
-	if to.Source != 0 || !remote.IsGlobalUnicast() || remote.Is4In6() || source.IsValid() && source.Is4() != remote.Is4() {
+	if int(to.Source) >= len(r.ports) || !remote.IsGlobalUnicast() || remote.Is4In6() || source.IsValid() && source.Is4() != remote.Is4() {
 		return route{}
 	}
-	found, ok := r.tables.Route(netip.AddrPortFrom(source, r.addr.Port()), to.Remote, to.Class.TrafficClass())
+	found, ok := r.tables.Route(netip.AddrPortFrom(source, r.ports[to.Source]), to.Remote, to.Class.TrafficClass())
 	if !ok || !found.Source.IsGlobalUnicast() {
 		return route{}
 	}
-	o := newOrder(netip.AddrPortFrom(found.Source, r.addr.Port()), to)
+	o := newOrder(netip.AddrPortFrom(found.Source, r.ports[to.Source]), to)
 	o.device, o.hop = uint32(found.Device), hopAt(found.Next)
 	mtu := r.tables.EthernetMTU(found.Device) // tunnels may need more of a route than a clone has
 	if found.MTU != 0 {

@@ -19,6 +19,7 @@ type sender struct {
 	fanout     *Fanout
 	orders     *[maxCopies]order
 	firstOrder uint32
+	ports      []uint16 // by Path.Source
 	router     *router
 	inlets     [2]*inlet // for IPv4 and IPv6
 	retry      time.Duration
@@ -114,7 +115,7 @@ func (s *sender) prepare(now time.Duration, copies []packet.Run) *inlet {
 func (s *sender) openRouter() (err error) {
 	if s.router == nil {
 		if err = s.fanout.checkNamespace(); err == nil {
-			s.router, err = newRouter(s.fanout.addr)
+			s.router, err = newRouter(s.fanout.addr.Addr(), s.ports)
 		}
 	}
 	return err

@@ -19,6 +19,7 @@ const retryAfter = 100 * time.Microsecond
 // carrier implements loop.Carrier.
 type carrier struct {
 	addr    netip.AddrPort
+	ports   []uint16 // by Path.Source
 	log     *slog.Logger
 	devices []*device
 
@@ -76,7 +77,7 @@ func (c *carrier) deliver(frame []byte, handle func(packet.Path, []byte)) {
 // Send takes all of a run or none. It declines when its frames are used up, so that the loop still learns
 // from the socket when to hold back.
 func (c *carrier) Send(_ packet.Time, r packet.Run) (taken bool) {
-	if r.Path.Source != 0 || len(r.Bytes) == 0 { // a switch sends only from the port that it listens on
+	if int(r.Path.Source) >= len(c.ports) || len(r.Bytes) == 0 {
 		return false
 	}
 	f := c.flowOf(r.Path)
@@ -97,7 +98,7 @@ func (c *carrier) flowOf(p packet.Path) flow {
 	if !p.Local.IsValid() && !c.addr.Addr().IsUnspecified() {
 		p.Local = c.addr.Addr()
 	}
-	return flow{from: netip.AddrPortFrom(p.Local, c.addr.Port()), to: p.Remote}
+	return flow{from: netip.AddrPortFrom(p.Local, c.ports[p.Source]), to: p.Remote}
 }
 
 func isData(datagram []byte) bool {

@@ -21,8 +21,12 @@ var (
 )
 
 // Open attaches to the interfaces, for the switch whose UDP socket is bound to addr. The Carrier must be closed.
-func Open(interfaces []string, addr netip.AddrPort, log *slog.Logger) (loop.Carrier, error) {
-	c := &carrier{addr: addr, log: log, table: newTable(), closing: make(chan struct{})}
+// Ports are the socket's, by Path.Source. It is left to send from any that is not among them.
+func Open(interfaces []string, addr netip.AddrPort, log *slog.Logger, ports ...uint16) (loop.Carrier, error) {
+	if len(ports) == 0 {
+		ports = []uint16{addr.Port()}
+	}
+	c := &carrier{addr: addr, ports: ports, log: log, table: newTable(), closing: make(chan struct{})}
 	err := c.find(interfaces)
 	if err == nil {
 		err = c.open()

@@ -11,6 +11,6 @@ import (
 )
 
 // Open fails: only Linux has AF_XDP.
-func Open([]string, netip.AddrPort, *slog.Logger) (loop.Carrier, error) {
+func Open([]string, netip.AddrPort, *slog.Logger, ...uint16) (loop.Carrier, error) {
 	return nil, errors.New("xdp: only Linux has AF_XDP: leave out --xdp")
 }

@@ -42,10 +42,14 @@ type Link struct {
 	ours      bool // this switch asked for it
 	feed      *route.Feed
 	keepalive session.Keepalive
+	asked     bool // by a Pulse, and not heard since
 }
 
 // Heard notes a sign of life.
-func (l *Link) Heard(now packet.Time) { l.keepalive.Heard(now) }
+func (l *Link) Heard(now packet.Time) {
+	l.keepalive.Heard(now)
+	l.asked = false
+}
 
 // Recall takes back what waits on the link, and with unacknowledged what is in flight too. The caller must release it.
 func (l *Link) Recall(unacknowledged bool) (recalled []*packet.Fragment) {
@@ -75,6 +79,9 @@ type Set struct {
 
 	links            []*Link // oldest first
 	byAddr           map[netip.AddrPort]*Link
+	byTag            map[tagged]*Link
+	lastTag          tagged // the latest that was looked up, which spares the rest of a run the map
+	lastTagged       *Link
 	dueAt, carriedAt packet.Time
 }
 
@@ -90,6 +97,35 @@ func (s *Set) All() []*Link { return s.links }
 
 // At returns the link to an address, or nil.
 func (s *Set) At(addr netip.AddrPort) *Link { return s.byAddr[addr] }
+
+// Origin returns the address of the link that a packet from any port of a switch belongs to, by the switch's tag.
+// If no link fits, or several do, that is the address that it came from.
+func (s *Set) Origin(from netip.AddrPort, tag wire.Rank) netip.AddrPort {
+	if key := (tagged{from.Addr(), tag}); key != s.lastTag {
+		s.lastTag, s.lastTagged = key, s.byTag[key]
+	}
+	if s.lastTagged == nil {
+		return from
+	}
+	return s.lastTagged.Hop.Path.Remote
+}
+
+type tagged struct {
+	addr netip.Addr
+	tag  wire.Rank
+}
+
+// index follows a change of the links. A tag that several have at one IP address leads to none.
+func (s *Set) index() {
+	s.byTag, s.lastTag, s.lastTagged = map[tagged]*Link{}, tagged{}, nil
+	for _, l := range s.links {
+		key := tagged{l.Hop.Path.Remote.Addr(), l.ID.Tag()}
+		if _, taken := s.byTag[key]; taken {
+			l = nil
+		}
+		s.byTag[key] = l
+	}
+}
 
 // Statement is what the switch tells the fabric of its links.
 func (s *Set) Statement() *wire.Links {
@@ -146,7 +182,7 @@ func (s *Set) Expire(now packet.Time) {
 		if pulse, err := l.keepalive.Expire(now, s.patience(l), l.Hop.Stalled()); err != nil {
 			s.fail(now, l, err)
 		} else if pulse {
-			s.self.Tell(l.Hop, &wire.Pulse{Ask: true, Stamp: uint64(now)})
+			s.pulse(now, l)
 		}
 	}
 	s.dueAt = packet.Never
@@ -157,6 +193,14 @@ func (s *Set) Expire(now packet.Time) {
 		s.Wake(min(l.keepalive.Deadline(s.patience(l)), l.feed.Deadline()))
 	}
 	s.redial(now)
+}
+
+func (s *Set) pulse(now packet.Time, l *Link) {
+	s.self.Tell(l.Hop, &wire.Pulse{Ask: true, Again: l.asked, Stamp: uint64(now)})
+	if l.asked {
+		l.Hop.Doubt(now)
+	}
+	l.asked = true
 }
 
 // patience is how long a link may be quiet before it is pulsed.
@@ -174,6 +218,9 @@ func (s *Set) Pulsed(now packet.Time, l *Link, m *wire.Pulse) {
 		s.close(now, l)
 	case m.Ask:
 		s.self.Tell(l.Hop, &wire.Pulse{Reply: true, Stamp: m.Stamp})
+		if m.Again {
+			l.Hop.Doubt(now)
+		}
 	case m.Reply:
 		l.Heard(now)
 	}
@@ -207,6 +254,7 @@ func (s *Set) connect(now packet.Time, path packet.Path, l *Link) {
 	l.keepalive.Retry = PulseAgain
 	l.Heard(now)
 	s.links, s.byAddr[path.Remote] = append(s.links, l), l
+	s.index()
 	s.Wake(now + firstFlood)
 	s.self.Log.Info("link up", "peer", path.Remote, "name", l.Name)
 	s.watcher.LinkUp(now, l)
@@ -235,5 +283,6 @@ func (s *Set) disconnect(now packet.Time, l *Link) {
 	l.feed.Close()
 	delete(s.byAddr, l.Hop.Path.Remote)
 	s.links = slices.DeleteFunc(s.links, func(other *Link) bool { return other == l })
+	s.index()
 	s.watcher.LinkDown(now, undelivered)
 }

@@ -26,7 +26,7 @@ type Self struct {
 
 // Sender is how the shard names itself in the packets of a job or a link.
 func (s *Self) Sender(token wire.Token) wire.Sender {
-	return wire.Sender{Token: token, Switch: true, Shard: s.Index}
+	return wire.Sender{Token: token, Rank: s.ID.Tag(), Switch: true, Shard: s.Index}
 }
 
 // Tell sends a control packet over a hop, on every rail.
