@@ -84,13 +84,14 @@ func (r *Repair) code(c *coder) {
 type Poll struct {
 	Leave   bool
 	Again   bool // the last went unanswered
+	Aside   bool // it is a copy from a port that receives nothing
 	Session Seq
 }
 
 func (*Poll) kind() Kind { return kindPoll }
 
 func (p *Poll) code(c *coder) {
-	c.flags(&p.Leave, &p.Again)
+	c.flags(&p.Leave, &p.Again, &p.Aside)
 	number(c, &p.Session)
 	var zero uint32 // makes a Poll as long as the Roster that a stranger gets
 	number(c, &zero)

@@ -125,6 +125,9 @@ func (u *Uplink) poll() { u.tell(&wire.Poll{Session: u.Hop.First}) }
 // tell sends a control packet to the switch, on every rail.
 func (u *Uplink) tell(m wire.Message) {
 	for path := range u.Hop.Paths() {
+		if poll, ok := m.(*wire.Poll); ok {
+			poll.Aside = path.Source != 0
+		}
 		u.set.switches.port.Control(u.Hop.Seal, path, wire.AppendControl(u.set.cfg.Out.Tail(), u.Hop.Self, m))
 	}
 }

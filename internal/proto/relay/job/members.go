@@ -179,7 +179,7 @@ func (s *Members) Polled(now packet.Time, from packet.Path, sender wire.Sender, 
 		if poll.Again {
 			m.Hop.Doubt(now)
 		}
-	case !poll.Leave && !s.self.Encrypt: // with no session there is no key to say it with
+	case !poll.Leave && !poll.Aside && !s.self.Encrypt: // with no session there is no key to say it with
 		unknown := &wire.Roster{Unknown: true, Session: poll.Session}
 		s.self.Out.Control(from, wire.AppendControl(s.self.Out.Tail(), s.self.Sender(sender.Token), unknown))
 	}
