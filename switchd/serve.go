@@ -33,7 +33,7 @@ type serveCommand struct {
 	MaxJoinRate  int      `default:"100" help:"Most jobs that one tenant may begin in a second."`
 	QoS          string   `name:"qos" placeholder:"FILE" help:"A policy of service levels and lanes, or an opensm.conf. It is read again when it changes."`
 	Memory       size     `default:"256MiB" help:"Most memory for slots, packets and the state of jobs, above a floor of 48 MiB and 28 for each further shard."`
-	Shards       int      `placeholder:"N" help:"Cores to use, up to 16 (default: all, or one with --qos). A job keeps to one until that is half busy."`
+	Shards       int      `placeholder:"N" help:"Cores to use, up to 16 (default: all). A job keeps to one until that is half busy."`
 	Spread       bool     `help:"Make every job use all shards from its start."`
 	QPs          uint8    `name:"qps" default:"4" placeholder:"N" help:"Source ports to send to each rank and peer from, up to 32; 0 keeps to the listening port."`
 	XDP          []string `name:"xdp" placeholder:"IFACE" help:"Move Braid's packets on these interfaces through AF_XDP. It needs privilege, and is for real NICs."`

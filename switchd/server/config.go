@@ -55,7 +55,7 @@ type Config struct {
 	// garbage too. Set it in a program that is nothing but a switch.
 	OwnsHeap bool
 	// Shards is how many cores the Server can use, up to 16; 0 means one for each that the process has. A job
-	// keeps to the first shard until that is half busy, unless Spread is set. With QoSFile there is one.
+	// keeps to the first shard until that is half busy, unless Spread is set.
 	Shards int
 	Spread bool
 	// QPs is how many source ports the Server sends to each rank and peer from, up to 32; 0 means 4. It uses only
@@ -93,15 +93,13 @@ func (cfg *Config) complete() (off setting.Disabled, err error) {
 		return off, fmt.Errorf("%d shards: there can be from 1 to %d, and 0 means one for each core", cfg.Shards, wire.MaxShards)
 	case cfg.QPs > hop.MaxQPs:
 		return off, fmt.Errorf("%d QPs: there can be at most %d", cfg.QPs, hop.MaxQPs)
-	case cfg.Shards > 1 && cfg.QoSFile != "":
-		return off, errors.New("lanes need a single queue for each link, so --qos goes with one shard: leave --shards out")
 	case len(cfg.XDP) > 0 && off.EBPF:
 		return off, errors.New("--xdp needs eBPF, which --disable turns off")
 	case cfg.Fanout && cfg.Encrypt:
 		return off, errors.New("--fanout sends all ranks the same bytes, and --encrypt gives each its own: leave one out")
 	case cfg.Fanout && cfg.QoSFile != "":
 		return off, errors.New("--fanout sends on all links at once, and --qos paces each by itself: leave one out")
-	case cfg.Shards == 0 && (cfg.QoSFile != "" || poll.Portable || !udp.CanSharePorts()):
+	case cfg.Shards == 0 && (poll.Portable || !udp.CanSharePorts()):
 		cfg.Shards = 1
 	}
 	cfg.Shards, cfg.Memory = cmp.Or(cfg.Shards, min(runtime.GOMAXPROCS(0), wire.MaxShards)), cmp.Or(cfg.Memory, defaultMemory)

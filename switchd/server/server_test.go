@@ -73,7 +73,7 @@ func TestBadConfig(t *testing.T) {
 		"negative":               {Memory: -1},
 		`"tso" is not one of`:    {Disable: "tso"},
 		"from 1 to 16":           {Shards: 17},
-		"goes with one shard":    {Shards: 2, QoSFile: short},
+		"at most 32":             {QPs: 33},
 		"needs eBPF":             {XDP: []string{"eth0"}, Disable: "ebpf"},
 		"at least 64K":           {SocketBuffer: 100},
 	} {

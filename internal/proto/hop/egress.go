@@ -23,11 +23,19 @@ const (
 	paceSlack = 2 * time.Millisecond
 	// contestLife is how long lanes count as competing after they last had data at the same time.
 	contestLife = time.Second
+	// A shard's claim on a paced link outlasts its next turn by claimLife. On another it is renewed with each
+	// acknowledgement, and lasts for unpacedClaim queue targets.
+	claimLife    = 2 * paceSlack
+	unpacedClaim = 2
+	// unpacedTurn is the longest turn, in bytes, that shards take on a link whose rate is unknown.
+	unpacedTurn = 64 << 10
 )
 
 // An egress is the link to one machine, under a policy. Its lanes can only be arbitrated while the queue is here and
 // not in the link, so it sends no faster than the link's rate. Where the policy states none, a congestion window
 // finds it: the hop's own if there is one hop, and otherwise one for all.
+//
+// Each shard has its own egress. They keep one pace, and while several have data their commonLink arbitrates.
 type egress struct {
 	policy  *qos.Policy
 	addr    netip.Addr
@@ -37,9 +45,12 @@ type egress struct {
 	turn    int      // among the members
 
 	arbiter        qos.Arbiter
-	paidUntil      packet.Time // when the link will have carried what was sent
 	window         congestion.Window
 	contestedUntil packet.Time
+
+	link    *commonLink
+	shard   uint8
+	awarded award // of the turn that is going on, if that is the link's and not the arbiter's
 }
 
 type member struct {
@@ -71,24 +82,18 @@ func (e *egress) arbitrate(now packet.Time) turn {
 			ready |= e.lanes(m.hop)
 		}
 	}
+	a, at := e.choose(now, ready)
 	if ready == 0 {
 		return turn{}
-	}
-	lane, bytes, ok := e.arbiter.Next(&e.policy.Tables, ready)
-	at := e.paidUntil
-	if e.arbiter.Urgent() {
-		at -= paceSlack // the other lanes then wait that much longer
 	}
 	if now < at {
 		h := e.nextMember(ready)
 		h.out.pacedAt = min(h.out.pacedAt, at)
 		return turn{}
 	}
-	if !ok { // another switch's policy has a level that this one lacks
-		lane, bytes = bits.TrailingZeros16(ready), math.MaxInt32
-	}
+	lane, bytes := a.lane, a.bytes
 	if e.rate > 0 {
-		bytes = min(bytes, int(e.rate*paceRun.Seconds())+1)
+		bytes = min(bytes, e.quantum())
 	}
 	h, levels := e.nextMember(1<<lane), e.policy.LevelsIn(lane)
 	waiting := h.backlog.next(levels, partials).Len()
@@ -101,6 +106,55 @@ func (e *egress) arbitrate(now packet.Time) turn {
 		return turn{}
 	}
 	return turn{h, levels, min(run, room), room != math.MaxInt}
+}
+
+// choose returns which of the ready lanes is to send, and when.
+func (e *egress) choose(now packet.Time, ready uint16) (a award, at packet.Time) {
+	at = packet.Time(e.link.paidUntil.Load())
+	r := e.request(now, ready, at)
+	a, contested := e.link.ask(now, &r)
+	e.awarded = a
+	if !contested {
+		lane, bytes, ok := e.arbiter.Next(r.tables, ready)
+		if !ok { // another switch's policy has a level that this one lacks
+			lane, bytes = bits.TrailingZeros16(ready), math.MaxInt32
+		}
+		a = award{lane, bytes, e.arbiter.Urgent()}
+	}
+	switch {
+	case a.bytes == 0: // it is other shards' turn, and they will not say when that is over
+		return a, max(at, now+paceRun/2)
+	case a.urgent:
+		return a, at - paceSlack // the other lanes then wait that much longer
+	}
+	return a, at
+}
+
+// request claims the ready lanes of a paced link. On another, it is as a rule the link that fills a hop's window, so
+// those lanes are claimed too, unless it is the neighbour that holds them back.
+func (e *egress) request(now packet.Time, ready uint16, paidUntil packet.Time) request {
+	r := request{
+		shard: e.shard, tables: &e.policy.Tables, claimed: ready, ready: ready, until: max(now, paidUntil) + claimLife,
+		datagram: 1, quantum: e.quantum(), paced: e.rate > 0,
+	}
+	if !r.paced {
+		r.until = now + unpacedClaim*e.window.Target
+	}
+	for _, m := range e.members {
+		r.datagram = max(r.datagram, m.hop.Datagram)
+		if o := &m.hop.out; !r.paced && o.timer.timeouts == 0 && 2*o.inFlight < o.credit {
+			r.claimed |= e.lanes(m.hop)
+		}
+	}
+	return r
+}
+
+// quantum is the longest turn, in bytes.
+func (e *egress) quantum() int {
+	if e.rate == 0 {
+		return unpacedTurn
+	}
+	return int(e.rate*paceRun.Seconds()) + 1
 }
 
 func (e *egress) nextMember(lanes uint16) *Hop {
@@ -117,7 +171,11 @@ func (e *egress) endTurn(now packet.Time, sent volume) {
 		e.members[e.turn%len(e.members)].blocked = true
 		return
 	}
-	e.arbiter.Charge(sent.bytes)
+	if e.awarded.bytes > 0 {
+		e.link.spend(e.shard, e.awarded.lane, sent.bytes)
+	} else {
+		e.arbiter.Charge(sent.bytes)
+	}
 	e.pay(now, sent)
 	e.turn++
 }
@@ -152,6 +210,6 @@ func (e *egress) pay(now packet.Time, sent volume) {
 		bytes += sent.packets * moreIPv6
 	}
 	if e.rate > 0 {
-		e.paidUntil = max(e.paidUntil, now-paceSlack) + time.Duration(float64(bytes)/e.rate*float64(time.Second))
+		e.link.pay(now, time.Duration(float64(bytes)/e.rate*float64(time.Second)))
 	}
 }

@@ -13,10 +13,13 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// A bottleneck is one sending Port, a simulated link of 200 Mbit/s with a deep queue, and the far ends.
+// A bottleneck is the sending Ports of a switch's shards, a simulated link of 200 Mbit/s with a deep queue, and the far ends.
 type bottleneck struct {
 	now       packet.Time
 	near, far *Port
+	shards    []*Port // near is the first
+	common    Common
+	asleep    *Port              // a shard that does not run
 	hops      map[uint16][2]*Hop // by port
 	fragments packet.Pool
 	queue     []queued
@@ -38,23 +41,30 @@ const (
 
 func newBottleneck(t *testing.T, policy string) *bottleneck {
 	b := &bottleneck{near: NewPort(packet.NewOutbox(), 4<<20, 0), far: NewPort(packet.NewOutbox(), 4<<20, 0), hops: map[uint16][2]*Hop{}}
-	if policy != "" {
+	b.shards = []*Port{b.near, NewPort(packet.NewOutbox(), 4<<20, 0), NewPort(packet.NewOutbox(), 4<<20, 0)}
+	for i := 0; policy != "" && i < len(b.shards); i++ {
 		p, err := qos.Parse("policy", "version 1\nrule job=urgent level=2\n"+policy, nil)
 		require.NoError(t, err)
-		b.near.Govern(p)
+		b.shards[i].Join(&b.common, uint8(i))
+		b.shards[i].Govern(p)
 	}
 	return b
 }
 
 // offer keeps so many packets of a level waiting, on a hop of its own or on one for all.
 func (b *bottleneck) offer(level uint8, shared bool, waiting int) {
+	b.offerAt(0, level, shared, waiting)
+}
+
+func (b *bottleneck) offerAt(shard int, level uint8, shared bool, waiting int) {
 	port, size := uint16(level)+1, 2
 	if shared {
 		port, size = 9, 0
 	}
+	port += 10 * uint16(shard)
 	if _, ok := b.hops[port]; !ok {
 		cfg := Config{Size: size, Datagram: testDatagram, Path: packet.Path{Remote: netip.AddrPortFrom(netip.MustParseAddr("192.0.2.1"), port)}}
-		b.hops[port] = [2]*Hop{b.near.Open(cfg), b.far.Open(cfg)}
+		b.hops[port] = [2]*Hop{b.shards[shard].Open(cfg), b.far.Open(cfg)}
 	}
 	for h := b.hops[port][0]; h.Ahead(&packet.Fragment{Token: wire.Token(level)}) < waiting; {
 		f := b.fragments.Copy(&wire.Label{
@@ -71,6 +81,9 @@ func (b *bottleneck) run(t *testing.T, d time.Duration, feed func()) {
 	for end := b.now + d; b.now < end; b.now += 100 * time.Microsecond {
 		feed()
 		for ; len(b.queue) > 0 && b.queue[0].at <= b.now; b.queue = b.queue[1:] {
+			if kind, _, _ := wire.Peek(b.queue[0].datagram); kind == wire.KindMTUProbe { // after a timeout
+				continue
+			}
 			var d wire.Data
 			require.NoError(t, d.Parse(b.queue[0].datagram))
 			if b.hops[b.queue[0].to][1].Accept(b.now, &d.HopHeader) {
@@ -84,14 +97,19 @@ func (b *bottleneck) run(t *testing.T, d time.Duration, feed func()) {
 			require.NoError(t, ack.Parse(datagram))
 			b.hops[to.Remote.Port()][0].Acknowledged(b.now, &ack)
 		})
-		if b.now >= b.near.Deadline() {
-			b.near.Expire(b.now)
+		for _, p := range b.shards {
+			if p == b.asleep {
+				continue
+			}
+			if b.now >= p.Deadline() {
+				p.Expire(b.now)
+			}
+			p.Transmit(b.now)
+			p.out.Drain(func(to packet.Path, datagram []byte) {
+				b.freeAt = max(b.freeAt, b.now) + time.Duration(float64(len(datagram)+framing)/linkBytes*1e9)
+				b.queue = append(b.queue, queued{b.freeAt, to.Remote.Port(), slices.Clone(datagram)})
+			})
 		}
-		b.near.Transmit(b.now)
-		b.near.out.Drain(func(to packet.Path, datagram []byte) {
-			b.freeAt = max(b.freeAt, b.now) + time.Duration(float64(len(datagram)+framing)/linkBytes*1e9)
-			b.queue = append(b.queue, queued{b.freeAt, to.Remote.Port(), slices.Clone(datagram)})
-		})
 	}
 }
 

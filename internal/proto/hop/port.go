@@ -71,7 +71,8 @@ func NewPort(out *packet.Outbox, buffer int, queueTarget time.Duration) *Port {
 	target := cmp.Or(queueTarget, congestion.DefaultTarget)
 	return &Port{
 		ShareFrom: shareFrom, target: target, ackDelay: target * 5 / 8, qps: 1, sources: 1, out: out,
-		scheduler: scheduler{out: out, shared: sharedSender{out: out}}, credit: credit{buffer: buffer, period: creditPeriod * target},
+		scheduler: scheduler{out: out, shared: sharedSender{out: out}, common: new(Common)},
+		credit:    credit{buffer: buffer, period: creditPeriod * target},
 	}
 }
 
@@ -107,6 +108,9 @@ func (p *Port) QueueTarget() time.Duration { return p.target }
 // Govern makes the Port serve lanes as a policy says; or with nil, all hops alike.
 func (p *Port) Govern(policy *qos.Policy) {
 	p.scheduler.policy = policy
+	for addr := range p.scheduler.egresses {
+		p.scheduler.common.release(addr)
+	}
 	p.scheduler.egresses = map[netip.Addr]*egress{}
 	clear(p.Marks[:])
 	for level := 0; policy != nil && level < wire.Levels; level++ {

@@ -24,6 +24,8 @@ type scheduler struct {
 	policy   *qos.Policy // or nil
 	egresses map[netip.Addr]*egress
 	heads    []*Hop // the first member of each egress, during transmit
+	common   *Common
+	shard    uint8
 }
 
 // A turn lets a hop send one run.
@@ -126,7 +128,7 @@ func (s *scheduler) attach(h *Hop) *egress {
 	addr := h.Path.Remote.Addr()
 	e := s.egresses[addr]
 	if e == nil {
-		e = &egress{policy: s.policy, addr: addr, window: congestion.Window{Target: h.port.target}}
+		e = &egress{policy: s.policy, addr: addr, window: congestion.Window{Target: h.port.target}, link: s.common.hold(addr), shard: s.shard}
 		s.egresses[addr] = e
 	}
 	if h.out.egress != e {
@@ -144,6 +146,7 @@ func (s *scheduler) detach(h *Hop) {
 		e.users--
 		if e.users == 0 {
 			delete(s.egresses, e.addr)
+			s.common.release(e.addr)
 		}
 	}
 	h.out.egress = nil

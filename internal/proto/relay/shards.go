@@ -5,13 +5,15 @@ import (
 	"log/slog"
 	"math/rand/v2"
 
+	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/relay/budget"
 	"github.com/braid-collectives/braid/internal/proto/relay/shard"
 	"github.com/braid-collectives/braid/wire"
 )
 
-// NewShards returns a Switch for each outbox. They are one switch to the outside, and each may have a core of its own.
+// NewShards returns a Switch for each outbox. They are one switch to the outside, and each may have a core of its own,
+// but all must be given one clock.
 //
 // A shard has its own sessions, slots and routes, and links only to the shards of its number. The fabric is thus
 // so many planes, and no packet changes plane. Ranks choose one for each stripe, as they choose within a pool.
@@ -19,7 +21,7 @@ import (
 func NewShards(cfg Config, outs []*packet.Outbox) []*Switch {
 	id := wire.Nonce(cfg.Random.Uint64())
 	secret := seed(cfg.Random)
-	shared := new(budget.Budget)
+	shared, egresses := new(budget.Budget), new(hop.Common)
 	shards := make([]*Switch, len(outs))
 	for i, out := range outs {
 		own := cfg
@@ -33,6 +35,7 @@ func NewShards(cfg Config, outs []*packet.Outbox) []*Switch {
 		}
 		self := shard.New(id, out, cfg.Buffer, cfg.QueueTarget)
 		self.Index, self.Further = uint8(i), uint8(len(outs)-1)
+		self.Port.Join(egresses, self.Index)
 		shards[i] = newShard(own, self, shared, rand.New(rand.NewChaCha8(secret)))
 	}
 	return shards
