@@ -51,3 +51,14 @@ func TestAGridIsRedrawnFromItsFile(t *testing.T) {
 		assert.FileExists(t, picture)
 	}
 }
+
+func TestSwitchdRunsOnTheCoresThatItIsGiven(t *testing.T) {
+	testnet.Require(t)
+	t.Setenv("GOMAXPROCS", "")
+	script := filepath.Join(t.TempDir(), "switchd")
+	require.NoError(t, os.WriteFile(script, []byte("#!/bin/sh\ngrep Cpus_allowed_list /proc/self/status >&2\nexit 1\n"), 0o700))
+	out, err := command(t, "compare --ranks 2 --contenders braid --switchd-cores 1 --switchd", script).CombinedOutput()
+	require.Error(t, err)
+	assert.Regexp(t, `Cores: ranks on .*; switchd on \[\d+\]\n`, string(out))
+	assert.Regexp(t, `Cpus_allowed_list:\t\d+\n`, string(out))
+}

@@ -77,3 +77,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    os._exit(0)  # unloading PyTorch would add a quarter to the CPU of a short turn
