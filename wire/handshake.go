@@ -30,29 +30,29 @@ type Handshake struct {
 	// Encrypts, in a request, says that its sender encrypts all but the handshake.
 	Encrypts bool
 	Shard    uint8 // of the switch that is asked, in requests and answers alike
-	Detour   Detour
+	SidePort SidePort
 }
 
-// A Detour asks a switch to answer from another port than the one that is asked, since routers may hash that onto a
+// A SidePort asks a switch to answer from another port than the one that is asked, since routers may hash that onto a
 // dead link. The answer repeats it. The zero value is none.
-type Detour struct {
+type SidePort struct {
 	Source uint8  // the index of the port to answer from; not 0
 	Port   uint16 // the one that is asked, as the client knows it
 }
 
-// flagDetour, in the handshake, says that a Detour follows the cookie.
-const flagDetour = 1 << 1
+// flagSidePort, in the handshake, says that a SidePort follows the cookie.
+const flagSidePort = 1 << 1
 
-func (d *Detour) code(c *coder) {
-	number(c, &d.Source)
-	number(c, &d.Port)
-	c.require(d.Source != 0)
+func (p *SidePort) code(c *coder) {
+	number(c, &p.Source)
+	number(c, &p.Port)
+	c.require(p.Source != 0)
 }
 
 // Answerer returns the address that was asked, given the one that an answer came from. It verifies nothing.
 func Answerer(from netip.AddrPort, datagram []byte) netip.AddrPort {
 	kind, _, err := Peek(datagram)
-	if err != nil || !kind.Handshake() || kind.Request() || datagram[7]&flagDetour == 0 || len(datagram) < minHandshake {
+	if err != nil || !kind.Handshake() || kind.Request() || datagram[7]&flagSidePort == 0 || len(datagram) < minHandshake {
 		return from
 	}
 	return netip.AddrPortFrom(from.Addr(), le.Uint16(datagram[bodyAt+1:]))
@@ -89,12 +89,12 @@ func (k Key) Token(e Epoch) Token {
 // AppendHandshake appends a handshake packet, signed with k. A *BadKey goes unsigned, since its receiver
 // could only use a signature to guess the key.
 func (k Key) AppendHandshake(dst []byte, h Handshake) []byte {
-	kind, detours := h.Message.kind(), h.Detour.Source != 0
-	flags := FlagSealed*bit(h.Encrypts) | flagDetour*bit(detours) | h.Shard<<ShardShift
+	kind, sideways := h.Message.kind(), h.SidePort.Source != 0
+	flags := FlagSealed*bit(h.Encrypts) | flagSidePort*bit(sideways) | h.Shard<<ShardShift
 	c := coder{b: appendPrefix(dst, kind, flags, uint64(h.Nonce)), extra: signedLen - len(dst)}
 	c.bytes(h.Cookie[:])
-	if detours {
-		h.Detour.code(&c)
+	if sideways {
+		h.SidePort.code(&c)
 	}
 	h.Message.code(&c)
 	if kind == kindBadKey {
@@ -119,13 +119,13 @@ func ParseHandshake(datagram []byte) (Handshake, error) {
 	if err != nil {
 		return Handshake{}, err
 	}
-	if !kind.Handshake() || datagram[7]&flagMask&^(FlagSealed|flagDetour) != 0 {
+	if !kind.Handshake() || datagram[7]&flagMask&^(FlagSealed|flagSidePort) != 0 {
 		return Handshake{}, ErrMalformed
 	}
-	h := Handshake{Nonce(le.Uint64(datagram[8:])), Cookie(datagram[prefixLen:]), newMessage(kind), datagram[7]&FlagSealed != 0, sender.Shard, Detour{}}
+	h := Handshake{Nonce(le.Uint64(datagram[8:])), Cookie(datagram[prefixLen:]), newMessage(kind), datagram[7]&FlagSealed != 0, sender.Shard, SidePort{}}
 	body := coder{b: datagram[bodyAt : len(datagram)-signedLen], reading: true}
-	if datagram[7]&flagDetour != 0 {
-		h.Detour.code(&body)
+	if datagram[7]&flagSidePort != 0 {
+		h.SidePort.code(&body)
 	}
 	if body.bad {
 		return Handshake{}, ErrMalformed
