@@ -93,7 +93,7 @@ func TestAFigureHasAPanelForEachNumberOfRanks(t *testing.T) {
 }
 
 func TestTheTensorGrowsWithTheRate(t *testing.T) {
-	for rate, want := range map[float64]option.Size{1: 2 << 20, 250: 2 << 20, 1000: 4 << 20, 2500: 8 << 20, math.Inf(1): 8 << 20} {
+	for rate, want := range map[float64]option.Size{1: 2 << 20, 250: 2 << 20, 1000: 2 << 20, 2500: 4 << 20, 10000: 8 << 20, math.Inf(1): 8 << 20} {
 		assert.Equal(t, want, sizeFor(rate), rate)
 	}
 }

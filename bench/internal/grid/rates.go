@@ -59,10 +59,10 @@ func megabits(rate string) (float64, error) {
 	return testnet.Megabits(rate)
 }
 
-// sizeFor keeps the turns of all points about equally long. The least size is 16 times what a shaped link lets
+// sizeFor keeps the turns on slow links short. The least size is 16 times what a shaped link lets
 // through at any speed.
 func sizeFor(megabits float64) option.Size {
-	const least, most, seconds = 2 << 20, 8 << 20, 0.025
+	const least, most, seconds = 2 << 20, 8 << 20, 0.012
 	size := option.Size(least)
 	for size < most && float64(size) < megabits*1e6/8*seconds {
 		size *= 2
