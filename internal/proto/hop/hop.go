@@ -30,6 +30,9 @@ type Config struct {
 // rail, it receives but sends nothing. Path and Datagram may be set at any time.
 type Hop struct {
 	Config
+	// MainPortOnly makes all QPs leave from the main port, for a neighbour whose firewall may let in no other.
+	MainPortOnly bool
+
 	// Bytes counts data packets, for monitoring. Received is kept by whoever parses them.
 	Bytes struct{ Sent, Received uint64 }
 	// MaxCredit, if not 0, is the most packets that the neighbour is told it may have on their way.

@@ -122,6 +122,9 @@ func (o *outbound) nextAckQP(now packet.Time) qpAddr {
 func (h *Hop) pathFrom(a qpAddr) packet.Path {
 	path := h.railPath(int(a.rail))
 	path.Source, path.Class = a.source, h.port.Marks[h.level]
+	if h.MainPortOnly {
+		path.Source = 0
+	}
 	return path
 }
 
