@@ -135,3 +135,16 @@ func TestTorchrunsRanksMeetWithoutUDP(t *testing.T) {
 		})
 	}
 }
+
+func TestStreamUsesTheSwitchByTCPFromTheStart(t *testing.T) {
+	s := newSite(t, star(3))
+	s.filter(s.Leaves[0], "input", anyUDP+" counter")
+	sw := s.switchOn(s.Leaves[0])
+	s.set("BRAID_TRANSPORT", "stream,direct")
+	all := s.join()
+	all.useSwitches(1)
+	all.finish()
+	all.warnedOfTCP(false)
+	require.Contains(t, s.shell(s.Leaves[0], "nft list table inet cut"), "packets 0 ")
+	require.Regexp(t, "job attached", sw.output.String())
+}

@@ -8,7 +8,7 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-const openPorts = "every host must let in UDP or TCP from the others, on the ports of BRAID_PORTS"
+const openPorts = "every host must let in UDP or TCP from the others, on the ports of BRAID_PORTS, unless all can dial one switchd by TCP"
 
 // clues is what a process has seen that tells a rank which is out of reach from one which is late.
 type clues struct {
@@ -75,7 +75,7 @@ func NoRail(from, to *wire.Card, rank wire.Rank) string {
 		return words + "across machines every rank needs an interface besides loopback, and BRAID_KEY_FILE, or BRAID_INSECURE=1 on a network that you trust"
 	}
 	return words + fmt.Sprintf("it offers %v and %s has %v, and they need different addresses of one IP family; "+
-		"behind NAT, as on a container's bridge, set BRAID_ADVERTISE; or else check BRAID_INTERFACES", theirs, from.Name, ours)
+		"behind NAT, as on a container's bridge, set BRAID_ADVERTISE, or give all ranks one BRAID_SWITCH; or else check BRAID_INTERFACES", theirs, from.Name, ours)
 }
 
 // remote returns the addresses of the rails that lead off the machine.

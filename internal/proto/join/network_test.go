@@ -24,6 +24,7 @@ type network struct {
 	loss      float64
 	directory *Rendezvous
 	processes []*process
+	openUntil map[wire.Nonce]packet.Time // mailboxes
 }
 
 type process struct {
@@ -33,7 +34,7 @@ type process struct {
 }
 
 func newNetwork(t *testing.T) *network {
-	return &network{t: t, random: seeded(1), directory: newDesk().Rendezvous}
+	return &network{t: t, random: seeded(1), directory: newDesk().Rendezvous, openUntil: map[wire.Nonce]packet.Time{}}
 }
 
 // start starts the i-th process, on a host named host-i.
@@ -74,6 +75,10 @@ func (n *network) run(d time.Duration) {
 
 func (n *network) deliver(from, to netip.AddrPort, b []byte) {
 	i := slices.IndexFunc(n.processes, func(p *process) bool { return p.addr == to && !p.dead })
+	if owner, forwarded := MailboxOwner(to.Addr()); forwarded && n.now < n.openUntil[owner] {
+		i = slices.IndexFunc(n.processes, func(p *process) bool { return p.Card.Nonce == owner && !p.dead })
+		from = Mailbox(n.processes[slices.IndexFunc(n.processes, func(p *process) bool { return p.addr == from })].Card.Nonce)
+	}
 	switch kind, _, _ := wire.Peek(b); {
 	case n.random.Float64() < n.loss:
 	case to == directoryAddr:

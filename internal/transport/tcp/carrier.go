@@ -301,7 +301,7 @@ func (c *Carrier) Send(now packet.Time, r packet.Run) (taken bool) {
 		n, taken = c.accepted[r.Path.Remote], true
 	} else if c.tunnels != nil {
 		if owner, is := join.MailboxOwner(r.Path.Remote.Addr()); is {
-			c.mail.send(owner, r)
+			c.mail.send(now, owner, r)
 			return true
 		}
 		n, taken = c.tunnels.connFor(now, r.Path.Remote)

@@ -50,7 +50,7 @@ type end struct {
 	from packet.Path // of the last
 }
 
-func newEnd(t *testing.T, addr netip.AddrPort, o Options) *end {
+func newEnd(t *testing.T, addr netip.AddrPort, o Options, switches ...Switches) *end {
 	e := &end{t: t}
 	o.Log = slog.New(slog.NewTextHandler(&e.log, nil))
 	if o.Key == nil {
@@ -60,6 +60,9 @@ func newEnd(t *testing.T, addr netip.AddrPort, o Options) *end {
 	require.NoError(t, err)
 	e.Carrier, err = Listen(addr, o)
 	require.NoError(t, err)
+	for _, s := range switches {
+		e.TunnelTo(s)
+	}
 	require.NoError(t, e.Open(set, e.locked))
 	e.addr, e.stop = addrOf(e.listener.Addr()), sync.OnceFunc(func() { set.Close(); e.Close() })
 	t.Cleanup(e.stop)

@@ -12,7 +12,10 @@ type mail struct {
 	tunnels *tunnels
 	routes  map[wire.Nonce]*tunnel
 	openAt  packet.Time // when the list of switches is next read
-	cutOff  bool        // it has been said that no tunnel is left
+
+	usedUntil packet.Time // until when some rank counts as depending on the tunnels
+	warned    bool        // that one does
+	cutOff    bool        // that none is left
 }
 
 // open keeps a tunnel to every switch for a while.
@@ -21,11 +24,10 @@ func (m *mail) open(now packet.Time) {
 		return
 	}
 	m.openAt = now + tunnelTick
-	anyUp := false
+	cutOff := now < m.usedUntil
 	for _, addr := range m.tunnels.All() {
-		anyUp = m.tunnels.want(now, addr).up() || anyUp
+		cutOff = m.tunnels.want(now, addr).failures > 0 && cutOff
 	}
-	cutOff := !anyUp && len(m.routes) > 0
 	if cutOff && !m.cutOff {
 		m.tunnels.c.Log.Warn("no switchd is left to forward to the ranks that have no direct path: they count as lost unless one is back within BRAID_DEAD_AFTER")
 	}
@@ -51,14 +53,28 @@ func (m *mail) heard(from wire.Nonce, by *tunnel) {
 	m.routes[from] = by
 }
 
-func (m *mail) send(to wire.Nonce, r packet.Run) {
+// noteUse does not count mere probes as the start of a use: those go to any rank that is silent.
+func (m *mail) noteUse(now packet.Time, data bool) {
+	if data || now < m.usedUntil {
+		m.usedUntil = now + idleTicks*tunnelTick
+	}
+	if data && !m.warned {
+		m.warned = true
+		m.tunnels.c.Log.Warn("some ranks have no direct path, so a switchd forwards between them: the job needs one for as long as that lasts")
+	}
+}
+
+func (m *mail) send(now packet.Time, to wire.Nonce, r packet.Run) {
+	kind, _, _ := wire.Peek(r.Bytes)
+	data := kind == wire.KindPartial || kind == wire.KindResult || len(r.Bytes) > r.Segment
+	m.noteUse(now, data)
 	c, f := m.tunnels.c, frame{segment: r.Segment, bytes: r.Bytes, addressed: true, nonce: to}
 	if t := m.routes[to]; t != nil && t.up() {
 		t.idle = 0
 		c.stage(&t.conn, f)
 		return
 	}
-	if kind, _, _ := wire.Peek(r.Bytes); kind == wire.KindPartial || kind == wire.KindResult || len(r.Bytes) > r.Segment {
+	if data {
 		return // hops send data again, and their probes find the route
 	}
 	for _, t := range m.tunnels.all {
