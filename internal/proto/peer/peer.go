@@ -148,7 +148,8 @@ func (p *Peer) Answered(now packet.Time, m *wire.Probe) (sized bool, err error) 
 	via := qp(m.Rail)
 	switch {
 	case via.rail() == p.mailboxRail() && p.detour.possible():
-		if sized = p.answeredByMailbox(now); p.detour.taken {
+		sized = p.answeredByMailbox(now)
+		if p.detour.taken {
 			p.noteAnswer(now, m)
 		}
 		return sized, nil
