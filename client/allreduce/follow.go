@@ -11,7 +11,6 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/rank"
-	"github.com/braid-collectives/braid/internal/site/setting"
 	"github.com/braid-collectives/braid/internal/transport/loop"
 	"github.com/braid-collectives/braid/internal/transport/udp"
 	"github.com/braid-collectives/braid/wire"
@@ -110,7 +109,7 @@ func (f *follower) use(n *name) (used int, longest time.Duration) {
 		return used, lastLookUp
 	case role.Owner: // replacements find it only where it claims the job's name
 		return used, ownersLookUp
-	case n.rendezvous || !f.transports.Allows(setting.Switch):
+	case n.rendezvous || !f.usesSwitches():
 		return 0, 0
 	}
 	return used, restingLookUp
@@ -124,7 +123,7 @@ func (f *follower) adopt(i int, n name) {
 	next := f.replan()
 	jobNames := f.namesAt(next)
 	var rails []wire.Rail
-	if f.transports.Allows(setting.Switch) && !n.rendezvous {
+	if f.usesSwitches() && !n.rendezvous {
 		rails = f.towards(next.switches)
 	}
 	f.loop.Do(func(now packet.Time) {

@@ -61,7 +61,7 @@ func (p *process) exchangeTicket(ctx context.Context, meet MeetFunc) (*wire.Card
 	switch {
 	case err != nil || !ok || found.Owner == nil:
 		return nil, errors.New("the ticket is damaged, or from another release of Braid")
-	case len(join.Rails(self, found.Owner)) == 0:
+	case !join.Reachable(self, found.Owner):
 		return nil, errors.New(join.NoRail(self, found.Owner, 0))
 	case !p.key.Signed(ticket):
 		return nil, errors.New("the ticket was made with the " + join.WrongKey)

@@ -117,6 +117,10 @@ func (p *puppet) obey(ctx context.Context, o order) (err error) {
 		}
 	case "gather":
 		err = gather(ctx, g, o.Count)
+	case "tour":
+		err = tour(ctx, g, o.Count)
+	case "tour halves":
+		err = tourHalves(ctx, g, o.Count)
 	case "barriers":
 		for i := 0; i < o.Count && err == nil; i++ {
 			err = g.Barrier(ctx)
