@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/relay"
@@ -65,8 +66,9 @@ func (d *datapath) start(cfg Config, off setting.Disabled, sockets tcp.Pair) err
 	gso, gro := first.conn.Offloads()
 	cfg.Logger.Info("listening", "address", first.conn.Addr(), "keyed", cfg.KeyFile != "", "gso", gso, "gro", gro, "buffer", first.conn.Buffer(),
 		"shards", len(d.shards), "steering", steering, "fanout", d.fanout != nil)
+	origin := time.Now() // shards keep one pace under a policy
 	for i, sh := range d.shards {
-		if err := sh.start(d.exchange, i); err != nil {
+		if err := sh.start(origin, d.exchange, i); err != nil {
 			return errors.Join(err, d.stop())
 		}
 	}
@@ -76,13 +78,13 @@ func (d *datapath) start(cfg Config, off setting.Disabled, sockets tcp.Pair) err
 	return nil
 }
 
-func (sh *shard) start(exchange dispatch.Exchange, i int) (err error) {
+func (sh *shard) start(origin time.Time, exchange dispatch.Exchange, i int) (err error) {
 	conn, carriers, machine := sh.conn, sh.carriers, packet.Machine(sh.machine)
 	sh.conn, sh.carriers = nil, nil
 	if exchange != nil {
 		machine, carriers = exchange[i], append(carriers, exchange[i])
 	}
-	if sh.loop, err = loop.Start(conn, sh.out, machine, carriers...); err == nil {
+	if sh.loop, err = loop.StartFrom(origin, conn, sh.out, machine, carriers...); err == nil {
 		sh.loop.Linger()
 	}
 	return err
@@ -92,7 +94,7 @@ func (sh *shard) start(exchange dispatch.Exchange, i int) (err error) {
 func (d *datapath) connect(cfg Config, off setting.Disabled) (steering string, err error) {
 	first := d.shards[0]
 	if len(cfg.XDP) > 0 {
-		carrier, err := xdp.Open(cfg.XDP, first.conn.Addr(), cfg.Logger)
+		carrier, err := xdp.Open(cfg.XDP, first.conn.Addr(), cfg.Logger, first.conn.Ports()...)
 		if err != nil {
 			return "", err
 		}
@@ -134,7 +136,7 @@ func (d *datapath) openFanout(log *slog.Logger) (err error) {
 		return fmt.Errorf("--fanout: %w", err)
 	}
 	for i, sh := range d.shards {
-		sh.conn.CloneBy(d.fanout.Sender(i, sh.machine.Sent))
+		sh.conn.CloneBy(d.fanout.Sender(i, sh.machine.Sent, sh.conn.Ports()...))
 	}
 	return nil
 }

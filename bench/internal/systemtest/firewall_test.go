@@ -3,7 +3,6 @@
 package systemtest
 
 import (
-	"fmt"
 	"regexp"
 	"strconv"
 	"testing"
@@ -17,9 +16,9 @@ import (
 func TestOutputRuleSeesAllThatSwitchdSends(t *testing.T) {
 	s := newSite(t, star(4))
 	leaf := s.Leaves[0]
-	s.shell(leaf, fmt.Sprintf(`nft 'add table inet audit
+	s.shell(leaf, `nft 'add table inet audit
 		add chain inet audit out { type filter hook output priority 0; }
-		add rule inet audit out udp sport %d counter'`, port))
+		add rule inet audit out meta l4proto udp counter'`)
 	s.set("BRAID_SWITCH", addressOf(leaf)).set("BRAID_TRANSPORT", "switch")
 	s.fastSwitchOn(leaf)
 	all := s.join()

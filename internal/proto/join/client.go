@@ -40,6 +40,7 @@ type Client struct {
 type server struct {
 	cookie wire.Cookie
 	recent []wire.Handshake // sent again if they turn out to have lacked the cookie
+	side   sideSearch
 
 	attaches Silence
 	askedAt  packet.Time
@@ -66,6 +67,10 @@ func (c *Client) AskShard(to netip.AddrPort, shard uint8, m wire.Message) {
 	h := wire.Handshake{Nonce: c.nonce, Message: m, Encrypts: c.Encrypts, Shard: shard}
 	s.recent = append(slices.Delete(s.recent, 0, max(0, len(s.recent)-2)), h)
 	c.send(to, s, h)
+	if side, ok := s.side.next(to, m); ok {
+		h.SidePort = side
+		c.send(to, s, h)
+	}
 	if _, attach := m.(*wire.Attach); attach && shard == 0 && c.silent != nil {
 		c.noteSilence(to, s)
 	}
@@ -87,7 +92,7 @@ func (c *Client) send(to netip.AddrPort, s *server, h wire.Handshake) {
 }
 
 // Open returns the answer in a datagram, or nil if there is none for the caller to act on.
-// A wrong key and a wrong version come as a *wire.Refusal.
+// A wrong key and a wrong version come as a *wire.Refusal. From is as wire.Answerer has it.
 func (c *Client) Open(from netip.AddrPort, datagram []byte) wire.Message {
 	s := c.servers[from]
 	if _, _, err := wire.Peek(datagram); err == nil && s == nil && (!c.invitable || !c.key.Signed(datagram)) {
@@ -116,12 +121,16 @@ func (c *Client) Open(from netip.AddrPort, datagram []byte) wire.Message {
 		c.drops[packet.WrongKey]++
 		return nil
 	}
+	if s != nil {
+		s.side.heard(h.SidePort)
+	}
 	if _, challenged := h.Message.(*wire.Challenge); !challenged {
 		return h.Message
 	}
 	if h.Cookie != s.cookie {
 		s.cookie = h.Cookie
 		for _, request := range s.recent {
+			request.SidePort = h.SidePort // the way that has just worked
 			c.send(from, s, request)
 		}
 		s.recent = nil

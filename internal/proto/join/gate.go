@@ -24,6 +24,9 @@ const cookieLife = time.Minute // and up to as long again
 // address that has proved that it can receive. It keeps no state for the others, and never answers them
 // with more than they sent.
 type Gate struct {
+	// Sources is how many ports it may answer from, when a request asks for a wire.SidePort.
+	Sources int
+
 	key    wire.Key
 	keys   keyring
 	secret []byte
@@ -51,6 +54,7 @@ type Request struct {
 	Shard    uint8
 	Nonce    wire.Nonce
 	Message  wire.Message
+	SidePort wire.SidePort
 }
 
 // Unlike returns the answer to a request whose sender differs from the server on encryption, or else nil.
@@ -83,7 +87,7 @@ func (g *Gate) Admit(now packet.Time, from packet.Path, datagram []byte) (Reques
 		return Request{}, false
 	}
 	signer, signed := g.keys.signer(datagram)
-	r, period := Request{signer, h.Encrypts, from, h.Shard, h.Nonce, h.Message}, now/cookieLife
+	r, period := Request{signer, h.Encrypts, from, h.Shard, h.Nonce, h.Message, h.SidePort}, now/cookieLife
 	switch {
 	case !signed:
 		g.drops[packet.WrongKey]++
@@ -91,15 +95,20 @@ func (g *Gate) Admit(now packet.Time, from packet.Path, datagram []byte) (Reques
 	case g.issued(h, from.Remote, period) || g.issued(h, from.Remote, period-1):
 		return r, true
 	default:
-		challenge := wire.Handshake{Nonce: h.Nonce, Shard: h.Shard, Cookie: g.cookie(h.Nonce, from.Remote, period), Message: &wire.Challenge{}}
-		g.out.Control(from, r.Key.AppendHandshake(g.out.Tail(), challenge))
+		g.send(r, g.cookie(h.Nonce, from.Remote, period), &wire.Challenge{})
 	}
 	return Request{}, false
 }
 
 // Answer sends m to whoever made a request.
-func (g *Gate) Answer(r Request, m wire.Message) {
-	g.out.Control(r.From, r.Key.AppendHandshake(g.out.Tail(), wire.Handshake{Nonce: r.Nonce, Shard: r.Shard, Message: m}))
+func (g *Gate) Answer(r Request, m wire.Message) { g.send(r, wire.Cookie{}, m) }
+
+func (g *Gate) send(r Request, cookie wire.Cookie, m wire.Message) {
+	to, h := r.From, wire.Handshake{Nonce: r.Nonce, Shard: r.Shard, Cookie: cookie, Message: m}
+	if r.SidePort.Source != 0 && g.Sources > 1 && to.Source == 0 { // any other Source stands for a connection
+		to.Source, h.SidePort = uint8(int(r.SidePort.Source-1)%(g.Sources-1)+1), r.SidePort
+	}
+	g.out.Control(to, r.Key.AppendHandshake(g.out.Tail(), h))
 }
 
 func (g *Gate) issued(h wire.Handshake, to netip.AddrPort, period packet.Time) bool {

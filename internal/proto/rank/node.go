@@ -111,6 +111,7 @@ func (n *Node) Receive(now packet.Time, from packet.Path, datagram []byte) {
 }
 
 func (n *Node) handshake(now packet.Time, from packet.Path, kind wire.Kind, shard uint8, datagram []byte) {
+	from.Remote = wire.Answerer(from.Remote, datagram)
 	if kind.Request() {
 		n.agent.Serve(now, from, datagram)
 	} else if m := n.agent.Client.Open(from.Remote, datagram); m != nil {

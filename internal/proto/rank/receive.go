@@ -51,7 +51,7 @@ func (g *Group) receive(now packet.Time, from packet.Path, kind wire.Kind, sende
 // hopOf returns the hop that a packet claims to have come over, if there is one, and its uplink if that is to a switch.
 func (g *Group) hopOf(from netip.AddrPort, sender wire.Sender) (*hop.Hop, *steer.Uplink) {
 	if sender.Switch {
-		if u := g.uplinks.Session(from, sender.Shard); u != nil {
+		if u := g.uplinks.Session(g.uplinks.Origin(from, sender.Rank), sender.Shard); u != nil {
 			return u.Hop, u
 		}
 	} else if int(sender.Rank) < g.Size() && sender.Rank != g.self.Rank {

@@ -24,6 +24,7 @@ type reception struct {
 }
 
 func newReception(self *shard.Self, gate *join.Gate, fabric *route.Fabric, links *link.Set, members *job.Members) *reception {
+	gate.Sources = self.Port.Sources()
 	directory := join.NewDirectory(gate)
 	directory.PerTenant = members.Limits().Jobs
 	directory.Changed, directory.Elsewhere = fabric.PublishName, fabric.OwnerElsewhere

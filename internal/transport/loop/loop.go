@@ -45,7 +45,12 @@ type Loop struct {
 // Start runs a Machine that writes to out. Earlier carriers have the first choice of what is sent.
 // The Loop owns conn and the carriers from here on, even if it fails.
 func Start(conn *udp.Conn, out *packet.Outbox, machine packet.Machine, carriers ...Carrier) (*Loop, error) {
-	l := &Loop{conn: conn, carriers: carriers, out: out, machine: machine, full: none, origin: time.Now(), done: make(chan struct{})}
+	return StartFrom(time.Now(), conn, out, machine, carriers...)
+}
+
+// StartFrom is Start with the origin of the Machine's clock, for Machines that compare their times.
+func StartFrom(origin time.Time, conn *udp.Conn, out *packet.Outbox, machine packet.Machine, carriers ...Carrier) (*Loop, error) {
+	l := &Loop{conn: conn, carriers: carriers, out: out, machine: machine, full: none, origin: origin, done: make(chan struct{})}
 	l.receive = func(from packet.Path, datagram []byte) {
 		l.received++
 		l.bytes += len(datagram)
