@@ -69,14 +69,14 @@ func TestPartition(t *testing.T) {
 
 func TestOneRankLosesTheSwitch(t *testing.T) {
 	t.Parallel()
-	for hook, match := range map[string]string{"input": "udp sport", "postrouting": "udp dport"} {
+	for hook, match := range map[string]string{"input": "ip saddr", "postrouting": "ip daddr"} {
 		t.Run(hook, func(t *testing.T) {
 			s := newSite(t, star(4))
 			s.switchOn(s.Leaves[0])
 			all := s.join()
 			all.useSwitches(1)
 			all.spin()
-			s.filter(s.Hosts[1], hook, fmt.Sprint(match, " ", port))
+			s.filter(s.Hosts[1], hook, fmt.Sprint(match, " ", s.Leaves[0].Addr))
 			all[1:2].useSwitches(0)
 			all.advance()
 			s.shell(s.Hosts[1], "nft delete table inet cut")
