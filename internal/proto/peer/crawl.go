@@ -47,6 +47,7 @@ func (s *Set) Crawling(now packet.Time) (addrs []netip.AddrPort) {
 	detector := s.cfg.View.Detector
 	for r := range s.cfg.View.Others.All() {
 		p := s.At(r)
+		p.testPorts(now)
 		if detector.Suspect(r) || p.detour.taken {
 			p.crawl.Restart(now, p.Hop.Reading(now))
 		}

@@ -22,15 +22,16 @@ const (
 type Peer struct {
 	Hop *hop.Hop // its Path is the first rail that answered, or the mailbox
 
-	set    *Set
-	rank   wire.Rank
-	rails  []wire.Rail
-	proved uint8 // a bit for each rail that has answered, and that the hop has
-	search railSearch
-	sizer  sizer
-	crawl  Crawl
-	detour detour
-	heard  bool // it has probed this rank
+	set     *Set
+	rank    wire.Rank
+	rails   []wire.Rail
+	proved  uint8 // a bit for each rail that has answered, and that the hop has
+	search  railSearch
+	sizer   sizer
+	crawl   Crawl
+	detour  detour
+	pinhole pinhole
+	heard   bool // it has probed this rank
 
 	source, tried        uint8 // the source port of the latest probe that was answered, and the last tried in its place
 	unanswered           bool
@@ -167,7 +168,13 @@ func (p *Peer) Answered(now packet.Time, m *wire.Probe) (sized bool, err error) 
 	if !p.detour.taken {
 		p.prove(via.rail())
 	}
-	return p.measured(via.rail(), int(m.Reached)), nil
+	if via.source() != 0 {
+		p.Hop.MainPortOnly = false
+	}
+	if sized = p.measured(via.rail(), int(m.Reached)); sized {
+		p.testPorts(now)
+	}
+	return sized, nil
 }
 
 // noteAnswer reports whether it is the first of its round.

@@ -58,6 +58,8 @@ func New(cfg Config) *Set {
 		if cfg.Encrypt {
 			h.Seal = seal.New(cfg.Key, seal.Ranks, a < b, uint64(cfg.Table.Epoch), min(a, b), max(a, b))
 		}
+		// Only a driver that sets Silent has real firewalls, and calls Crawling, which repeats the test.
+		h.MainPortOnly = cfg.Silent != nil && s.Sources() > 1 && cfg.Card.Host != cfg.Table.Cards[i].Host
 		s.peers[i] = Peer{Hop: h, set: s, rank: r, rails: rails, sizer: newSizer(rails)}
 		if mailbox, ok := join.MailboxRail(cfg.Card, &cfg.Table.Cards[i]); ok && len(rails) < wire.MaxRails {
 			s.peers[i].detour.Rail = mailbox
