@@ -60,7 +60,10 @@ func splitHostPort(text string) (host string, port uint16, err error) {
 	if host == "" {
 		host = "::"
 	}
-	return host, uint16(n), hostname.Check(host)
+	if err := hostname.Check(host); err != nil {
+		return "", 0, fmt.Errorf("in %q: %w", text, err)
+	}
+	return host, uint16(n), nil
 }
 
 // Loopback reports whether the Endpoint leads nowhere but to this machine's loopback interface.

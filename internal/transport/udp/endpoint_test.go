@@ -48,7 +48,7 @@ func TestNameBindsEveryInterfaceOnlyIfOpen(t *testing.T) {
 }
 
 func FuzzSplitHostPort(f *testing.F) {
-	for _, seed := range []string{"head:7400", "[::1]:0", ":1", " a:065535 ", "[]:", "a:b:c"} {
+	for _, seed := range []string{"head:7400", "[::1]:0", ":1", " a:065535 ", "[]:", "a:b:c", "!0:0"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
