@@ -204,7 +204,7 @@ func TestJobsShareOneSlot(t *testing.T) {
 
 func TestIdleMemoryServesAnotherSizeOfSlot(t *testing.T) {
 	b := newBench(t, 1408, 2)
-	for _, b.label.Width = range []uint16{16, 176, 16} {
+	for _, b.label.Width = range []uint32{16, 176, 16} {
 		b.add(0, 1)
 		b.add(0, 2)
 		b.sent("0: ranks 1-2")

@@ -2,7 +2,10 @@ package wire
 
 import "github.com/braid-collectives/braid/internal/cpu/crc"
 
-const dataFixedLen = 60
+const (
+	dataFixedLen = 60
+	wayAt        = 38 // after the block's six bytes
+)
 
 // MaxBypass is the largest Label.Bypass.
 const MaxBypass = 127
@@ -15,7 +18,7 @@ type Label struct {
 	Operation Operation
 	Signature Signature
 	Block     Block  // the first block in the payload
-	Width     uint16 // elements in a full block
+	Width     uint32 // elements in a full block, below 2^24
 	Leader    Rank
 	Kind      Kind // KindPartial or KindResult
 	Wide      bool // in a partial: the payload is one block, in the wide form
@@ -24,6 +27,12 @@ type Label struct {
 	Bypass uint8
 	// Advice, in a result, is the leader's view of its paths, from 0 to 127: an lb.Advice.
 	Advice uint8
+	// Proposal, in a result that rank 0 leads, is how later operations are to travel, from 1 to 127; or else 0.
+	Proposal uint8
+	// Frame says that blocks are up to MaxFrame long. A packet that has values then goes as Segments, or on a stream.
+	Frame bool
+	// Streamed, with Frame, asks each hop to use a stream if it has one.
+	Streamed bool
 	// Ranks are those whose values are in a partial, or those that a result is for.
 	Ranks RankSet
 	// Short marks an operation that a switch may finish. On a partial to a switch it says that the leader sends its
@@ -51,6 +60,8 @@ type Data struct {
 	Label
 	Payload    []byte // part of the datagram
 	PayloadCRC uint32
+	// Buffer is the receiver's own handle on the memory of a frame's Payload, by which it can keep that without a copy.
+	Buffer any
 }
 
 // PayloadCRC is the first half of a data packet's checksum, which serves every copy of the payload.
@@ -61,10 +72,11 @@ func AppendData(dst []byte, size int, hop *HopHeader, label *Label, payload []by
 	start := len(dst)
 	dst = appendSender(dst, label.Kind, flagAckNow*bit(hop.AckNow)|flagShared*bit(hop.Shared), hop.Sender)
 	dst = le.AppendUint32(append(dst, hop.QP, hop.Level<<4|hop.HopLimit), uint32(hop.Seq))
-	dst = le.AppendUint64(le.AppendUint64(dst, uint64(label.Operation)), uint64(label.Block))
+	dst = le.AppendUint64(le.AppendUint64(dst, uint64(label.Operation)), uint64(label.Block)&maxCount)
+	dst[start+wayAt], dst[start+wayAt+1] = bit(label.Streamed)<<7|label.Proposal, uint8(label.Width>>16)
 	dst = label.Signature.append(dst)
-	dst = le.AppendUint16(le.AppendUint16(dst, uint16(label.Leader)), label.Width)
-	dst = label.Ranks.append(append(dst, (label.Advice|label.Bypass)<<1|bit(label.Wide || label.Direct), bit(label.Short)<<7|uint8(setLen(size)/4)), setLen(size))
+	dst = le.AppendUint16(le.AppendUint16(dst, uint16(label.Leader)), uint16(label.Width))
+	dst = label.Ranks.append(append(dst, (label.Advice|label.Bypass)<<1|bit(label.Wide || label.Direct), bit(label.Short)<<7|bit(label.Frame)<<6|uint8(setLen(size)/4)), setLen(size))
 	le.PutUint32(dst[start+crcAt:], crc.Update(payloadCRC, dst[start+checkedAt:]))
 	return append(dst, payload...)
 }
@@ -79,14 +91,23 @@ func (d *Data) Parse(b []byte) (err error) {
 	}
 	header := b[:headerLen(b)]
 	d.Payload = b[len(header):]
-	d.PayloadCRC = PayloadCRC(d.Payload)
+	d.PayloadCRC, d.Buffer = PayloadCRC(d.Payload), nil
 	if le.Uint32(b[crcAt:]) != crc.Update(d.PayloadCRC, header[checkedAt:]) {
 		return ErrChecksum
 	}
+	if !d.parseHeader(header, len(d.Payload)) || d.Frame && len(d.Payload) > 0 {
+		return ErrMalformed
+	}
+	return nil
+}
+
+// parseHeader reads an intact header, and reports whether it suits a payload of so many bytes.
+func (d *Data) parseHeader(b []byte, payload int) bool {
 	d.AckNow, d.QP, d.Level, d.HopLimit, d.Seq = b[7]&flagAckNow != 0, b[18], b[19]>>4, b[19]&15, Seq(le.Uint32(b[20:]))
-	d.Shared, d.Short = b[7]&flagShared != 0, b[59]>>7 != 0
-	d.Operation, d.Block = Operation(le.Uint64(b[24:])), Block(le.Uint64(b[32:]))
-	d.Leader, d.Width = Rank(le.Uint16(b[54:])), le.Uint16(b[56:])
+	d.Shared, d.Short, d.Frame = b[7]&flagShared != 0, b[59]>>7 != 0, b[59]>>6&1 != 0
+	d.Streamed, d.Proposal = b[wayAt]>>7 != 0, b[wayAt]&0x7f
+	d.Operation, d.Block = Operation(le.Uint64(b[24:])), Block(le.Uint64(b[32:])&maxCount)
+	d.Leader, d.Width = Rank(le.Uint16(b[54:])), uint32(le.Uint16(b[56:]))|uint32(b[wayAt+1])<<16
 	if d.Kind == KindResult {
 		d.Direct, d.Advice, d.Wide, d.Bypass = b[58]&1 != 0, b[58]>>1, false, 0
 	} else {
@@ -94,15 +115,12 @@ func (d *Data) Parse(b []byte) (err error) {
 	}
 	var ok bool
 	d.Signature, ok = parseSignature(b[40:])
-	if !ok || b[7]&FlagSealed != 0 || !d.Ranks.parse(header[dataFixedLen:]) || !d.consistent() {
-		return ErrMalformed
-	}
-	return nil
+	return ok && b[7]&FlagSealed == 0 && d.Ranks.parse(b[dataFixedLen:]) && d.consistent(payload)
 }
 
-func headerLen(b []byte) int { return dataFixedLen + 4*int(b[59]&0x7f) }
+func headerLen(b []byte) int { return dataFixedLen + 4*int(b[59]&0x3f) }
 
-func (d *Data) consistent() bool {
+func (d *Data) consistent(payload int) bool {
 	sig, width := d.Signature, int(d.Width)
 	if d.Kind != KindPartial && d.Kind != KindResult || d.Ranks.runs == 0 || width == 0 || d.Block >= sig.Blocks(width) {
 		return false
@@ -110,19 +128,22 @@ func (d *Data) consistent() bool {
 	if d.Shared && !d.Shareable() || d.Short && !sig.Finishable(width) {
 		return false
 	}
+	if d.Streamed && !d.Frame || d.Frame && (d.Short || d.Shared || width*sig.Type.Size()*sig.BlocksPerDatagram() > MaxFrame) {
+		return false
+	}
 	_, one := sig.Span(d.Block, 1, width)
 	_, all := sig.Span(d.Block, sig.BlocksPerDatagram(), width)
 	switch {
 	case d.Kind == KindResult && sig.Collective == ReduceScatter:
-		return len(d.Payload) == 0
+		return payload == 0
 	case d.Kind == KindResult:
-		return len(d.Payload) == all*sig.Type.Size()
+		return payload == all*sig.Type.Size()
 	case !sig.Reduces():
-		return !d.Wide && len(d.Payload) == 0
+		return !d.Wide && payload == 0
 	case d.Wide:
-		return len(d.Payload) == one*sig.WideSize()
+		return payload == one*sig.WideSize()
 	}
-	return len(d.Payload) == one*sig.Type.Size() || len(d.Payload) == all*sig.Type.Size()
+	return payload == one*sig.Type.Size() || payload == all*sig.Type.Size()
 }
 
 // Shareable reports whether a packet may be Shared. A hop can then deliver it twice, which transfers cannot bear.

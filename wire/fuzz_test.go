@@ -16,6 +16,8 @@ func resealed(b []byte) []byte {
 	header := len(b)
 	if kind := Kind(b[6]); (kind == KindPartial || kind == KindResult) && len(b) >= dataFixedLen {
 		header = min(len(b), headerLen(b))
+	} else if kind == KindSegment {
+		header = min(len(b), SegmentHeaderLen)
 	}
 	copy(b[crcAt:], bitwiseCRC(b[header:], b[checkedAt:header]))
 	return b
@@ -86,6 +88,17 @@ func FuzzPiece(f *testing.F) {
 	})
 }
 
+func FuzzSegment(f *testing.F) {
+	fuzz(f, func(t *testing.T, b []byte) []byte {
+		var s Segment
+		if s.Parse(b) != nil {
+			return nil
+		}
+		require.True(t, len(s.Part) == 0 || s.Offset()+len(s.Part) <= s.Length)
+		return encode(nil, s)
+	})
+}
+
 func FuzzControl(f *testing.F) {
 	fuzz(f, func(_ *testing.T, b []byte) []byte {
 		m, err := ParseControl(b)
@@ -106,7 +119,7 @@ func FuzzHandshake(f *testing.F) {
 		}
 		written := testKey.AppendHandshake(nil, h)
 		if !signed {
-			copy(written[len(written)-macLen:], b[len(b)-macLen:])
+			copy(written[len(written)-signedLen:], b[len(b)-signedLen:])
 		}
 		return resealed(written)
 	})

@@ -43,7 +43,7 @@ type controlPacket struct {
 
 type example struct {
 	name   string
-	packet any // a dataPacket, Ack, Numbering, Piece, controlPacket or Handshake
+	packet any // a dataPacket, Ack, Numbering, Piece, Segment, controlPacket or Handshake
 }
 
 func setOf(ranks ...Rank) (s RankSet) {
@@ -55,7 +55,7 @@ func setOf(ranks ...Rank) (s RankSet) {
 }
 
 func data(size int, link HopHeader, label Label, payload ...byte) dataPacket {
-	return dataPacket{size, Data{link, label, append([]byte{}, payload...), PayloadCRC(payload)}}
+	return dataPacket{size, Data{link, label, append([]byte{}, payload...), PayloadCRC(payload), nil}}
 }
 
 func dataExamples() []example {
@@ -67,17 +67,21 @@ func dataExamples() []example {
 	ack := Ack{Sender: fromRank, Next: 0x01020304, Credit: 144, Delay: 250 * time.Microsecond, Stamp: 0x0a0b0c0d, Count: 2}
 	ack.Ranges[0].Start, ack.Ranges[0].End, ack.Ranges[1].Start, ack.Ranges[1].End = 1, 3, 7, 8
 	return []example{
-		{"partial", data(8, up, Label{7, sum, 1, 4, 5, KindPartial, false, false, 0, 0, Only(2), false}, 1, 0, 0, 0, 2, 0, 0, 0)},
-		{"partial-two-blocks", data(8, up, Label{7, avg, 0, 2, 5, KindPartial, false, false, 0, 0, Only(2), false}, 0, 0x3c, 0, 0x40, 0, 0x42)},
-		{"partial-wide", data(40, down, Label{7, avg, 1, 2, 5, KindPartial, true, false, 0, 0, setOf(0, 2, 39), false}, 0, 0, 0x80, 0x3f)},
-		{"partial-barrier", data(8, up, Label{1, Signature{Collective: Barrier, Type: Uint8}, 0, 1168, 1, KindPartial, false, false, 0, 0, Only(2), true})},
-		{"result-large-job", data(1000, down, Label{7, broadcast, 1, 8, 700, KindResult, false, false, 0, 0, Everyone(700), false}, 1, 2, 3)},
-		{"partial-reproducible", data(8, up, Label{7, exact, 0, 1, 5, KindPartial, false, false, 3, 0, Only(2), false}, 0, 0, 0x80, 0x3f, 0, 0, 0, 0x40)},
-		{"result-direct-reduce-scatter", data(8, up, Label{7, exact, 0, 1, 2, KindResult, false, true, 0, 2, setOf(0, 4), false})},
-		{"partial-recv", data(8, up, Label{3, Signature{Collective: Recv, Type: Int64, Count: 5}, 0, 1, 2, KindPartial, false, false, 0, 0, Only(6), false})},
+		{"partial", data(8, up, Label{7, sum, 1, 4, 5, KindPartial, false, false, 0, 0, 0, false, false, Only(2), false}, 1, 0, 0, 0, 2, 0, 0, 0)},
+		{"partial-two-blocks", data(8, up, Label{7, avg, 0, 2, 5, KindPartial, false, false, 0, 0, 0, false, false, Only(2), false}, 0, 0x3c, 0, 0x40, 0, 0x42)},
+		{"partial-wide", data(40, down, Label{7, avg, 1, 2, 5, KindPartial, true, false, 0, 0, 0, false, false, setOf(0, 2, 39), false}, 0, 0, 0x80, 0x3f)},
+		{"partial-barrier", data(8, up, Label{1, Signature{Collective: Barrier, Type: Uint8}, 0, 1168, 1, KindPartial, false, false, 0, 0, 0, false, false, Only(2), true})},
+		{"result-large-job", data(1000, down, Label{7, broadcast, 1, 8, 700, KindResult, false, false, 0, 0, 0, false, false, Everyone(700), false}, 1, 2, 3)},
+		{"partial-reproducible", data(8, up, Label{7, exact, 0, 1, 5, KindPartial, false, false, 3, 0, 0, false, false, Only(2), false}, 0, 0, 0x80, 0x3f, 0, 0, 0, 0x40)},
+		{"result-direct-reduce-scatter", data(8, up, Label{7, exact, 0, 1, 2, KindResult, false, true, 0, 2, 0, false, false, setOf(0, 4), false})},
+		{"partial-recv", data(8, up, Label{3, Signature{Collective: Recv, Type: Int64, Count: 5}, 0, 1, 2, KindPartial, false, false, 0, 0, 0, false, false, Only(6), false})},
 		{"ack", ack},
-		{"result-shared", data(8, HopHeader{Sender: fromShard, Seq: 129, Shared: true}, Label{7, sum, 1, 4, 5, KindResult, false, false, 0, 0, Everyone(5), false}, 1, 0, 0, 0, 2, 0, 0, 0)},
+		{"result-shared", data(8, HopHeader{Sender: fromShard, Seq: 129, Shared: true}, Label{7, sum, 1, 4, 5, KindResult, false, false, 0, 0, 0, false, false, Everyone(5), false}, 1, 0, 0, 0, 2, 0, 0, 0)},
 		{"piece", Piece{Sender: fromRank, ID: 0x01020304, Length: 11, Index: 2, Count: 3, Part: []byte{9, 10, 11}}},
+		{"result-proposal", data(8, up, Label{Operation: 7, Signature: sum, Block: 1, Width: 4, Kind: KindResult, Proposal: 0x4d, Ranks: setOf(1, 2)}, 1, 0, 0, 0, 2, 0, 0, 0)},
+		{"partial-ready-for-frames", data(8, up, Label{Operation: 7, Signature: Signature{Collective: Broadcast, Type: Uint8, Count: 1 << 20}, Width: 1 << 17, Leader: 7, Kind: KindPartial, Frame: true, Streamed: true, Ranks: Only(2)})},
+		{"segment", Segment{Sender: fromRank, Seq: 0x01020304, QP: 1, AckNow: true, Length: 11, Index: 2, Count: 3, Part: []byte{9, 10, 11}}},
+		{"opening", controlPacket{fromRank, &Opening{To: 5, Session: 0x01020304, Salt: [SaltLen]byte([]byte("sixteen byte tag"))}}},
 		{"mtu-probe", controlPacket{fromRank, &MTUProbe{Rail: 1, Round: 7, Length: 32}}},
 		{"numbering", Numbering{Sender: fromShard, Run: 128, Packets: 2, Count: 2, Recipients: [MaxRecipients]Recipient{{1, 0x01020304, 0, true}, {4, 9, 33, false}}}},
 	}
@@ -167,6 +171,11 @@ func encode(dst []byte, packet any) []byte {
 		return p.Append(dst)
 	case Piece:
 		return p.Append(dst)
+	case Segment:
+		b := make([]byte, SegmentHeaderLen+p.Stride())
+		copy(b[SegmentHeaderLen:], p.Part)
+		p.PutHeader(b, PayloadCRC(b[SegmentHeaderLen:]))
+		return append(dst, b...)
 	case controlPacket:
 		return AppendControl(dst, p.from, p.Message)
 	}
@@ -192,6 +201,10 @@ func decode(b []byte, size int) (any, error) {
 		var p Piece
 		err = p.Parse(b)
 		return p, err
+	case kind == KindSegment:
+		var s Segment
+		err = s.Parse(b)
+		return s, err
 	case kind == KindNumbering:
 		var r Numbering
 		err = r.Parse(b)

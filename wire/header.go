@@ -70,6 +70,7 @@ const (
 	KindNumbering Kind = 44
 	KindPiece     Kind = 45
 	KindMTUProbe  Kind = 46 // which is a Message too
+	KindSegment   Kind = 47
 )
 
 const (
@@ -101,6 +102,8 @@ const (
 
 	kindReport   Kind = 42
 	kindFindings Kind = 43
+
+	kindOpening Kind = 48
 )
 
 // Handshake reports whether k belongs to the handshake rather than to an epoch.
@@ -187,4 +190,9 @@ func putChecksum(dst []byte, start int) []byte {
 
 func checksumHolds(datagram []byte) bool {
 	return le.Uint32(datagram[crcAt:]) == crc.Update(0, datagram[checkedAt:])
+}
+
+// Bulk reports whether packets of this kind may carry values.
+func (k Kind) Bulk() bool {
+	return k == KindPartial || k == KindResult || k == KindSegment || k == KindPiece
 }

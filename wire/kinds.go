@@ -9,6 +9,7 @@ import (
 // fixedKinds names the kinds whose body is no Message.
 var fixedKinds = [256]string{
 	kindVersion: "VersionRefusal", KindPartial: "Partial", KindResult: "Result", KindAck: "Ack", KindNumbering: "Numbering", KindPiece: "Piece",
+	KindSegment: "Segment",
 }
 
 // messages makes the body of each other kind.
@@ -37,6 +38,7 @@ var messages = [256]func() Message{
 	kindReport:    empty[Report],
 	kindFindings:  empty[Findings],
 	KindMTUProbe:  empty[MTUProbe],
+	kindOpening:   empty[Opening],
 }
 
 func empty[T any, P interface {

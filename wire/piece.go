@@ -1,7 +1,5 @@
 package wire
 
-import "slices"
-
 const (
 	pieceHeaderLen = 26
 	maxPieces      = 32
@@ -65,7 +63,7 @@ func (p *Piece) Parse(b []byte) error {
 		return ErrMalformed
 	}
 	p.Part = b[pieceHeaderLen:][:min(p.stride(), p.Length-p.Offset())]
-	if slices.ContainsFunc(b[pieceHeaderLen+len(p.Part):], func(padding byte) bool { return padding != 0 }) {
+	if !allZero(b[pieceHeaderLen+len(p.Part):]) {
 		return ErrMalformed
 	}
 	return nil

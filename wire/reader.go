@@ -24,7 +24,7 @@ func (r *Reader) Parse(b []byte) error {
 	n := len(r.header)
 	r.Payload = b[n:]
 	r.PayloadCRC = PayloadCRC(r.Payload)
-	r.AckNow, r.Seq, r.Block = b[7]&flagAckNow != 0, Seq(le.Uint32(b[20:])), Block(le.Uint64(b[32:]))
+	r.AckNow, r.Seq, r.Block = b[7]&flagAckNow != 0, Seq(le.Uint32(b[20:])), Block(le.Uint64(b[32:])&maxCount)
 	if le.Uint32(b[crcAt:]) != crc.Update(r.PayloadCRC, b[checkedAt:n]) {
 		r.header = nil
 		return ErrChecksum
@@ -39,8 +39,8 @@ func (r *Reader) follows(b []byte) bool {
 	}
 	const varying = 0xffffffff<<(8*crcAt) | flagAckNow<<(8*7) // in the first word
 	differ := func(at int) uint64 { return le.Uint64(b[at:]) ^ le.Uint64(h[at:]) }
-	block := Block(le.Uint64(b[32:]))
-	return differ(0)&^varying|differ(8)|differ(12)|differ(24) == 0 && r.from <= block && block < r.to && string(b[40:len(h)]) == string(h[40:])
+	block := Block(le.Uint64(b[32:]) & maxCount)
+	return differ(0)&^varying|differ(8)|differ(12)|differ(24) == 0 && r.from <= block && block < r.to && string(b[wayAt:len(h)]) == string(h[wayAt:])
 }
 
 func (r *Reader) begin(b []byte) error {

@@ -42,11 +42,13 @@ func (p *process) reach(g *rank.Group) (v reach) {
 func (p *process) announce(g *rank.Group, plan *plan) error {
 	v, t := p.reach(g), p.transports
 	haveSwitch := len(plan.switches)+len(plan.late) > 0
-	if v.far > 0 && !t.Allows(setting.Direct) && !t.Allows(setting.TCP) && (!haveSwitch || !t.Allows(setting.Switch)) {
+	if v.far > 0 && !leavesHost(t, haveSwitch) {
 		return fmt.Errorf("allreduce: BRAID_TRANSPORT: %q leaves no way to the %s on other hosts: allow direct or tcp", p.Transport, ranks(v.far))
 	}
-	if t.Names(setting.Switch) && !haveSwitch {
-		p.Logger.Warn("BRAID_TRANSPORT names switch, but BRAID_SWITCH is not set")
+	for _, transport := range []setting.Transport{setting.Switch, setting.Stream} {
+		if t.Names(transport) && !haveSwitch {
+			p.Logger.Warn("BRAID_TRANSPORT names " + string(transport) + ", but BRAID_SWITCH is not set")
+		}
 	}
 	if t.Names(setting.TCP) && p.sockets.NoTCP != nil {
 		p.Logger.Warn("BRAID_TRANSPORT names tcp, which cannot be used", "why", p.sockets.NoTCP)

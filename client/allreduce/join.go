@@ -125,6 +125,7 @@ func (s *settings) startProcess(plan *plan, joined chan<- outcome) (*process, er
 	p.diagnose(&machine)
 	out := packet.NewOutbox()
 	carriers := append(p.openHost(&machine), p.stream(plan, &machine)...)
+	streams := p.openWays(&machine)
 	p.host.starting.Add(1)
 	defer p.host.starting.Done()
 	p.node = rank.New(machine, out)
@@ -133,6 +134,7 @@ func (s *settings) startProcess(plan *plan, joined chan<- outcome) (*process, er
 		p.releaseHostID()
 		return nil, err
 	}
+	p.loop.Attach(streams)
 	p.meeting = startMeeting(p, plan, func(err error) { joined <- outcome{nil, err} })
 	return p, nil
 }

@@ -2,14 +2,68 @@ package allreduce
 
 import (
 	"fmt"
+	"net"
+	"net/netip"
+	"runtime"
 
+	"github.com/braid-collectives/braid/internal/proto/hop"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/rank"
+	"github.com/braid-collectives/braid/internal/proto/steer"
 	"github.com/braid-collectives/braid/internal/site/setting"
+	"github.com/braid-collectives/braid/internal/transport/stream"
+	"github.com/braid-collectives/braid/wire"
 )
+
+// minStreams are had even by a rank with one core, since a network may limit each flow, or hash one onto a bad path.
+const minStreams = 2
 
 func parseTransport(value string, haveSwitch bool) (setting.Transports, error) {
 	t, err := setting.ParseTransports(value)
-	if err == nil && !t.Allows(setting.SHM) && !t.Allows(setting.Direct) && !t.Allows(setting.TCP) && (!haveSwitch || !t.Allows(setting.Switch)) {
-		err = fmt.Errorf("%q leaves no way to send: allow shm, direct or tcp, or switch with BRAID_SWITCH set", value)
+	if err == nil && !t.Allows(setting.SHM) && !leavesHost(t, haveSwitch) {
+		err = fmt.Errorf("%q leaves no way to send: allow shm, direct or tcp, or switch or stream with BRAID_SWITCH set", value)
 	}
 	return t, err
+}
+
+// leavesHost reports whether some transport reaches other hosts.
+func leavesHost(t setting.Transports, haveSwitch bool) bool {
+	return t.Allows(setting.Direct) || t.Allows(setting.TCP) || haveSwitch && (t.Allows(setting.Switch) || t.Allows(setting.Stream))
+}
+
+// openWays lets the Machine choose among the transports for large operations, and returns the carrier of its streams.
+func (p *process) openWays(machine *rank.Config) *stream.Carrier {
+	cores := runtime.GOMAXPROCS(0)
+	carrier := stream.New(stream.Options{
+		TrafficClass: p.TrafficClass, Cores: cores, Log: p.Logger,
+		Accept: func(now packet.Time, _ wire.Key, from wire.Sender, opening *wire.Opening) *hop.Stream {
+			return p.node.AcceptStream(now, from, opening)
+		},
+	})
+	listener := p.sockets.TCP
+	for transport, allowed := range map[steer.Transports]bool{
+		steer.SwitchUDP: p.transports.Allows(setting.Switch), steer.SwitchTCP: p.transports.Allows(setting.Stream),
+		steer.DirectUDP: p.transports.Allows(setting.Direct), steer.DirectTCP: p.transports.Allows(setting.TCP) && listener != nil,
+	} {
+		if allowed {
+			machine.Transports |= transport
+		}
+	}
+	if machine.Transports&steer.DirectTCP != 0 {
+		listener.Streams = func(socket *net.TCPConn, key wire.Key) error { return stream.Serve(socket, key, carrier) }
+	}
+	machine.Sockets, machine.Streams, machine.Reach = carrier.Sockets(p.key), max(minStreams, cores), p.reachOf
+	return carrier
+}
+
+func (p *process) reachOf(addr netip.AddrPort) rank.Reach {
+	switch c := p.sockets.TCP; {
+	case p.host.rings != nil && addr.Addr().IsLoopback() && !p.node.KnownSwitches().Has(addr):
+		return rank.ByMemory
+	case c != nil && c.Forwards(addr):
+		return rank.ByRelay
+	case c != nil && c.Carries(addr):
+		return rank.ByTCP
+	}
+	return rank.ByUDP
 }

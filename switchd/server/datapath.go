@@ -4,17 +4,20 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/relay"
 	"github.com/braid-collectives/braid/internal/site/setting"
 	"github.com/braid-collectives/braid/internal/transport/loop"
+	"github.com/braid-collectives/braid/internal/transport/stream"
 	"github.com/braid-collectives/braid/internal/transport/tcp"
 	"github.com/braid-collectives/braid/internal/transport/udp"
 	"github.com/braid-collectives/braid/switchd/internal/dispatch"
 	"github.com/braid-collectives/braid/switchd/internal/fanout"
 	"github.com/braid-collectives/braid/switchd/internal/xdp"
+	"github.com/braid-collectives/braid/wire"
 )
 
 // datapath is the shards, and what feeds them.
@@ -31,6 +34,7 @@ type shard struct {
 	// These are the loop's once it has started.
 	conn     *udp.Conn
 	carriers []loop.Carrier
+	streams  *stream.Carrier
 
 	loop   *loop.Loop
 	closed bool // guarded by the loop
@@ -53,6 +57,7 @@ func (d *datapath) start(cfg Config, off setting.Disabled, sockets tcp.Pair) err
 	if sockets.TCP != nil {
 		sockets.TCP.Fits = first.machine.FitConnections
 	}
+	d.openStreams(cfg.Logger, sockets.TCP)
 	steering, err := d.connect(cfg, off)
 	if sockets.TCP != nil {
 		d.exchange.SendByFirst(tcp.Tunnelled, sockets.TCP)
@@ -86,8 +91,22 @@ func (sh *shard) start(origin time.Time, exchange dispatch.Exchange, i int) (err
 	}
 	if sh.loop, err = loop.StartFrom(origin, conn, sh.out, machine, carriers...); err == nil {
 		sh.loop.Linger()
+		sh.loop.Attach(sh.streams)
 	}
 	return err
+}
+
+// openStreams gives each shard a carrier of frames. The first shard's listener, if there is one, serves them all.
+func (d *datapath) openStreams(log *slog.Logger, listener *tcp.Carrier) {
+	all := make([]*stream.Carrier, len(d.shards))
+	for i, sh := range d.shards {
+		all[i] = stream.New(stream.Options{Accept: sh.machine.AcceptStream, Log: log})
+		sh.streams = all[i]
+		sh.machine.UseStreams(all[i].Sockets)
+	}
+	if listener != nil {
+		listener.Streams = func(socket *net.TCPConn, key wire.Key) error { return stream.Serve(socket, key, all...) }
+	}
 }
 
 // connect opens XDP and the further shards' sockets, and says how datagrams find their shard.
@@ -165,6 +184,11 @@ func (sh *shard) do(f func(now packet.Time, m *relay.Switch)) {
 
 // stop ends as much as has been started.
 func (d *datapath) stop() error {
+	for _, sh := range d.shards {
+		if sh.loop == nil && sh.streams != nil {
+			sh.streams.Close() // or the listener would wait for it to open
+		}
+	}
 	for _, sh := range d.shards {
 		sh.stop()
 	}

@@ -39,6 +39,7 @@ type Braid struct {
 	Ack       wire.Ack
 	Numbering wire.Numbering
 	Piece     wire.Piece
+	Segment   wire.Segment
 	Handshake wire.Handshake
 	Message   wire.Message // of the handshake too
 
@@ -116,6 +117,8 @@ func (b *Braid) read(batch []byte, length int) bool {
 		b.Damage = b.Numbering.Parse(b.packet)
 	case b.Kind == wire.KindPiece:
 		b.Damage = b.Piece.Parse(b.packet)
+	case b.Kind == wire.KindSegment:
+		b.Damage = b.Segment.Parse(b.packet)
 	default:
 		b.Message, b.Damage = wire.ParseControl(b.packet)
 	}

@@ -34,6 +34,9 @@ func (b *Braid) String() string {
 		return head + ": " + describeNumbering(&b.Numbering)
 	case b.Kind == wire.KindPiece:
 		return fmt.Sprintf("%s: %d of %d, of packet %08x, which has %d bytes", head, b.Piece.Index+1, b.Piece.Count, b.Piece.ID, b.Piece.Length)
+	case b.Kind == wire.KindSegment:
+		s := &b.Segment
+		return fmt.Sprintf("%s: %d of %d, of a frame that has %d bytes, seq %d qp %d", head, s.Index+1, s.Count, s.Length, s.Seq, s.QP)
 	}
 	return strings.TrimSuffix(head+": "+describeMessage(b.Message), ": ")
 }

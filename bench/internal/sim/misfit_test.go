@@ -26,7 +26,7 @@ func TestDelegateDropsPartialsOfAWidthThatTheEpochLacks(t *testing.T) {
 	}
 	require.True(t, s.run(timeout, func() bool { return !slices.Contains(s.groups, nil) }))
 
-	widths := []uint16{1, 2243, 2244, 2256, 4400}
+	widths := []uint32{1, 2243, 2244, 2256, 4400}
 	for i, width := range widths {
 		label := wire.Label{
 			Kind: wire.KindPartial, Operation: 2, Width: width, Leader: 2, Ranks: wire.Only(1),

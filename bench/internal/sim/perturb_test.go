@@ -165,7 +165,7 @@ func (p *perturber) data(d *wire.Data) {
 	}
 	sig := &d.Signature
 	if p.IntN(6) == 0 { // a block that about fills the largest datagram, in one form or another
-		d.Width = uint16(wire.MaxDatagram/pick(p.Rand, sig.Type.Size(), sig.WideSize()) + 16 - p.IntN(48))
+		d.Width = uint32(wire.MaxDatagram/pick(p.Rand, sig.Type.Size(), sig.WideSize()) + 16 - p.IntN(48))
 		sig.Count = max(sig.Count, uint64(d.Width)*(uint64(d.Block)%64+1))
 	}
 	d.Width = max(d.Width, 1)

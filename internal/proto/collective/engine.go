@@ -44,6 +44,7 @@ type Engine struct {
 
 	setup, agreed grid           // of the setup's operations, and of the user's; zero until there are Terms
 	next, allowed wire.Operation // the first that has a stripe left to start, and the first that may not
+	endedAt       packet.Time    // of the latest operation
 	judgeAt       packet.Time    // when unlike calls are reported, even though some ranks have yet to call
 
 	window    window
@@ -72,6 +73,7 @@ func (e *Engine) Allow(before wire.Operation) { e.allowed = before }
 func (e *Engine) Agree(terms Terms) int {
 	e.agreed = newGrid(e.Size, terms, e.Geometry)
 	e.Split.SetWindow(e.agreed.window, e.agreed.stripe)
+	e.Split.SetWays(terms.Transports, terms.Merging, e.agreed.run)
 	return e.agreed.stripe
 }
 
@@ -110,20 +112,23 @@ func (e *Engine) startStripe(now packet.Time) bool {
 		return false
 	}
 	grid := e.gridOf(op.number)
-	if op.started == 0 {
-		op.layout, op.firstStripe = grid.layout(op.number, op.Signature), e.window.started()
+	if op.positions == 0 && !e.layOut(op, grid) {
+		return false
 	}
 	s := op.stripe(op.started)
-	end, fits := e.window.fit(&s, grid.window)
+	end, fits := e.window.fit(max(s.datagrams, op.positions), grid.window)
 	if !fits {
 		return false
 	}
 	next := inFlight{stripe: s, op: op, end: end, missing: s.all()}
 	e.choosePath(&next)
-	if op.sig.Reduces() && s.leader != e.Self.Rank && e.sender.upstream(&next).Waiting() >= grid.stripe {
+	if op.sig.Reduces() && s.leader != e.Self.Rank && e.sender.upstream(&next).Waiting() >= op.backlog(grid) {
 		return false
 	}
-	e.Split.Start(now, &next.delegates, next.long)
+	e.Split.Start(now, &next.delegates, next.long, op.way.Route)
+	if op.way.Streamed && next.via != nil {
+		next.via.Hop.DialStreams(now)
+	}
 	if op.sig.Pairwise() {
 		e.transfers.expect(op)
 	}
@@ -148,8 +153,8 @@ func (e *Engine) choosePath(f *inFlight) {
 		return
 	}
 	e.Split.Follow(f.end)
-	f.long = f.datagrams >= min(minStripe, e.agreed.stripe)
-	f.via = e.Split.Choose(f.leader, f.long)
+	f.long = op.frames || f.datagrams >= min(minStripe, e.agreed.stripe)
+	f.via = e.Split.Choose(f.leader, f.long, op.way.Route)
 	// Long stripes carry advice, and ranks that share a host merge before the switch.
 	f.short = op.stripes() == 1 && !f.long && !e.Tiers.SharesHosts() && op.sig.Finishable(op.width)
 }
@@ -193,7 +198,7 @@ func (e *Engine) finish(now packet.Time, r *reduction, datagrams uint64) {
 			continue
 		}
 		if i == 0 && !f.op.setsUp() {
-			f.advice = e.Split.Advise(now)
+			f.advice = e.Split.Advise(now, f.op.way.Route)
 		}
 		f.giveBack(1 << i)
 		f.missing &^= 1 << i
@@ -217,7 +222,11 @@ func (e *Engine) completeStripes(now packet.Time) {
 		}
 		e.leader.complete(&f, e.gridOf(op.number).window)
 		op.completed++
+		if op.completed == 1 {
+			op.firstDoneAt = now
+		}
 		if op.completed == op.stripes() {
+			e.timeOperation(now, op)
 			e.Completed(now)
 		}
 	}

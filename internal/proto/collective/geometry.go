@@ -1,9 +1,11 @@
 package collective
 
 import (
+	"cmp"
 	"math/bits"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/steer"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -13,12 +15,22 @@ const (
 	minStripe   = 8   // datagrams, unless the operation has fewer
 )
 
+const (
+	// largeBytes make an operation large: it takes the epoch's Way, and is timed to choose the next.
+	largeBytes = 128 << 10
+	// A window holds at least minFrames, so that every hop has one while others are being added, and two for each
+	// leader; but frames are shortened to keep it to frameWindowBytes.
+	minFrames        = 16
+	frameWindowBytes = 8 << 20
+)
+
 // Geometry shrinks datagrams, stripes and windows, so that tests meet their boundaries often. It must be
 // the same on all ranks. Zero fields have the values of the protocol.
 type Geometry struct {
 	Datagram int // bytes
 	Stripe   int // datagrams; at most 64
 	Window   int // datagrams
+	Large    int // bytes
 	// ShareFrom is hop.Port's.
 	ShareFrom int
 }
@@ -29,6 +41,7 @@ type Terms struct {
 	Merging    bool // there is a switch
 	Encrypt    bool
 	MinStripes int // that a window is to hold, or 0
+	Transports steer.Transports
 }
 
 // PoolStripes is how many stripes a window should hold where there are several switches. Each takes in its stripes
@@ -41,14 +54,23 @@ type grid struct {
 	payload int // bytes
 	stripe  int // datagrams, at most
 	window  int // datagrams
+
+	large, run int // bytes: of the least large operation, and of the frame that fills a run with its segments
+	minStripes int // in a window
 }
 
 func newGrid(ranks int, terms Terms, small Geometry) grid {
 	datagram := terms.Datagram
-	g := grid{ranks, (datagram - wire.DataHeaderLen(ranks)) &^ 7, packet.RunLength(datagram), windowBytes / datagram}
+	g := grid{
+		ranks: ranks, payload: (datagram - wire.DataHeaderLen(ranks)) &^ 7, stripe: packet.RunLength(datagram), window: windowBytes / datagram,
+		large: cmp.Or(small.Large, largeBytes), minStripes: terms.MinStripes,
+	}
+	segment := datagram - wire.SegmentHeaderLen
 	if terms.Encrypt {
 		g.payload -= wire.SealLen
+		segment -= wire.SealLen
 	}
+	g.run = cmp.Or(small.Stripe, g.stripe) * segment
 	if small.Window > 0 {
 		g.window = small.Window
 	}
@@ -74,11 +96,41 @@ type layout struct {
 	full   wire.Block // blocks in a stripe
 	offset wire.Block // 1 if block 0 is a stripe by itself, and 0 if not
 	parts  uint64     // as many as ranks where each leads its own part of the buffer, and otherwise 1
+	frames bool       // what is called a datagram here is a frame, and a stripe by itself
 }
 
+// layout cuts an operation into blocks that fit datagrams.
 func (g *grid) layout(number wire.Operation, sig wire.Signature) layout {
-	l := layout{number: number, sig: sig, ranks: g.ranks, per: sig.BlocksPerDatagram(), parts: 1}
-	l.width = max(1, g.payload/(sig.Type.Size()*l.per))
+	return g.cut(number, sig, max(1, g.payload/(sig.Type.Size()*sig.BlocksPerDatagram())), false)
+}
+
+// frameBytes is the longest payload of a Way's frames. With its trailer it fills whole runs, or a part of one.
+func (g *grid) frameBytes(way steer.Way) int {
+	return max(g.payload, min(g.run<<way.Size>>steer.RunSize-wire.DataHeaderLen(g.ranks)-1, wire.MaxFrame))
+}
+
+// framesOf cuts an operation into frames of about equal length, of which every rank leads as many. It also returns the
+// positions that each takes in the window.
+func (g *grid) framesOf(number wire.Operation, sig wire.Signature, way steer.Way) (l layout, positions int) {
+	longest := g.frameBytes(way)
+	inWindow := min(max(minFrames, 2*g.ranks, g.minStripes, windowBytes/longest), maxStripes)
+	longest = min(longest, frameWindowBytes/inWindow)
+
+	block := uint64(sig.Type.Size() * sig.BlocksPerDatagram()) // what each element of the width adds to a frame
+	bytes, turn := max(1, sig.Count*uint64(sig.Type.Size())), uint64(1)
+	if sig.Collective == wire.AllReduce || sig.Collective == wire.Reduce {
+		turn = uint64(g.ranks)
+	}
+	frames := ceil(ceil(bytes, uint64(longest)), turn) * turn
+	width := ceil(max(ceil(bytes, frames), uint64(minStripe*g.payload)), cacheLine*block) * cacheLine
+	width = max(1, min(width, uint64(longest)/block))
+	return g.cut(number, sig, int(width), true), max(1, g.window/inWindow)
+}
+
+const cacheLine = 64
+
+func (g *grid) cut(number wire.Operation, sig wire.Signature, width int, frames bool) layout {
+	l := layout{number: number, sig: sig, ranks: g.ranks, width: width, per: sig.BlocksPerDatagram(), parts: 1, frames: frames}
 	l.blocks = sig.Blocks(l.width)
 	switch {
 	case sig.Pairwise():
@@ -89,13 +141,16 @@ func (g *grid) layout(number wire.Operation, sig wire.Signature) layout {
 	// An operation too small to give every rank a full stripe is spread over them in shorter ones.
 	share := ceil(l.blocks, wire.Block(l.per*g.ranks/int(l.parts)))
 	l.full = wire.Block(l.per) * min(max(share, minStripe), wire.Block(g.stripe))
+	if frames {
+		l.full = wire.Block(l.per)
+	}
 	if !sig.Reduces() {
 		l.offset = 1
 	}
 	return l
 }
 
-func ceil(a, b wire.Block) wire.Block { return (a + b - 1) / b }
+func ceil[T int | uint64 | wire.Block](a, b T) T { return (a + b - 1) / b }
 
 // stripes is the number of stripes.
 func (l *layout) stripes() uint64 {
@@ -154,7 +209,7 @@ func (l *layout) partOf(buffer []byte, r wire.Rank) []byte {
 func (l *layout) label(kind wire.Kind, s *stripe, datagram int, ranks *wire.RankSet) wire.Label {
 	return wire.Label{
 		Kind: kind, Operation: l.number, Signature: l.sig, Block: s.first + wire.Block(datagram*l.per),
-		Width: uint16(l.width), Leader: s.leader, Ranks: *ranks,
+		Width: uint32(l.width), Frame: l.frames, Leader: s.leader, Ranks: *ranks,
 	}
 }
 

@@ -20,9 +20,9 @@ type leader struct {
 }
 
 // find returns the open reduction that holds a block.
-func (l *leader) find(number wire.Operation, sig wire.Signature, b wire.Block) *reduction {
+func (l *leader) find(number wire.Operation, sig wire.Signature, width int, b wire.Block) *reduction {
 	for _, r := range l.open {
-		if r.number == number && b-r.first < wire.Block(r.stripe.blocks) && r.sig == sig {
+		if r.number == number && b-r.first < wire.Block(r.stripe.blocks) && r.sig == sig && r.width == width {
 			return r
 		}
 	}
@@ -65,8 +65,8 @@ func (l *leader) recycle(r *reduction) {
 
 // enter joins this rank to a stripe that it leads, at a place in its window. Its values are read when the others' are in.
 func (l *leader) enter(f *inFlight, place uint64) *reduction {
-	r := l.find(f.op.number, f.op.sig, f.first)
-	if r == nil {
+	r := l.find(f.op.number, f.op.sig, f.op.width, f.first)
+	if r == nil || r.frames != f.op.frames {
 		r = l.begin(&f.op.layout, &f.stripe)
 	}
 	r.entered, r.place, r.end = true, place, f.end
@@ -85,14 +85,14 @@ func (l *leader) add(r *reduction, d *wire.Data) (datagrams uint64, err error) {
 	block := int(d.Block - r.first)
 	values, rest := d.Cut(d.Payload)
 	ownBack := d.Short && r.entered
-	if int(d.Width) != r.width || d.Ranks.Has(r.leader) && !ownBack || len(rest) > 0 && block%r.per != 0 || !r.sig.Reduces() && block != 0 {
+	if d.Frame != r.frames || d.Ranks.Has(r.leader) && !ownBack || len(rest) > 0 && block%r.per != 0 || !r.sig.Reduces() && block != 0 {
 		return 0, wire.ErrMalformed
 	}
 	r.short.learn(r, block, d)
-	l.addBlock(r, block, &d.Label, values)
+	l.addBlock(r, block, d, values)
 	for next := block + 1; len(rest) > 0; next++ {
 		values, rest = d.Cut(rest)
-		l.addBlock(r, next, &d.Label, values)
+		l.addBlock(r, next, d, values)
 	}
 	if !r.sig.Reduces() {
 		return r.all(), nil
@@ -101,7 +101,8 @@ func (l *leader) add(r *reduction, d *wire.Data) (datagrams uint64, err error) {
 }
 
 // addBlock adds one block of a partial to its sum, if that is not finished and the ledger allows.
-func (l *leader) addBlock(r *reduction, block int, label *wire.Label, values []byte) {
+func (l *leader) addBlock(r *reduction, block int, d *wire.Data, values []byte) {
+	label := &d.Label
 	if label.Short && r.results[block] != nil {
 		return
 	}
@@ -113,6 +114,12 @@ func (l *leader) addBlock(r *reduction, block int, label *wire.Label, values []b
 	if r.number >= SetupOperations {
 		l.Counters.Partials++
 		l.Counters.Contributions += uint64(r.others(block) - before)
+	}
+	if r.frames && r.sums[block] == nil && (label.Wide || r.per == 1) { // the frame has the sum's form, and becomes it
+		r.sums[block] = packet.Claim(d)
+		if r.sums[block] != nil {
+			return
+		}
 	}
 	l.fold(r, block, values, label.Wide, verdict == replace)
 }

@@ -49,7 +49,7 @@ func TestTheQueueFailsOnlyWhatIsInFlight(t *testing.T) {
 func TestTheWindowMovesOnlyWithItsOldestStripe(t *testing.T) {
 	var w window
 	s := stripe{datagrams: 4}
-	for end, ok := w.fit(&s, 10); ok; end, ok = w.fit(&s, 10) {
+	for end, ok := w.fit(s.datagrams, 10); ok; end, ok = w.fit(s.datagrams, 10) {
 		w.push(&inFlight{stripe: s, end: end, missing: s.all()})
 	}
 	require.EqualValues(t, 2, w.started())
@@ -58,7 +58,7 @@ func TestTheWindowMovesOnlyWithItsOldestStripe(t *testing.T) {
 	w.at(0).missing = 0
 	require.Same(t, w.at(0), w.whole())
 	w.pop()
-	end, ok := w.fit(&s, 10)
+	end, ok := w.fit(s.datagrams, 10)
 	require.Equal(t, []any{uint64(12), true}, []any{end, ok})
 }
 

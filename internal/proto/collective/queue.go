@@ -5,6 +5,7 @@ import (
 
 	"github.com/braid-collectives/braid/internal/cpu/prefetch"
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/steer"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -32,12 +33,16 @@ type Operation struct {
 type progress struct {
 	layout             // set with its first stripe; number, from the start
 	startedAt, movedAt packet.Time
-	firstStripe        uint64 // its place among all of the epoch's
-	started, completed uint64 // stripes
+	way                steer.Way   // likewise; of a small operation, only whether it Spills
+	positions          int         // that each stripe takes in the window, at the least; 0 until it is laid out
+	firstDoneAt        packet.Time // of a stripe
+	firstStripe        uint64      // its place among all of the epoch's
+	started, completed uint64      // stripes
 
 	transferring bool // its transfers have begun
 	sending      int  // transfers
 	expecting    int  // bytes of transfers
+	arrived      arrivals
 }
 
 // Number counts a collective within its epoch, from 0.
@@ -59,15 +64,38 @@ func (op *Operation) source(leader wire.Rank) []byte {
 	return op.Src
 }
 
-// store puts a result of a leader's into Dst, if this rank wants it.
-func (op *Operation) store(leader wire.Rank, b wire.Block, result []byte) {
+// bytes is the length of its longer buffer, as all ranks have it.
+func (op *Operation) bytes() int {
+	n := int(op.Signature.Count) * op.Signature.Type.Size()
+	if c := op.Signature.Collective; c == wire.AllGather || c == wire.ReduceScatter {
+		n *= op.ranks
+	}
+	return n
+}
+
+// target returns where in Dst a result of a leader's belongs. That is empty if this rank does not want it.
+func (op *Operation) target(leader wire.Rank, b wire.Block) []byte {
 	dst := op.Dst
 	if op.sig.Collective == wire.AllGather {
 		dst = op.partOf(dst, leader)
 	}
-	if len(dst) > 0 && len(result) > 0 {
-		part := op.part(dst, b, op.per)
-		copy(part, result)
+	if len(dst) == 0 {
+		return nil
+	}
+	return op.part(dst, b, op.per)
+}
+
+// store puts a result there, unless a stream has.
+func (op *Operation) store(leader wire.Rank, b wire.Block, result []byte) {
+	if len(result) == 0 {
+		return
+	}
+	part := op.target(leader, b)
+	if len(part) == 0 || &part[0] == &result[0] {
+		return
+	}
+	copy(part, result)
+	if !op.frames {
 		prefetch.Bytes(part[len(part):min(2*len(part), cap(part))]) // results mostly come in a row
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/steer"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -53,7 +54,7 @@ func (e *Engine) receiveAsLeader(now packet.Time, d *wire.Data) error {
 
 // reductionFor finds or begins the reduction that a partial belongs to. It returns nil if the stripe is over.
 func (e *Engine) reductionFor(d *wire.Data) (*reduction, error) {
-	if r := e.leader.find(d.Operation, d.Signature, d.Block); r != nil {
+	if r := e.leader.find(d.Operation, d.Signature, int(d.Width), d.Block); r != nil {
 		return r, nil
 	}
 	l, ok := e.layoutOf(d)
@@ -63,6 +64,9 @@ func (e *Engine) reductionFor(d *wire.Data) (*reduction, error) {
 	index := l.indexOf(d.Block, d.Leader)
 	if op := e.Queue.find(d.Operation); op != nil && (index < op.completed || index > 0 && op.Signature != d.Signature) {
 		return nil, nil
+	}
+	if op := e.Queue.find(d.Operation); op != nil && op.positions > 0 && op.sig == d.Signature && !op.cutLike(d) {
+		return nil, wire.ErrMalformed
 	}
 	s := l.stripe(index)
 	if s.leader != e.Self.Rank {
@@ -80,7 +84,7 @@ func (e *Engine) receiveAsDelegate(now packet.Time, d *wire.Data) error {
 		return wire.ErrMalformed
 	}
 	op := e.Queue.find(d.Operation)
-	if f := e.stripeLike(&d.Label); f != nil && int(d.Width) == op.width {
+	if f := e.stripeLike(&d.Label); f != nil && op.cutLike(d) {
 		e.delegate.merge(now, &d.Label, d.Payload, e.delegate.merges(f))
 		return nil
 	}
@@ -94,24 +98,51 @@ func (e *Engine) receiveAsDelegate(now packet.Time, d *wire.Data) error {
 	return nil
 }
 
-// receiveResult takes a result for no stripe in flight as a late copy: none can exist before this rank has contributed.
-func (e *Engine) receiveResult(now packet.Time, d *wire.Data) error {
-	f := e.window.find(e.Queue.find(d.Operation), d.Block, d.Leader)
+func (l *layout) cutLike(d *wire.Data) bool { return int(d.Width) == l.width && d.Frame == l.frames }
+
+// awaiting returns the stripe that lacks a result, and the datagrams that this stands for. It takes a result for no
+// stripe in flight as a late copy: none can exist before this rank has contributed.
+func (e *Engine) awaiting(d *wire.Data) (f *inFlight, covered uint64, err error) {
+	f = e.window.find(e.Queue.find(d.Operation), d.Block, d.Leader)
 	if f == nil {
-		return nil
+		return nil, 0, nil
 	}
 	op, block := f.op, int(d.Block-f.first)
-	misplaced := d.Signature != op.sig || int(d.Width) != op.width || block%op.per != 0 || block >= f.blocks
+	misplaced := d.Signature != op.sig || !op.cutLike(d) || block%op.per != 0 || block >= f.blocks
 	if misplaced || d.Short && !f.short || !d.Short && f.leader == e.Self.Rank || e.offersUnusableTerms(d) {
-		return wire.ErrMalformed
+		return nil, 0, wire.ErrMalformed
 	}
-	covered := uint64(1) << (block / op.per)
+	covered = uint64(1) << (block / op.per)
 	if op.sig.Collective == wire.ReduceScatter {
 		covered = f.all()
 	}
 	if f.missing&covered == 0 || f.promisedAway(block, d) {
+		return nil, 0, nil
+	}
+	return f, covered, nil
+}
+
+// Place returns the part of the caller's tensor that a frame is the result for, to be read straight into; or nil. Its
+// leader has finished with this rank's values, so they may be overwritten before the payload has proved intact.
+func (e *Engine) Place(head *wire.Data) *packet.Fragment {
+	if head.Kind != wire.KindResult || head.Signature.Pairwise() {
 		return nil
 	}
+	f, covered, _ := e.awaiting(head)
+	if f == nil || len(f.op.Dst) == 0 {
+		return nil
+	}
+	f.giveBack(covered)
+	f.direct |= covered
+	return e.sender.borrow(f, 0, &head.Label, f.op.target(f.leader, head.Block))
+}
+
+func (e *Engine) receiveResult(now packet.Time, d *wire.Data) error {
+	f, covered, err := e.awaiting(d)
+	if f == nil {
+		return err
+	}
+	op, block := f.op, int(d.Block-f.first)
 	if d.Short {
 		e.leader.keepShort(f, block, d)
 	}
@@ -121,7 +152,10 @@ func (e *Engine) receiveResult(now packet.Time, d *wire.Data) error {
 	f.giveBack(covered)
 	op.store(f.leader, d.Block, d.Payload)
 	if block == 0 {
-		f.advice = d.Advice
+		f.advice = steer.Advice{Shares: d.Advice}
+		if f.leader == 0 {
+			f.advice.Proposal = d.Proposal
+		}
 	}
 	f.missing &^= covered
 	e.Queue.Progressed(now)
@@ -141,14 +175,18 @@ func (e *Engine) receiveTransfer(now packet.Time, d *wire.Data) error {
 }
 
 // layoutOf returns the layout of a partial's operation, and false if the epoch cuts up no operation in that way.
-// So its sums, which may be several times as long as its payload, fit a datagram.
+// So its sums, which may be several times as long as its payload, fit a datagram or a frame. The width of frames
+// follows the Way, which this rank may not know yet.
 func (e *Engine) layoutOf(d *wire.Data) (layout, bool) {
 	grid := e.gridOf(d.Operation)
 	if grid.ranks == 0 || d.Operation > e.Queue.Entered()+maxStripes {
 		return layout{}, false
 	}
 	l := grid.layout(d.Operation, d.Signature)
-	return l, int(d.Width) == l.width && d.Block < l.blocks
+	if d.Frame && d.Operation >= SetupOperations && !d.Signature.Pairwise() {
+		l = grid.cut(d.Operation, d.Signature, int(d.Width), true)
+	}
+	return l, l.cutLike(d) && d.Block < l.blocks
 }
 
 // offersUnusableTerms reports whether a packet would give the epoch a datagram that no rank can have measured.

@@ -24,7 +24,8 @@ func (l *leader) finish(f *inFlight, datagram int) {
 	if via != nil && !via.Serves(r.leader) {
 		via = nil
 	}
-	label.Advice, label.Direct = f.advice, via == nil
+	label.Advice, label.Proposal = f.advice.Shares, f.advice.Proposal
+	label.Direct, label.Streamed = via == nil, op.way.Streamed
 	var result *packet.Fragment
 	switch {
 	case !r.sig.Reduces():

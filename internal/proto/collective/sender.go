@@ -8,7 +8,8 @@ import (
 
 const hopLimit = 15
 
-// borrowed are the parts of Src that a stripe's partials are sent from, by datagram. A hop has nearly always had its
+// borrowed are the parts of Src that a stripe's partials are sent from, by datagram; or later the part of Dst that a
+// stream reads its result into. A hop has nearly always had its
 // acknowledgement when the result comes. If not, it gets a copy, since the result may overwrite the values, and the
 // caller then has the buffer back.
 type borrowed [64]packet.Borrowed
@@ -42,6 +43,7 @@ func (s *sender) upstream(f *inFlight) *hop.Hop {
 func (s *sender) partials(f *inFlight, datagrams uint64, yield func(datagram int, label *wire.Label, values []byte)) {
 	op, self, label := f.op, wire.Only(s.Self.Rank), &s.label
 	*label = op.label(wire.KindPartial, &f.stripe, 0, &self)
+	label.Streamed = op.way.Streamed
 	label.Bypass = uint8(len(s.Tiers.Mates(f.leader)) - 1)
 	if !op.sig.Reduces() {
 		yield(0, label, nil)
@@ -84,7 +86,7 @@ func sendPartial(h *hop.Hop, fragment *packet.Fragment) {
 
 // borrow returns a fragment for this rank's values of a datagram.
 func (s *sender) borrow(f *inFlight, datagram int, label *wire.Label, values []byte) *packet.Fragment {
-	if f.datagrams == 1 { // its acknowledgement is in no hurry
+	if f.datagrams == 1 && !f.op.frames || len(values) == 0 { // its acknowledgement is in no hurry
 		return s.Pool.Copy(label, values)
 	}
 	if f.borrowed == nil {

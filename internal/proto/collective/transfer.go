@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/steer"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -11,13 +12,40 @@ import (
 const maxTransfers = 8
 
 // A transfer is values on their way to the one rank that they are for. It starts once that rank is known to
-// have its buffer ready, and takes the direct hop, which delivers every packet exactly once: so the receiver
-// only has to count.
+// have its buffer ready, and takes the direct hop, which delivers every datagram exactly once: so the receiver
+// only has to count, and to remember which frames it has had.
 type transfer struct {
 	op     *Operation
 	to     wire.Rank
 	values []byte // what is left to send
 	next   wire.Block
+	way    steer.Way // as its first block has found it
+}
+
+// arrivals are the frames that have come of an operation's transfers, by sender.
+type arrivals map[wire.Rank]*frameSet
+
+type frameSet struct {
+	upTo   wire.Block // all have come
+	beyond map[wire.Block]bool
+}
+
+// note reports whether a frame is new.
+func (a *arrivals) note(from wire.Rank, b wire.Block) bool {
+	if *a == nil {
+		*a = arrivals{}
+	}
+	if (*a)[from] == nil {
+		(*a)[from] = &frameSet{beyond: map[wire.Block]bool{}}
+	}
+	s := (*a)[from]
+	if b <= s.upTo || s.beyond[b] {
+		return false
+	}
+	for s.beyond[b] = true; s.beyond[s.upTo+1]; s.upTo++ {
+		delete(s.beyond, s.upTo+1)
+	}
+	return true
 }
 
 // transfers feeds transfers to their hops, and takes in those of others.
@@ -30,7 +58,7 @@ type transfers struct {
 func (ts *transfers) begin(op *Operation, to wire.Rank, values []byte) {
 	if len(values) > 0 {
 		op.sending++
-		ts.sending = append(ts.sending, transfer{op, to, values, 1})
+		ts.sending = append(ts.sending, transfer{op: op, to: to, values: values, next: 1})
 	}
 }
 
@@ -39,7 +67,10 @@ func (ts *transfers) begin(op *Operation, to wire.Rank, values []byte) {
 func (ts *transfers) feed(now packet.Time) (fed, ended bool) {
 	for i := 0; ts.grid != nil && i < min(len(ts.sending), maxTransfers); i++ {
 		t := &ts.sending[i]
-		if ts.Peers.At(t.to).Hop.Waiting() >= ts.grid.stripe {
+		if t.next == 1 && len(t.values) >= ts.grid.large {
+			t.way = ts.Split.Way()
+		}
+		if ts.Peers.At(t.to).Hop.Waiting() >= ts.batch(t) {
 			continue
 		}
 		ts.feedOne(now, t)
@@ -53,14 +84,25 @@ func (ts *transfers) feed(now packet.Time) (fed, ended bool) {
 	return false, false
 }
 
+// batch is how many blocks make a stripe's worth.
+func (ts *transfers) batch(t *transfer) int {
+	if t.way.Size > 0 {
+		return 1
+	}
+	return ts.grid.stripe
+}
+
 func (ts *transfers) feedOne(now packet.Time, t *transfer) {
 	size, peer := t.op.Signature.Type.Size(), ts.Peers.At(t.to)
 	label := wire.Label{
 		Kind: wire.KindResult, Operation: t.op.number, Signature: t.op.Signature,
-		Width: uint16(ts.grid.payload / size), Leader: ts.Self.Rank, Ranks: wire.Only(t.to),
+		Width: uint32(ts.grid.payload / size), Leader: ts.Self.Rank, Ranks: wire.Only(t.to),
+	}
+	if t.way.Size > 0 {
+		label.Width, label.Frame, label.Streamed = uint32(ts.grid.frameBytes(t.way)/size), true, t.way.Streamed
 	}
 	peer.TryRails(now)
-	for end := t.next + wire.Block(ts.grid.stripe); t.next < end && len(t.values) > 0; t.next++ {
+	for end := t.next + wire.Block(ts.batch(t)); t.next < end && len(t.values) > 0; t.next++ {
 		n := min(len(t.values), int(label.Width)*size)
 		label.Block = t.next
 		fragment := ts.Pool.Copy(&label, t.values[:n])
@@ -73,6 +115,9 @@ func (ts *transfers) feedOne(now packet.Time, t *transfer) {
 
 // take copies a block of a transfer into its place in dst.
 func (ts *transfers) take(now packet.Time, op *Operation, dst []byte, d *wire.Data) error {
+	if d.Frame && !op.arrived.note(d.Rank, d.Block) {
+		return nil
+	}
 	offset, _ := d.Signature.Span(d.Block, 1, int(d.Width))
 	offset *= uint64(d.Signature.Type.Size())
 	if offset >= uint64(len(dst)) || len(d.Payload) > op.expecting {

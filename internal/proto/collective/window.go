@@ -3,7 +3,6 @@ package collective
 import (
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/steer"
-	"github.com/braid-collectives/braid/lb"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -16,7 +15,7 @@ type inFlight struct {
 	end       uint64        // its end's position
 	long      bool          // enough to load a path
 	short     bool          // a switch may finish it
-	advice    lb.Advice     // that came with its first result
+	advice    steer.Advice  // that came with its first result
 
 	missing uint64 // the datagrams whose result has not come; only for these is Src sure to be intact
 	direct  uint64 // the datagrams whose partial has gone straight to the leader, and so cannot be lost
@@ -39,9 +38,9 @@ func (w *window) started() uint64 { return w.completed + uint64(w.stripes.Len())
 // at returns the stripe that so many started before.
 func (w *window) at(place uint64) *inFlight { return w.stripes.At(int(place - w.completed)) }
 
-// fit returns where the next stripe would end, and whether a window of so many datagrams allows that.
-func (w *window) fit(s *stripe, datagrams int) (end uint64, ok bool) {
-	end = w.end + uint64(max(s.datagrams, (datagrams+maxStripes-1)/maxStripes))
+// fit returns where a next stripe of so many positions would end, and whether a window of so many datagrams allows that.
+func (w *window) fit(positions, datagrams int) (end uint64, ok bool) {
+	end = w.end + uint64(max(positions, (datagrams+maxStripes-1)/maxStripes))
 	return end, end-w.begin <= uint64(datagrams)
 }
 

@@ -27,10 +27,12 @@ var noData queue
 
 // A backlog is the data that waits at a hop. Jobs take turns, a run each, so that none waits behind another.
 type backlog struct {
-	oneJob bool // the hop carries one job, whatever the tokens of its fragments
-	jobs   []*jobQueues
-	len    int // fragments in all
-	turn   int
+	oneJob  bool // the hop carries one job, whatever the tokens of its fragments
+	jobs    []*jobQueues
+	len     int     // fragments in all
+	frames  int     // in the queues
+	cutting cutting // it counts in len, and is in no queue
+	turn    int
 }
 
 type jobQueues struct {
@@ -66,16 +68,34 @@ func (b *backlog) push(f *packet.Fragment, class int) {
 	j.level = f.Level
 	j.queues[class].Push(f.Hold())
 	b.len++
+	if isFrame(f) {
+		b.frames++
+	}
+}
+
+// endCutting lets go of the frame that is being cut, if there is one.
+func (b *backlog) endCutting() {
+	if b.cutting.fragment != nil {
+		b.cutting.fragment.Release()
+		b.cutting = cutting{}
+		b.len--
+	}
 }
 
 // pop takes a fragment from one of the backlog's queues. The hold on it passes to the caller.
 func (b *backlog) pop(q *queue) *packet.Fragment {
 	b.len--
+	if isFrame(*q.At(0)) {
+		b.frames--
+	}
 	return q.Pop()
 }
 
 // levels returns the service levels that have data, as a mask.
 func (b *backlog) levels() (mask uint16) {
+	if f := b.cutting.fragment; f != nil {
+		mask = 1 << f.Level
+	}
 	for _, j := range b.jobs {
 		if j.len() > 0 {
 			mask |= 1 << j.level
@@ -101,7 +121,7 @@ func (b *backlog) next(levels uint16, lastClass int) *queue {
 	return &noData
 }
 
-// drain empties the backlog. take may queue the fragment again, and must hold one that it keeps.
+// drain empties the queues. take may queue the fragment again, and must hold one that it keeps.
 func (b *backlog) drain(take func(*packet.Fragment)) {
 	for _, j := range b.jobs {
 		b.drainJob(j, take)

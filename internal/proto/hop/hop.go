@@ -45,6 +45,8 @@ type Hop struct {
 	backlog   backlog
 	out       outbound
 	in        inbound
+	assembly  assembly
+	streams   streams
 	level     uint8 // of the latest data that it sent
 	busy      bool  // it is among the scheduler's busy hops
 	period    int64 // of the port's credit, in which it last received
@@ -61,6 +63,9 @@ func (p *Port) Open(cfg Config) *Hop {
 // Close ends the session, and lets go of all that is unsent or unacknowledged.
 func (h *Hop) Close() {
 	h.backlog.drain(func(*packet.Fragment) {})
+	h.backlog.endCutting()
+	h.streams.close()
+	h.assembly.abandon()
 	h.port.scheduler.detach(h)
 	h.out.abandon()
 	h.in.due = packet.Never
@@ -90,7 +95,15 @@ func (h *Hop) Forget(job wire.Token) { h.backlog.forget(job) }
 
 // Longest is the longest datagram that a hop between switches has yet to deliver; 0 if there is none.
 func (h *Hop) Longest() (bytes int) {
-	length := func(f *packet.Fragment) int { return wire.DataHeaderLen(f.Size) + len(f.Payload) }
+	length := func(f *packet.Fragment) int {
+		if isFrame(f) {
+			return h.Datagram
+		}
+		return wire.DataHeaderLen(f.Size) + len(f.Payload)
+	}
+	if h.backlog.cutting.fragment != nil || h.out.streamed > 0 {
+		bytes = h.Datagram
+	}
 	for i := range h.out.sent.Len() {
 		if f := h.out.sent.At(i).fragment; f != nil {
 			bytes = max(bytes, length(f))
@@ -159,5 +172,5 @@ func (h *Hop) Intake() (next wire.Seq, gap bool) { return h.in.next, h.in.next !
 func (h *Hop) hasPath() bool { return h.Path.Remote.IsValid() }
 
 func (h *Hop) idle() bool {
-	return h.Waiting() == 0 && h.out.sent.Len() == 0 && h.in.due == packet.Never
+	return h.Waiting() == 0 && h.out.sent.Len() == 0 && h.in.due == packet.Never && h.streams.deadline() == packet.Never
 }

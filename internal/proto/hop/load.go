@@ -24,6 +24,9 @@ func (h *Hop) Delay(now packet.Time) time.Duration {
 	if o.sent.Len() > 0 {
 		queue = max(queue, now-o.sent.At(0).first-base-h.port.ackDelay-o.reverse.Queued())
 	}
+	if o.streamed > 0 {
+		queue = max(queue, now-h.streams.oldest()-base-h.port.ackDelay)
+	}
 	// What does not fit the window leaves at one window for each round trip.
 	limit := min(o.credit, windows)
 	behind := max(0, h.Waiting()+o.lost+o.inFlight-limit)
@@ -40,11 +43,31 @@ func (h *Hop) Base() time.Duration {
 // it keeps and may send it on another hop. With unacknowledged it first passes those in flight, each at most
 // once; this hop goes on delivering them too.
 func (h *Hop) Recall(unacknowledged bool, take func(*packet.Fragment)) {
-	for i := 0; unacknowledged && i < h.out.sent.Len(); i++ {
-		if p := h.out.sent.At(i); p.fragment != nil && !p.recalled {
-			p.recalled = true
-			take(p.fragment)
-		}
+	if unacknowledged {
+		h.recallInFlight(take)
 	}
 	h.backlog.drain(take)
+}
+
+func (h *Hop) recallInFlight(take func(*packet.Fragment)) {
+	var last *packet.Fragment // the segments of a frame are next to each other
+	once := func(f *packet.Fragment, recalled *bool) {
+		if f != nil && !*recalled {
+			*recalled = true
+			if f != last {
+				take(f)
+			}
+			last = f
+		}
+	}
+	for i := range h.out.sent.Len() {
+		p := h.out.sent.At(i)
+		once(p.fragment, &p.recalled)
+	}
+	once(h.backlog.cutting.fragment, &h.backlog.cutting.recalled)
+	for _, s := range h.streams.all {
+		for r := range s.writer.frames {
+			once(r.fragment, &r.recalled)
+		}
+	}
 }

@@ -75,7 +75,7 @@ type qpMeter struct{ sent, lost, replaced uint64 }
 // Reading returns the hop's counters.
 func (h *Hop) Reading(now packet.Time) Reading {
 	r := h.out.meter.total
-	if h.out.sent.Len() > 0 {
+	if h.out.busy() {
 		r.Busy += now - h.out.meter.busySince
 	}
 	return r

@@ -16,7 +16,7 @@ type transmission struct {
 	at    packet.Time
 	order uint64 // among all of the hop's
 	via   qpID
-	bytes uint16 // of payload
+	bytes uint32 // of payload; for a segment, its frame's
 	train uint16 // packets in flight on its rail, with this one
 	again bool   // the packet went more than once, so its acknowledgement times nothing
 	moved bool   // and on more than one QP, so that tells nothing of this one
@@ -27,6 +27,7 @@ type sentPacket struct {
 	transmission
 	fragment *packet.Fragment // nil once acknowledged
 	first    packet.Time
+	part     part
 	lost     bool // it is waiting to be sent again
 	recalled bool
 }
@@ -44,6 +45,7 @@ type outbound struct {
 	sent              packet.Queue[sentPacket]
 	oldest            wire.Seq // the number of sent.At(0)
 	inFlight, lost    int
+	streamed          int         // frames that streams have yet to deliver
 	order, ackedOrder uint64      // of the latest transmission, and of the latest that was acknowledged
 	firstLost         wire.Seq    // no packet before this one is marked lost
 	overdueAt         packet.Time // when the next overtaken packet counts as lost
@@ -73,7 +75,7 @@ func (o *outbound) depart(now packet.Time, via qpID, f *packet.Fragment) transmi
 	o.rails[via.rail()].inFlight++
 	o.rails[via.rail()].qps[via.index()].meter.sent++
 	o.timer.activeAt = now
-	return transmission{at: now, order: o.order, via: via, bytes: uint16(len(f.Payload)), train: uint16(o.rails[via.rail()].inFlight)}
+	return transmission{at: now, order: o.order, via: via, bytes: uint32(len(f.Payload)), train: uint16(o.rails[via.rail()].inFlight)}
 }
 
 func (o *outbound) endFlight(p *sentPacket) {
@@ -81,11 +83,25 @@ func (o *outbound) endFlight(p *sentPacket) {
 	o.rails[p.via.rail()].inFlight--
 }
 
-func (o *outbound) add(now packet.Time, via qpID, f *packet.Fragment) wire.Seq {
-	if o.sent.Len() == 0 {
+// busy reports whether anything is unacknowledged.
+func (o *outbound) busy() bool { return o.sent.Len() > 0 || o.streamed > 0 }
+
+// beginBusy comes before something is sent, and endBusy after something is acknowledged.
+func (o *outbound) beginBusy(now packet.Time) {
+	if !o.busy() {
 		o.meter.busySince = now
 	}
-	o.sent.Push(sentPacket{transmission: o.depart(now, via, f), fragment: f, first: now})
+}
+
+func (o *outbound) endBusy(now packet.Time) {
+	if !o.busy() {
+		o.meter.total.Busy += now - o.meter.busySince
+	}
+}
+
+func (o *outbound) add(now packet.Time, via qpID, f *packet.Fragment, p part) wire.Seq {
+	o.beginBusy(now)
+	o.sent.Push(sentPacket{transmission: o.depart(now, via, f), fragment: f, first: now, part: p})
 	return o.oldest + wire.Seq(o.sent.Len()-1)
 }
 
@@ -113,9 +129,7 @@ func (o *outbound) acknowledged(now packet.Time, ack *wire.Ack) bool {
 		for ; o.sent.Len() > 0 && o.sent.At(0).fragment == nil; o.oldest++ {
 			o.sent.Pop()
 		}
-		if o.sent.Len() == 0 {
-			o.meter.total.Busy += now - o.meter.busySince
-		}
+		o.endBusy(now)
 		o.findLost(now)
 	case o.timer.timeouts > 0 && ack.Count == wire.MaxAckRanges:
 		// The receiver has more gaps than it can report, and the probe fell beyond them.

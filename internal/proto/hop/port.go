@@ -30,6 +30,8 @@ type Counters struct {
 	Shared                   uint64 // of those sent, the ones whose bytes other hops sent too
 	Replaced                 uint64 // QPs that were given a fresh source port
 	Cut                      uint64 // of those sent or resent, the ones that went in pieces
+	Frames, Streamed         uint64 // frames that were sent, and those of them that went on streams, as one packet each
+	StreamsLost              uint64 // that ended before their hop, or never connected
 }
 
 // Add counts in another Port's.
@@ -41,6 +43,9 @@ func (c *Counters) Add(d *Counters) {
 	c.Shared += d.Shared
 	c.Replaced += d.Replaced
 	c.Cut += d.Cut
+	c.Frames += d.Frames
+	c.Streamed += d.Streamed
+	c.StreamsLost += d.StreamsLost
 }
 
 // Port is the hops that share one receive buffer and one outbox.
@@ -52,6 +57,12 @@ type Port struct {
 	Marks [wire.Levels]packet.Mark
 	// ShareFrom is the least bytes of results that hops send as one shared run.
 	ShareFrom int
+	// Pool has the memory for frames.
+	Pool *packet.Pool
+	// With Sockets hops may have streams. StreamsFor then says how many each is to dial, and the Receiver gets their frames.
+	Sockets    Sockets
+	StreamsFor func(*Hop) int
+	Receiver   Receiver
 
 	target, ackDelay time.Duration
 	qps, sources     int  // on each rail of a hop; source ports in all
@@ -63,6 +74,7 @@ type Port struct {
 	reassembly reassembly
 	opened     []byte // the buffer that Hop.Open decrypts into
 	whole      []byte // the buffer for a packet that is being cut into pieces
+	trailer    []byte // and for the end of a frame that is being cut into segments
 }
 
 // NewPort returns a Port whose socket can hold the given number of bytes of datagrams.
@@ -126,6 +138,7 @@ func (p *Port) Expire(now packet.Time) {
 	for _, h := range p.scheduler.busy {
 		h.acknowledge(now)
 		h.out.expire(now)
+		h.streams.expire(now)
 	}
 }
 
@@ -136,6 +149,7 @@ func (p *Port) Deadline() packet.Time {
 		if h.hasPath() {
 			deadline = min(deadline, h.in.due, h.out.deadline())
 		}
+		deadline = min(deadline, h.streams.deadline())
 	}
 	return deadline
 }

@@ -84,7 +84,7 @@ func newPair(t *testing.T, datagram int, encrypt bool, cables ...*cable) *pair {
 func (p *pair) exchange(datagrams int) time.Duration {
 	width := p.hops[0].Datagram - wire.DataHeaderLen(2) - p.hops[0].Seal.Overhead()
 	label := wire.Label{
-		Kind: wire.KindPartial, Width: uint16(width), Ranks: wire.Only(0),
+		Kind: wire.KindPartial, Width: uint32(width), Ranks: wire.Only(0),
 		Signature: wire.Signature{Collective: wire.AllReduce, Type: wire.Uint8, Op: wire.Sum, Count: 1 << 40},
 	}
 	for i := range 2 * datagrams {

@@ -58,13 +58,14 @@ func (h *Hop) sendProbe(now packet.Time) {
 	h.probeMTU(now, via)
 }
 
-// sendRun sends at most so many packets on one QP, if the windows allow: lost ones first, then those of q.
+// sendRun sends at most so many packets on one QP, if the windows allow: lost ones first, then those of q. Or else it
+// gives a frame to a stream.
 // With egressWindow the caller has checked them against a window that takes the place of a lone rail's own.
 func (h *Hop) sendRun(now packet.Time, q *queue, most int, egressWindow bool) volume {
 	o := &h.out
-	ready := o.lost + min(q.Len(), maxSpan-o.sent.Len())
+	ready := o.lost + min(h.datagramsReady(now, q), maxSpan-o.sent.Len())
 	if ready == 0 {
-		return volume{}
+		return h.streamFrame(now, q)
 	}
 	h.initRails()
 	g := grant{n: min(ready, most, o.credit-o.inFlight), ackNow: true}
@@ -83,8 +84,9 @@ func (h *Hop) sendRun(now packet.Time, q *queue, most int, egressWindow bool) vo
 			seq, f = o.takeLost(now, via)
 			h.port.Resent++
 		} else {
-			f = h.backlog.pop(q)
-			seq = o.add(now, via, f)
+			var p part
+			f, p = h.takeDatagram(q)
+			seq = o.add(now, via, f, p)
 			h.port.Sent++
 		}
 		bytes += h.write(path, via, seq, f, g.ackNow && i == g.n-1)
@@ -118,7 +120,13 @@ func (h *Hop) endRun(now packet.Time, via qpID, n int, seq wire.Seq, f *packet.F
 // write adds a data packet to the outbox, in pieces if it is too long for its rail.
 func (h *Hop) write(path packet.Path, via qpID, seq wire.Seq, f *packet.Fragment, ackNow bool) (bytes int) {
 	header := wire.HopHeader{Sender: h.Self, Seq: seq, QP: uint8(via), Level: f.Level, HopLimit: f.HopLimit, AckNow: ackNow}
-	p, datagram := h.port, h.encode(&header, f)
+	p := h.port
+	var datagram []byte
+	if isFrame(f) {
+		datagram = h.encodeSegment(&header, f, h.out.sent.At(seq.Since(h.out.oldest)).part)
+	} else {
+		datagram = h.encode(&header, f)
+	}
 	h.level = f.Level
 	path.Class = p.Marks[f.Level]
 	bytes = len(datagram) + h.Seal.Overhead()

@@ -42,6 +42,9 @@ func (h *Hop) offer(now packet.Time) offer {
 	if h.backlog.len*h.Datagram < h.port.ShareFrom || !h.ToRank || h.Seal != nil || h.out.lost > 0 || h.out.timer.probeDue || !h.hasPath() {
 		return offer{}
 	}
+	if h.backlog.frames > 0 || h.backlog.cutting.fragment != nil {
+		return offer{}
+	}
 	queues := &h.backlog.jobs[0].queues // a rank's hop has one job
 	ready := min(queues[results].Len(), maxSpan-h.out.sent.Len())
 	if ready == 0 || queues[signals].Len() > 0 {
@@ -188,7 +191,7 @@ func (s *sharedSender) send(now packet.Time, group []offer, n int) {
 	for i, o := range group {
 		h, recipient := o.hop, &numbering.Recipients[i]
 		for range n {
-			h.out.add(now, qpID(recipient.QP), h.backlog.pop(o.queue))
+			h.out.add(now, qpID(recipient.QP), h.backlog.pop(o.queue), part{})
 		}
 		h.Bytes.Sent += uint64(bytes)
 		h.port.Sent += uint64(n)

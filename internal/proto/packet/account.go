@@ -1,7 +1,10 @@
 package packet
 
 // classBytes is the heap that a fragment of each class takes, with its header and as Go's allocator rounds it up.
-var classBytes = [len(classes)]int64{fragmentBytes, fragmentBytes + 128, fragmentBytes + 1408, fragmentBytes + 9472}
+var classBytes = [len(classes)]int64{
+	fragmentBytes, fragmentBytes + 128, fragmentBytes + 1408, fragmentBytes + 9472,
+	fragmentBytes + 32<<10, fragmentBytes + 64<<10, fragmentBytes + 128<<10, fragmentBytes + 256<<10,
+}
 
 const fragmentBytes, holderBytes = 288, 80 // the latter is a holder's place in a queue
 

@@ -14,13 +14,32 @@ func (p *Pool) Borrow(label *wire.Label, payload []byte, b *Borrowed) *Fragment 
 	return f
 }
 
-// Return gives the memory back to its owner. A fragment that is still held gets a copy.
+// Return gives the memory back to its owner. A fragment that is still held gets a copy, unless all its holds are parked.
 func (b *Borrowed) Return() {
-	if f := b.by; f != nil {
-		f.backing = f.pool.Copy(&f.Label, f.Payload)
-		f.Payload = f.backing.Payload
-		f.owner, b.by = nil, nil
+	f := b.by
+	if f == nil {
+		return
 	}
+	f.owner, b.by = nil, nil
+	if f.parked == f.holders {
+		f.Payload = nil
+		return
+	}
+	f.backing = f.pool.Copy(&f.Label, f.Payload)
+	f.Payload = f.backing.Payload
+}
+
+// Borrowed reports whether the fragment began with another's memory. Its Payload may then move between calls.
+func (f *Fragment) Borrowed() bool { return f.class == borrowed }
+
+// Park says that a holder has sent the payload, and wants it only to send it again. An owner takes a payload back once
+// nobody needs it any more, so for such a holder it is not copied then.
+func (f *Fragment) Park() { f.parked++ }
+
+// Unpark undoes that, and reports whether the fragment still has its payload.
+func (f *Fragment) Unpark() bool {
+	f.parked--
+	return f.Payload != nil
 }
 
 func (f *Fragment) releaseBorrowed() {

@@ -22,6 +22,7 @@ type Fragment struct {
 	summed  bool
 	class   uint8
 	holders int32
+	parked  int32 // of the holders; see Park
 	pool    *Pool
 	account *Account
 	owner   *Borrowed // while the payload is borrowed
@@ -37,6 +38,17 @@ func (f *Fragment) CopyTo(dst []byte) uint32 {
 	}
 	return f.crc
 }
+
+// Checksum returns the payload's. It changes nothing, so several goroutines may call it.
+func (f *Fragment) Checksum() uint32 {
+	if f.summed {
+		return f.crc
+	}
+	return wire.PayloadCRC(f.Payload)
+}
+
+// SetChecksum remembers the payload's, for all who are to send it.
+func (f *Fragment) SetChecksum(sum uint32) { f.crc, f.summed = sum, true }
 
 // Hold adds a holder, who must call Release.
 func (f *Fragment) Hold() *Fragment {
@@ -67,7 +79,7 @@ func (f *Fragment) Release() {
 }
 
 // classes has the bytes that each kind of fragment has of its own.
-var classes = [...]int{borrowed: 0, 128, 1408, wire.MaxDatagram}
+var classes = [...]int{borrowed: 0, 128, 1408, wire.MaxDatagram, 32 << 10, 64 << 10, 128 << 10, 256 << 10}
 
 const borrowed = 0
 
@@ -110,11 +122,32 @@ func (p *Pool) Copy(label *wire.Label, payload []byte) *Fragment {
 	return f
 }
 
-// Keep returns a copy of a packet's label and payload. It has the checksum that the packet was verified with.
+// Keep returns a packet's label and payload, with the checksum that it was verified by. That takes a copy, unless the
+// packet is a frame that has a fragment of its own.
 func (p *Pool) Keep(d *wire.Data) *Fragment {
+	if f := bufferOf(d); f != nil {
+		return f.Hold()
+	}
 	f := p.Copy(&d.Label, d.Payload)
-	f.crc, f.summed = d.PayloadCRC, true
+	f.crc, f.summed = d.PayloadCRC, d.Buffer == nil
 	return f
+}
+
+// Claim returns the fragment that a frame has come in, for the caller to change; or nil if it has none.
+func Claim(d *wire.Data) *Fragment {
+	f := bufferOf(d)
+	if f == nil {
+		return nil
+	}
+	f.summed = false
+	return f.Hold()
+}
+
+func bufferOf(d *wire.Data) *Fragment {
+	if f, ok := d.Buffer.(*Fragment); ok && !f.Borrowed() {
+		return f
+	}
+	return nil
 }
 
 // Clone returns a copy of a fragment's label and payload.

@@ -7,8 +7,10 @@ import (
 
 	"github.com/braid-collectives/braid/internal/cpu/kernel"
 	"github.com/braid-collectives/braid/internal/proto/collective"
+	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/steer"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -29,9 +31,17 @@ type Config struct {
 	StaticQPs   bool
 	MinStripes  int  // that a window holds; a group takes the most that any rank asks for
 	SwitchOnly  bool // no stripe goes directly to spare a switch
-	Geometry    collective.Geometry
-	Level       uint8 // of service, to ask switches for
-	Log         *slog.Logger
+	// Transports are those that large operations may be moved among, as they measure. Sockets gives hops streams: each
+	// dials as many as Streams, divided among the hops that share the work.
+	Transports steer.Transports
+	Sockets    hop.Sockets
+	Streams    int
+	// Reach, if set, says how the datagrams for an address travel.
+	Reach    func(netip.AddrPort) Reach
+	Propose  func() steer.Way // steer.Split's
+	Geometry collective.Geometry
+	Level    uint8 // of service, to ask switches for
+	Log      *slog.Logger
 	// Joined is called once: with the first Group when it is ready for operations, or with an error.
 	Joined func(*Group, error)
 	// Entered, if set, is called as each epoch begins, with its members by rank. It may offer the Group shared memory.
@@ -42,6 +52,17 @@ type Config struct {
 	// Troubled, if set, is called when the job is found to hang, and when a Group breaks, before its operations fail.
 	Troubled func(*Record)
 }
+
+// Reach is how a neighbour's datagrams travel.
+type Reach int
+
+// The Reaches.
+const (
+	ByUDP    Reach = iota
+	ByMemory       // streams would be slower
+	ByTCP          // UDP does not get through
+	ByRelay        // nor does TCP, but by way of a switch
+)
 
 // Memory performs a Group's collectives without packets, as ranks that all share memory can. The Group still numbers
 // them, watches the peers, and fails them if it breaks.

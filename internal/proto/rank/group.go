@@ -49,6 +49,7 @@ type Group struct {
 	// These are kept to parse into.
 	data      wire.Reader
 	numbering wire.Numbering
+	frame     wire.Data
 }
 
 func newGroup(now packet.Time, n *Node, table *join.Table) *Group {
@@ -69,6 +70,7 @@ func newGroup(now packet.Time, n *Node, table *join.Table) *Group {
 		Request: wire.Attach{Epoch: table.Epoch, Job: n.Job, Node: n.Card.Name, Size: size, Rank: rank, Level: n.Level},
 	})
 	g.split = steer.NewSplit(g.uplinks, g.peers, n.SwitchOnly)
+	g.split.Propose = n.Propose
 	g.engine = collective.NewEngine(collective.Config{
 		Self: g.self, Size: size, Others: g.view.Others, Geometry: n.Geometry, Queue: &g.calls,
 		Peers: g.peers, Tiers: steer.NewTiers(table.Cards), Split: g.split,

@@ -48,7 +48,7 @@ func (h *history) find(token wire.Token) *pastEpoch {
 
 func (h *history) answer(now packet.Time, kind wire.Kind, sender wire.Sender, datagram []byte) {
 	e := h.find(sender.Token)
-	if e == nil || sender.Switch || kind <= wire.KindAck || kind == wire.KindNumbering || int(sender.Rank) >= len(e.rails) {
+	if e == nil || sender.Switch || kind <= wire.KindAck || kind == wire.KindNumbering || kind == wire.KindSegment || int(sender.Rank) >= len(e.rails) {
 		return
 	}
 	session := e.sessions[sender.Rank]

@@ -35,6 +35,7 @@ type Stats struct {
 	Switches       int // in use
 	Datagram       int
 	Fragments      int // held
+	Way            steer.Way
 }
 
 // Node implements packet.Machine.
@@ -57,6 +58,8 @@ func New(cfg Config, out *packet.Outbox) *Node {
 	n.port.Spread(cfg.QPs)
 	n.port.StaticQPs = cfg.StaticQPs
 	n.port.ShareFrom = cmp.Or(cfg.Geometry.ShareFrom, n.port.ShareFrom)
+	n.port.Pool, n.port.Sockets = &n.fragments, cfg.Sockets
+	n.port.Receiver, n.port.StreamsFor = streams{n}, streams{n}.wanted
 	n.agent = join.NewAgent(cfg.Config, out, &n.stats.Drops, func() bool { return n.group != nil && n.group.Usable() && n.group.watch.Calm() })
 	n.history = history{port: n.port, out: out}
 	n.switches = steer.NewSwitches(n.port, cfg.Log)
@@ -209,6 +212,7 @@ func (n *Node) Stats() Stats {
 	s.Hops, s.Fragments, s.SwitchFailures = n.port.Counters, n.fragments.Held(), n.switches.Failures
 	if g := n.group; g != nil {
 		s.Datagram, s.Switches = g.setup.terms.Datagram, g.uplinks.Serving()
+		s.Way = g.split.Way()
 		g.engine.Count(&s.Blocks)
 	}
 	return s

@@ -25,6 +25,8 @@ func (g *Group) receive(now packet.Time, from packet.Path, kind wire.Kind, sende
 		return err
 	case kind == wire.KindPartial || kind == wire.KindResult:
 		return g.receiveData(now, h, from.Marked, datagram)
+	case kind == wire.KindSegment:
+		return g.receiveSegment(now, h, from.Marked, datagram)
 	case kind == wire.KindAck:
 		var ack wire.Ack
 		err = ack.Parse(datagram)
@@ -71,7 +73,32 @@ func (g *Group) receiveData(now packet.Time, h *hop.Hop, marked bool, datagram [
 	switch {
 	case !d.Within(g.Size()):
 		return wire.ErrMalformed
-	case !h.Accept(now, &d.HopHeader) || g.view.Broken():
+	case !h.Accept(now, &d.HopHeader):
+		return nil
+	}
+	return g.deliver(now, d)
+}
+
+func (g *Group) receiveSegment(now packet.Time, h *hop.Hop, marked bool, datagram []byte) error {
+	var s wire.Segment
+	if err := s.Parse(datagram); err != nil {
+		return err
+	}
+	content, err := h.Assemble(now, &s, marked, nil, &g.frame)
+	if content == nil {
+		return err
+	}
+	defer content.Release()
+	if !g.frame.Within(g.Size()) {
+		return wire.ErrMalformed
+	}
+	return g.deliver(now, &g.frame)
+}
+
+// deliver takes in a partial or a result that its hop has accepted.
+func (g *Group) deliver(now packet.Time, d *wire.Data) error {
+	switch {
+	case g.view.Broken():
 		return nil
 	case d.Signature.Collective < wire.Send:
 		return g.engine.Receive(now, d)

@@ -14,6 +14,8 @@ import (
 // switchWait is how long each step of the setup waits for switches. One that comes later is still used.
 const switchWait = 300 * time.Millisecond
 
+const offerLen = 4 + steer.NumTransports
+
 // The steps of the setup. Each but the last allows one more operation.
 const (
 	probing    = iota // every path
@@ -36,9 +38,9 @@ type setup struct {
 	// attaching is set while this rank's shared memory is awaited, and attached if it has come.
 	attaching, attached bool
 
-	// offer is four int32, of which operation 0 leaves the least: the datagram, whether there is a switch, MinStripes
-	// negated, and whether there is shared memory.
-	offer    [16]byte
+	// offer is int32s, of which operation 0 leaves the least: the datagram, whether there is a switch, MinStripes
+	// negated, whether there is shared memory, and whether each of the transports can be used.
+	offer    [4 * offerLen]byte
 	terms    collective.Terms // zero until they are agreed
 	stripe   int
 	inMemory bool
@@ -47,7 +49,7 @@ type setup struct {
 // operations returns the two, which call the given functions when they end.
 func (s *setup) operations(agreed, confirmed func(error)) [2]*collective.Operation {
 	return [2]*collective.Operation{
-		{Signature: wire.Signature{Collective: wire.AllReduce, Type: wire.Int32, Op: wire.Min, Count: 4}, Dst: s.offer[:], Src: s.offer[:], Done: agreed},
+		{Signature: wire.Signature{Collective: wire.AllReduce, Type: wire.Int32, Op: wire.Min, Count: offerLen}, Dst: s.offer[:], Src: s.offer[:], Done: agreed},
 		{Signature: wire.Signature{Collective: wire.Barrier, Type: wire.Uint8}, Done: confirmed},
 	}
 }
@@ -89,15 +91,41 @@ func (s *setup) makeOffer() {
 	if s.attached {
 		memory = 1
 	}
-	for i, n := range [...]int{datagram, min(switches, 1), -stripes, memory} {
+	terms, transports := []int{datagram, min(switches, 1), -stripes, memory}, s.transports()
+	for i := range steer.NumTransports {
+		terms = append(terms, int(transports>>i&1))
+	}
+	for i, n := range terms {
 		binary.LittleEndian.PutUint32(s.offer[4*i:], uint32(n))
 	}
+}
+
+// transports leaves out those that the probes have found closed.
+func (s *setup) transports() steer.Transports {
+	t := s.cfg.Transports
+	for _, u := range s.uplinks.Firsts() {
+		if s.cfg.reach(u.Addr) == ByTCP && t&steer.SwitchTCP != 0 {
+			t &^= steer.SwitchUDP
+		}
+	}
+	for r := range s.engine.Others.All() {
+		switch reach := s.cfg.reach(s.peers.At(r).Hop.Path.Remote); {
+		case reach == ByRelay:
+			t &^= steer.DirectUDP | steer.DirectTCP
+		case reach == ByTCP && t&steer.DirectTCP != 0:
+			t &^= steer.DirectUDP
+		}
+	}
+	return t
 }
 
 // agree follows operation 0.
 func (s *setup) agree(now packet.Time) {
 	term := func(i int) int { return int(int32(binary.LittleEndian.Uint32(s.offer[4*i:]))) }
 	s.terms = collective.Terms{Datagram: term(0), Merging: term(1) != 0, MinStripes: -term(2), Encrypt: s.cfg.Encrypt}
+	for i := range steer.NumTransports {
+		s.terms.Transports |= steer.Transports(term(4+i)&1) << i
+	}
 	s.inMemory = s.attached && term(3) != 0
 	s.stripe = s.engine.Agree(s.terms)
 	s.peers.SetDatagram(s.terms.Datagram)

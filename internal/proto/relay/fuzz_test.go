@@ -156,7 +156,7 @@ func (z *fuzzer) label(of *rank) wire.Label {
 	if !known || s.oneIn(3) {
 		l = wire.Label{Signature: s.signature(size), Operation: wire.Operation(s.below(2)), Leader: s.rank(size)}
 		widest := (int(of.request.Datagram) - wire.DataHeaderLen(size)) / max(1, l.Signature.Type.Size()*l.Signature.BlocksPerDatagram())
-		l.Width = uint16(max(1, oneOf(s, widest, widest, widest+1, 2*widest, 1, 8, s.below(widest+2))))
+		l.Width = uint32(max(1, oneOf(s, widest, widest, widest+1, 2*widest, 1, 8, s.below(widest+2))))
 		l.Block = oneOf(s, 0, 1, l.Signature.Blocks(int(l.Width))-1)
 	}
 	l.Kind, l.Ranks = oneOf(s, wire.KindPartial, wire.KindPartial, wire.KindResult), oneOf(s, wire.Only(of.Rank), s.ranks(size))
@@ -317,6 +317,8 @@ func (z *fuzzer) check(datagram []byte) {
 		err = new(wire.Ack).Parse(datagram)
 	case kind == wire.KindPiece:
 		err = new(wire.Piece).Parse(datagram)
+	case kind == wire.KindSegment:
+		err = new(wire.Segment).Parse(datagram)
 	case kind == wire.KindNumbering:
 		err = new(wire.Numbering).Parse(datagram)
 	default:

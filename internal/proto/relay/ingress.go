@@ -108,7 +108,7 @@ func (in *ingress) data(now packet.Time, from packet.Path, datagram []byte) erro
 			return nil
 		}
 		j = in.jobs.Get(d.Token)
-		if j != nil && (d.HopLimit == 0 || !j.Carries(d)) || d.Shared {
+		if j != nil && (d.HopLimit == 0 || !carries(j, d)) || d.Shared {
 			return wire.ErrMalformed
 		}
 	}
@@ -125,7 +125,7 @@ func (in *ingress) data(now packet.Time, from packet.Path, datagram []byte) erro
 		return nil
 	}
 	if !known {
-		if j = in.jobOf(now, d, j, l); j == nil {
+		if j = in.jobOf(now, d, l); j == nil {
 			return nil
 		}
 		*last = source{from.Remote, now, in.placer.changes, h, l, j}
@@ -145,13 +145,20 @@ func (in *ingress) admits(now packet.Time, j *job.Job, m *job.Member) bool {
 	return fits || now-m.AcceptedAt >= longestHold
 }
 
-// jobOf returns the job that a new packet is to be carried for, or counts it as dropped.
-func (in *ingress) jobOf(now packet.Time, d *wire.Data, j *job.Job, l *link.Link) *job.Job {
+// placed returns the job that a packet names, or nil.
+func (in *ingress) placed(now packet.Time, token wire.Token, l *link.Link) *job.Job {
+	j := in.jobs.Get(token)
 	if l != nil && in.placer.dueAt != packet.Never && (j == nil || j.Roster.Count < j.Size) {
 		in.placer.place(now) // the packet has overtaken the timer that gathers news of its job
-		j = in.jobs.Get(d.Token)
+		j = in.jobs.Get(token)
 	}
-	if j == nil || !j.Carries(d) {
+	return j
+}
+
+// jobOf returns the job that a new packet is to be carried for, or counts it as dropped.
+func (in *ingress) jobOf(now packet.Time, d *wire.Data, l *link.Link) *job.Job {
+	j := in.placed(now, d.Token, l)
+	if j == nil || !carries(j, d) {
 		in.drops[packet.Unreachable]++
 		return nil
 	}

@@ -88,6 +88,7 @@ type Switch struct {
 	reporter  *report.Reporter
 	reception *reception
 	ingress   *ingress
+	frames    *frames
 	placer    *placer
 	upkeep    *upkeep
 
@@ -138,6 +139,8 @@ func newShard(cfg Config, self *shard.Self, shared *budget.Budget, secret *rand.
 	s.ingress = &ingress{
 		links: s.links, jobs: s.jobs, members: s.members, policy: policy, buffer: buffer, merger: s.merger, placer: s.placer, upkeep: s.upkeep, drops: self.Drops,
 	}
+	s.frames = &frames{ingress: s.ingress, pool: s.pool, key: cfg.Key}
+	self.Port.Pool, self.Port.Receiver, self.Port.StreamsFor = s.pool, s.frames, s.frames.wanted
 	*s.placer = placer{
 		fabric: s.fabric, links: s.links, routes: routes, monitor: s.monitor, jobs: s.jobs, members: s.members, policy: policy,
 		merger: s.merger, sender: s.sender, reporter: s.reporter, upkeep: s.upkeep, log: cfg.Log, dueAt: packet.Never,
@@ -174,6 +177,8 @@ func (s *Switch) Receive(now packet.Time, from packet.Path, datagram []byte) {
 	case err != nil || datagram == nil:
 	case kind == wire.KindPartial || kind == wire.KindResult:
 		err = s.ingress.data(now, from, datagram)
+	case kind == wire.KindSegment:
+		err = s.frames.segment(now, from, datagram)
 	case kind == wire.KindAck:
 		err = s.ingress.ack(now, from, datagram)
 	default:
@@ -249,6 +254,16 @@ func (s *Switch) Transmit(now packet.Time) bool { return s.self.Port.Transmit(no
 func (s *Switch) Deadline() packet.Time {
 	return min(s.self.Port.Deadline(), s.merger.Deadline(), s.reception.directory.Deadline(), s.upkeep.deadline(),
 		s.fabric.Records.Deadline(), s.monitor.Deadline(), s.links.Deadline(), s.placer.dueAt)
+}
+
+// UseStreams lets its hops have streams, from sockets that show its key. It is called before the Switch is started.
+func (s *Switch) UseStreams(sockets func(wire.Key) hop.Sockets) {
+	s.self.Port.Sockets = sockets(s.frames.key)
+}
+
+// AcceptStream returns a Stream for a connection that has shown a key, or nil if that is for no hop of this shard.
+func (s *Switch) AcceptStream(now packet.Time, key wire.Key, from wire.Sender, opening *wire.Opening) *hop.Stream {
+	return s.frames.accept(now, key, from, opening)
 }
 
 // SetPeers changes the neighbours that the Switch asks for a link.

@@ -25,7 +25,7 @@ func (w *web) pair(epoch wire.Epoch, datagram uint16) (near, far *rank) {
 func (r *rank) pour(leader wire.Rank, packets int) {
 	payload := make([]byte, int(r.request.Datagram)-wire.DataHeaderLen(r.request.Size))
 	l := label(wire.KindPartial, leader, wire.Only(r.Rank))
-	l.Width, l.Signature.Count = uint16(len(payload)), 1<<47
+	l.Width, l.Signature.Count = uint32(len(payload)), 1<<47
 	for range packets {
 		l.Block = wire.Block(r.seq)
 		r.Receive(r.now, r.path, r.packet(l, payload...))

@@ -3,6 +3,7 @@ package steer
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/peer"
@@ -31,11 +32,22 @@ type Split struct {
 	bottleneck      bottleneckTest
 	spread          bool      // long stripes use all shards
 	eligible        []*Uplink // reused
+
+	way     Way      // of the operations that start now
+	chooser *Chooser // nil but on rank 0
+	// Propose, if set, takes the Chooser's place. Any Ways in any order must give the right results.
+	Propose func() Way
 }
 
 type dueAdvice struct {
-	from   uint64 // it holds for stripes that end here or later
-	advice lb.Advice
+	from uint64 // it holds for stripes that end here or later
+	Advice
+}
+
+// Advice is what a leader says with a long stripe.
+type Advice struct {
+	Shares   lb.Advice
+	Proposal uint8 // of a Way, from rank 0
 }
 
 // NewSplit returns a Split with equal shares. With switchOnly, no stripe goes directly to spare a switch.
@@ -46,33 +58,73 @@ func NewSplit(uplinks *Uplinks, peers *peer.Set, switchOnly bool) *Split {
 // SetWindow gives the datagrams in the epoch's window, and in its longest stripe.
 func (s *Split) SetWindow(window, stripe int) { s.window, s.stripes = window, window/stripe }
 
+// SetWays gives the transports that all ranks have, whether they began with a switch, and the bytes of a run.
+func (s *Split) SetWays(transports Transports, switched bool, run int) {
+	s.way = transports.FirstWay(switched)
+	if s.self() == 0 && transports != 0 {
+		s.chooser = NewChooser(transports, s.uplinks.cfg.Request.Size, run, s.way)
+	}
+}
+
+func (s *Split) adopt(way Way) {
+	if way != s.way {
+		s.uplinks.switches.log.Debug("large operations take another way", "route", way.Route, "size", way.Size)
+	}
+	s.way = way
+}
+
+// Way is that of a large operation which starts at the position that has last been followed.
+func (s *Split) Way() Way { return s.way }
+
+// Begin notes that such an operation starts.
+func (s *Split) Begin(way Way, bytes int) {
+	if s.chooser != nil {
+		s.chooser.Begin(way, bytes)
+	}
+}
+
+// End notes how long it took.
+func (s *Split) End(way Way, bytes int, took time.Duration) {
+	if s.chooser != nil {
+		s.chooser.End(way, bytes, took, s.sight())
+	}
+}
+
+func (s *Split) sight() Sight {
+	return Sight{Switched: s.uplinks.Serving() > 0, Behind: s.bottleneck.atSwitch}
+}
+
 // Choose returns the switch for the next stripe, or nil for the direct path. It changes nothing.
-func (s *Split) Choose(leader wire.Rank, long bool) *Uplink {
+func (s *Split) Choose(leader wire.Rank, long bool, route Route) *Uplink {
 	switches := s.switchesFor(leader, long)
-	if len(switches) == 0 || long && s.shares.Direct(int(leader)) {
+	if len(switches) == 0 || route.Direct || long && route.Spills && s.shares.Direct(int(leader)) {
 		return nil
 	}
 	return switches[s.shares.Pick(len(switches))]
 }
 
 // Start moves on past a stripe. It is called for every one, whichever path it could take.
-func (s *Split) Start(now packet.Time, d *Delegates, long bool) {
-	if long && d.leader == s.self() {
+func (s *Split) Start(now packet.Time, d *Delegates, long bool, route Route) {
+	if long && !route.Direct && d.leader == s.self() {
 		s.testBottleneck(now, d)
 	}
-	s.shares.Take(int(d.leader), long)
+	s.shares.Take(int(d.leader), long && route.Spills)
 	s.started++
 }
 
 // Complete notes the advice that came with a long stripe, which ends at the given position.
-func (s *Split) Complete(end uint64, advice lb.Advice) {
+func (s *Split) Complete(end uint64, advice Advice) {
 	s.advice.Push(dueAdvice{end + uint64(s.window), advice})
 }
 
 // Follow brings the shares up to the end of the next stripe, which must be within the window.
 func (s *Split) Follow(end uint64) {
 	for s.advice.Len() > 0 && s.advice.At(0).from <= end {
-		advice := s.advice.Pop().advice
+		due := s.advice.Pop()
+		if way, ok := wayOf(due.Proposal); ok {
+			s.adopt(way)
+		}
+		advice := due.Shares
 		if advice&^lb.Spill == spreadAdvice {
 			s.spread, advice = true, advice&lb.Spill
 		}
@@ -81,12 +133,23 @@ func (s *Split) Follow(end uint64) {
 }
 
 // Advise returns this rank's view of the load, for a stripe that it leads.
-func (s *Split) Advise(now packet.Time) lb.Advice {
+func (s *Split) Advise(now packet.Time, route Route) Advice {
+	advice := Advice{Shares: s.adviseShares(now, route)}
+	switch {
+	case s.self() == 0 && s.Propose != nil:
+		advice.Proposal = s.Propose().Proposal()
+	case s.chooser != nil:
+		advice.Proposal = s.chooser.Propose(s.sight()).Proposal()
+	}
+	return advice
+}
+
+func (s *Split) adviseShares(now packet.Time, route Route) lb.Advice {
 	advice := spreadAdvice
 	if s.spread || !slices.ContainsFunc(s.uplinks.firsts, func(u *Uplink) bool { return u.crowded && u.Hop != nil }) {
 		advice = s.complain(now)
 	}
-	if s.bottleneck.atSwitch {
+	if s.bottleneck.atSwitch && route.Spills {
 		advice |= lb.Spill
 	}
 	return advice

@@ -82,8 +82,8 @@ func TestRanksChooseAlikeHoweverTheyListTheirSwitches(t *testing.T) {
 		}
 		s := NewSplit(us, nil, false)
 		for range 12 {
-			chosen = append(chosen, s.Choose(1, true).ID())
-			s.Start(0, &Delegates{leader: 1}, true)
+			chosen = append(chosen, s.Choose(1, true, Route{Spills: true}).ID())
+			s.Start(0, &Delegates{leader: 1}, true, Route{Spills: true})
 		}
 		return chosen
 	}
@@ -94,7 +94,7 @@ func TestRanksChooseAlikeHoweverTheyListTheirSwitches(t *testing.T) {
 func TestAdviceIsFollowedExactlyAWindowLater(t *testing.T) {
 	s := NewSplit(uplinksTo(0), nil, false)
 	s.SetWindow(100, 10)
-	s.Complete(30, spreadAdvice|lb.Spill)
+	s.Complete(30, Advice{Shares: spreadAdvice | lb.Spill})
 	s.Follow(129)
 	require.False(t, s.spread)
 	s.Follow(130)

@@ -3,6 +3,7 @@ package loop
 import (
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/transport/poll"
+	"github.com/braid-collectives/braid/wire"
 )
 
 // A Carrier moves the datagrams of some addresses by other means than the Loop's UDP socket: TCP (transport/tcp),
@@ -39,12 +40,37 @@ type Carrier interface {
 	Close()
 }
 
-// read passes the Machine one batch from the socket and from each Carrier.
+// A Pump moves data that the Machine does not pass through its outbox: the frames of streams. The Loop calls it as it
+// does a Carrier.
+type Pump interface {
+	Open(set *poll.Set, do func(func(now packet.Time)))
+	// Read gives the Machine some of what has arrived, and reports whether more may be waiting.
+	Read(now packet.Time) (bytes int, more bool)
+	// Write follows each Transmit, and reports whether that is to be called again.
+	Write(now packet.Time) (more bool)
+	Close()
+}
+
+// Attach gives the Loop its Pump, which it owns from here on.
+func (l *Loop) Attach(p Pump) {
+	l.Do(func(packet.Time) {
+		l.pump = p
+		p.Open(l.set, l.Do)
+	})
+}
+
+// read passes the Machine one batch from the socket, from each Carrier and from the Pump.
 func (l *Loop) read() (more bool) {
 	before := l.received
 	more = l.conn.Read(l.receive)
 	for _, c := range l.carriers {
 		more = c.Read(l.now, l.receive) || more
+	}
+	if l.pump != nil {
+		bytes, unread := l.pump.Read(l.now)
+		l.bytes += bytes
+		l.received += (bytes + wire.MaxDatagram - 1) / wire.MaxDatagram
+		more = more || unread
 	}
 	l.backlog += max(1, l.received-before)
 	if !more {
@@ -72,3 +98,5 @@ func (l *Loop) doze() {
 	}
 	l.set.WakeBy(l.now, deadline)
 }
+
+func (l *Loop) pumpOut() (more bool) { return l.pump != nil && l.pump.Write(l.now) }

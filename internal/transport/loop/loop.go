@@ -26,6 +26,7 @@ type Loop struct {
 	out             *packet.Outbox
 	machine         packet.Machine
 	carriers        []Carrier
+	pump            Pump // or nil
 	set             *poll.Set
 	events          poll.Events // of the socket
 	full            int         // the descriptor of a socket that has no room to send, or none
@@ -121,9 +122,13 @@ func (l *Loop) send() (more bool) {
 		l.machine.Expire(l.now)
 	}
 	blocked := l.full != none && l.write()
+	if blocked {
+		l.pumpOut()
+	}
 	for i := 0; !blocked && (i == 0 || more && i < flushesPerTurn); i++ {
 		more = l.machine.Transmit(l.now)
 		blocked = l.write()
+		more = l.pumpOut() || more
 	}
 	if blocked {
 		l.awaitRoom(l.conn.Full())
@@ -180,6 +185,9 @@ func (l *Loop) Stop() {
 }
 
 func (l *Loop) close() {
+	if l.pump != nil {
+		defer l.pump.Close() // after the carriers, which accept its connections
+	}
 	for _, c := range l.carriers {
 		c.Close()
 	}

@@ -132,7 +132,7 @@ func (r *Rings) Send(_ packet.Time, run packet.Run) bool {
 	if n == nil {
 		return false
 	}
-	if kind, _, err := wire.Peek(run.Bytes); err != nil || kind < wire.KindPartial || kind > wire.KindAck {
+	if kind, _, err := wire.Peek(run.Bytes); err != nil || kind != wire.KindSegment && (kind < wire.KindPartial || kind > wire.KindAck) {
 		return false
 	}
 	if n.out == nil {

@@ -286,7 +286,7 @@ func (c *Conn) unreadable(errno unix.Errno) {
 
 func isData(datagram []byte) bool {
 	kind, _, _ := wire.Peek(datagram)
-	return kind == wire.KindPartial || kind == wire.KindResult || kind == wire.KindPiece
+	return kind.Bulk()
 }
 
 // CloneBy offers the Cloner all copies that are sent from now on, where the kernel segments.

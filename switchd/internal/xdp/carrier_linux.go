@@ -103,7 +103,7 @@ func (c *carrier) flowOf(p packet.Path) flow {
 
 func isData(datagram []byte) bool {
 	kind, _, _ := wire.Peek(datagram)
-	return kind == wire.KindPartial || kind == wire.KindResult || kind == wire.KindPiece
+	return kind.Bulk()
 }
 
 func (c *carrier) Flush(packet.Time) {

@@ -71,7 +71,7 @@ func TestAPlanExpectsTheRanksBehindThisSwitchUntilTheyMove(t *testing.T) {
 func TestBlockThatWouldOutgrowASealedDatagramIsNotCarried(t *testing.T) {
 	j := newTable(true).Open(1, 2, wire.MaxDatagram)
 	d := &wire.Data{Label: wire.Label{Signature: wire.Signature{Collective: wire.AllReduce, Type: wire.Float16, Op: wire.Sum}}}
-	d.Width = uint16(wire.MaxDatagram-wire.SealLen-wire.DataHeaderLen(2)) / 4
+	d.Width = uint32(wire.MaxDatagram-wire.SealLen-wire.DataHeaderLen(2)) / 4
 	require.True(t, j.Carries(d))
 	d.Width++
 	require.False(t, j.Carries(d))

@@ -1,0 +1,66 @@
+package hop
+
+import (
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/wire"
+)
+
+// A frame is a fragment whose blocks are too long for a datagram. It waits in the backlog like any other, and then goes
+// whole on a stream (streams.go), or else in segments (segments.go). What a stream had not delivered when it ended
+// waits again, so nothing depends on streams, and a frame may arrive twice.
+
+// A Receiver takes in the frames of a Port's hops. Its methods may close the hop.
+type Receiver interface {
+	// Place returns a fragment for a stream to read the payload of a frame into, or nil to end the stream.
+	Place(now packet.Time, h *Hop, head *wire.Data, length int) *packet.Fragment
+	// Frame is given a frame that a stream has read.
+	Frame(now packet.Time, h *Hop, d *wire.Data)
+}
+
+func isFrame(f *packet.Fragment) bool { return f.Frame && len(f.Payload) > 0 }
+
+// headerFor returns the job's size, and fills in what a fragment adds to a hop's own header.
+func (h *Hop) headerFor(f *packet.Fragment) (header wire.HopHeader, size int) {
+	header, size = wire.HopHeader{Sender: h.Self, Level: f.Level, HopLimit: f.HopLimit}, h.Size
+	if f.Size != 0 {
+		header.Token, size = f.Token, f.Size
+	}
+	return header, size
+}
+
+// datagramsReady is how many datagrams may be sent next from a queue, without a change between frames and others.
+func (h *Hop) datagramsReady(now packet.Time, q *queue) int {
+	if c := &h.backlog.cutting; c.fragment != nil {
+		return c.count - c.next
+	}
+	for i := 0; h.backlog.frames > 0 && i < q.Len(); i++ {
+		switch f := *q.At(i); {
+		case !isFrame(f):
+		case i > 0 || h.streamsTake(now, f):
+			return i
+		default:
+			return h.segmentsOf(f)
+		}
+	}
+	return q.Len()
+}
+
+// takeDatagram returns the next fragment that datagramsReady has counted, with a hold, and its place if it is a frame.
+func (h *Hop) takeDatagram(q *queue) (*packet.Fragment, part) {
+	b := &h.backlog
+	if b.cutting.fragment == nil {
+		f := b.pop(q)
+		if !isFrame(f) {
+			return f, part{}
+		}
+		b.cutting = cutting{fragment: f, count: h.segmentsOf(f)}
+		b.len++
+		h.port.Frames++
+	}
+	f, p := b.cutting.fragment.Hold(), part{uint16(b.cutting.next), uint16(b.cutting.count)}
+	b.cutting.next++
+	if p.last() {
+		b.endCutting()
+	}
+	return f, p
+}

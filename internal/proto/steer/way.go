@@ -1,0 +1,105 @@
+package steer
+
+// A Way says how a large operation travels. All ranks cut it up alike only if they have the same, so it changes as
+// shares do: rank 0 proposes one, and all follow a window later. The zero value is blocks of one datagram, through a
+// switch if there is one.
+type Way struct {
+	// Size is 0 for blocks of one datagram. Otherwise they are frames, of 2^(Size-RunSize) runs of datagrams.
+	Size uint8
+	Route
+}
+
+// The Sizes of frames.
+const (
+	MinSize = 1
+	RunSize = 3
+	MaxSize = 5
+)
+
+// A Route is a carrier, and the use that is made of switches.
+type Route struct {
+	Streamed bool
+	Direct   bool // no stripe takes a switch
+	Spills   bool // stripes go round switches that hold the job up
+}
+
+func (r Route) String() string {
+	carrier := "datagrams"
+	if r.Streamed {
+		carrier = "streams"
+	}
+	switch {
+	case r.Direct:
+		return carrier + ", directly"
+	case r.Spills:
+		return carrier + ", through and round switches"
+	}
+	return carrier + ", through switches"
+}
+
+// Proposal returns the Way as a wire.Label has it.
+func (w Way) Proposal() uint8 {
+	return 1<<6 | flag(w.Spills)<<5 | flag(w.Direct)<<4 | flag(w.Streamed)<<3 | w.Size
+}
+
+// wayOf reads a proposal, and reports whether it is one.
+func wayOf(proposal uint8) (Way, bool) {
+	w := Way{proposal & 7, Route{Streamed: proposal>>3&1 != 0, Direct: proposal>>4&1 != 0, Spills: proposal>>5&1 != 0}}
+	return w, proposal>>6 != 0 && w.Size <= MaxSize && (w.Size > 0 || !w.Streamed)
+}
+
+func flag(b bool) uint8 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// Transports are the carriers and paths that a rank, or all ranks of an epoch, can use. With none there is nothing to
+// choose, and every block is one datagram.
+type Transports uint8
+
+// The Transports, as the settings name them.
+const (
+	SwitchUDP Transports = 1 << iota
+	SwitchTCP
+	DirectUDP
+	DirectTCP
+
+	NumTransports = iota
+	AllTransports = 1<<NumTransports - 1
+)
+
+func (t Transports) allow(r Route) bool {
+	if r.Spills && t&(DirectUDP|DirectTCP) == 0 {
+		return false
+	}
+	return t>>(2*flag(r.Direct)+flag(r.Streamed))&1 != 0
+}
+
+// first returns the first of some routes that can be taken, with or without a switch.
+func (t Transports) first(switched bool, routes ...Route) Route {
+	for _, r := range routes {
+		if t.allow(r) && (r.Direct || switched) {
+			return r
+		}
+	}
+	for _, r := range routes { // what is meant for a switch goes directly while there is none
+		if t.allow(r) {
+			return r
+		}
+	}
+	return Route{}
+}
+
+// FirstWay is that of an epoch's first operations, and of all on links so slow that no processor can be the limit.
+// Datagrams then have the shorter tails, and each can take its own path.
+func (t Transports) FirstWay(switched bool) Way {
+	r := t.first(switched, Route{}, Route{Streamed: true}, Route{Direct: true}, Route{Direct: true, Streamed: true})
+	r.Spills = t == 0 || t&(DirectUDP|DirectTCP) != 0
+	r.Direct = r.Direct && t&(SwitchUDP|SwitchTCP) == 0 // a switch that comes late is used
+	if r.Streamed {
+		return Way{RunSize, r}
+	}
+	return Way{0, r}
+}
