@@ -182,6 +182,7 @@ func TestLateRankCausesNoRepairAfterALinkWasLost(t *testing.T) {
 func TestDragonflyTakesEachDetourOnlyUnderLoad(t *testing.T) {
 	t.Parallel()
 	s := newShaped(t, 800)
+	s.onePort = true // the last shares swing from 0.3 to 0.75 with the least change of timing, such as a probe
 	for _, names := range [][]string{
 		{"a1"}, {"a2"}, {"a3"}, {"b1", "a1"}, {"b2"}, {"b3"}, {"c1", "a2", "b2"}, {"d1", "a3"}, {"d2", "b3"}, {"d", "d1", "d2"},
 	} {

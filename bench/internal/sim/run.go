@@ -135,6 +135,7 @@ func (r *run) newRandom() *rand.Rand { return rand.New(rand.NewPCG(r.net.random.
 func (r *run) bootSwitch(h *switchHost) {
 	r.killSwitch(h)
 	cfg := relay.Config{Key: r.key, Encrypt: r.Encrypt, Memory: r.Memory, Buffer: r.Buffer, Static: r.Static, Random: r.newRandom(), Log: r.log.With("switch", h.addr)}
+	cfg.QPs = r.QPs
 	for i := 0; r.Fabric != nil && i < len(r.Fabric.Links); i++ {
 		if link := r.Fabric.Links[i]; r.switches[link[0]] == h {
 			cfg.Peers = append(cfg.Peers, r.switches[link[1]].addr)

@@ -22,7 +22,7 @@ type Scenario struct {
 	Shards          []int   // that each switch has beside its first; may be empty
 	Static          bool
 	Encrypt         bool
-	QPs             int   // on each rail of a rank's hops
+	QPs             int   // on each rail of every hop
 	SecondRail      bool  // ranks reach each other and their switches at two addresses
 	MTUs            []int // the longest datagrams of interfaces, dealt out in turn; if empty, the least
 	Memory          int64 // for each switch's slots

@@ -47,6 +47,7 @@ type shaped struct {
 	random  *rand.Rand
 	mbit    float64
 	qps     int
+	onePort bool // switches have no QPs
 	static  bool
 	reports bool
 	seed    uint64        // of the routers' hash
@@ -139,7 +140,10 @@ func (s *shaped) forward(f flow, path []*pipe, datagram []byte) {
 // addSwitch starts a switchd that names some earlier ones as its peers.
 func (s *shaped) addSwitch(name string, peers ...string) *switchHost {
 	h := &switchHost{host: s.addHost()}
-	cfg := relay.Config{Name: name, Memory: 64 << 20, Buffer: 4 << 20, Static: s.static, Reports: s.reports, Random: s.random, Log: slog.New(slog.DiscardHandler)}
+	cfg := relay.Config{Name: name, Memory: 64 << 20, Buffer: 4 << 20, QPs: s.qps, Static: s.static, Reports: s.reports, Random: s.random, Log: slog.New(slog.DiscardHandler)}
+	if s.onePort {
+		cfg.QPs = 0
+	}
 	for _, peer := range peers {
 		cfg.Peers = append(cfg.Peers, s.switches[peer].addr)
 	}
