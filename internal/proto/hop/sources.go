@@ -14,7 +14,7 @@ import (
 
 const (
 	// bulkBytes on their way make more QPs worth their system calls. One call sends from one port only.
-	bulkBytes = 64 << 10
+	bulkBytes = 256 << 10
 	// leastProbed is how many ports a round of probes tries beside the main one.
 	leastProbed = 3
 	// Rounds are troubledPause queue targets apart while something goes unanswered. Otherwise the pause doubles from there.
