@@ -63,7 +63,9 @@ func TestRanksKeepASwitchWhoseMainHashDies(t *testing.T) {
 		s.after(10*time.Millisecond*time.Duration(seed%3), s.killMainHash)
 		require.Less(t, s.sum(1), 350*time.Millisecond, "seed %d", seed)
 		s.wait(3 * time.Second)
-		s.sum(6) // the windows grow again
+		for range 2 { // the windows grow again
+			s.sum(2)
+		}
 		require.Greater(t, s.goodput(2), 0.8*s.mbit, "seed %d", seed)
 		s.requireSwitchKept()
 	}
