@@ -3,6 +3,8 @@ package server_test
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -93,4 +95,16 @@ func TestSmallOperationsKeepToOneShard(t *testing.T) {
 	after := s.Status().Shards
 	require.Greater(t, after[0].Partials, before[0].Partials)
 	require.Equal(t, before[1].Partials, after[1].Partials)
+}
+
+func TestShardsServeUnderAPolicyThatChanges(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "policy")
+	require.NoError(t, os.WriteFile(file, []byte("version 1\nrate 2gbit\n"), 0o600))
+	s := listen(t, server.Config{Shards: 3, Spread: true, QoSFile: file})
+	job := join(t, s, allreduce.Config{})
+	require.Len(t, spread(t, s, job).Shards, 3)
+	require.NoError(t, os.WriteFile(file, []byte("version 1\n"), 0o600))
+	require.NoError(t, s.ReloadQoS())
+	job.Run(sum)
+	require.Zero(t, job.Groups[0].Stats().SwitchFailures)
 }

@@ -120,3 +120,18 @@ func TestADrainingSwitchMakesNoLink(t *testing.T) {
 	require.Zero(t, n.ends[0].ups+n.ends[1].ups)
 	require.True(t, n.ends[1].Statement().Draining)
 }
+
+func TestNeighboursOnOneMachineAreToldApartByTag(t *testing.T) {
+	n := newNetwork([]netip.AddrPort{addr(1), addr(2)}, nil, nil)
+	n.wait(time.Second)
+	e, side := n.ends[0], addr(40000)
+	require.Equal(t, addr(1), e.Origin(side, 2))
+	require.Equal(t, addr(2), e.Origin(side, 3))
+	require.Equal(t, side, e.Origin(side, 4))
+
+	e.connect(n.now, packet.Path{Remote: addr(9)}, &Link{ID: 1<<16 + 3})
+	require.Equal(t, side, e.Origin(side, 3), "two have that tag")
+	require.Equal(t, addr(9), e.Origin(addr(9), 3))
+	e.close(n.now, e.At(addr(2)))
+	require.Equal(t, addr(9), e.Origin(side, 3))
+}
