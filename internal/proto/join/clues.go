@@ -8,7 +8,7 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-const openPorts = "every host must let in UDP or TCP from the others, on the ports of BRAID_PORTS, unless all can dial one switchd by TCP"
+const openPorts = "every host must let in UDP or TCP from the others, on the ports of BRAID_PORTS"
 
 // clues is what a process has seen that tells a rank which is out of reach from one which is late.
 type clues struct {
@@ -57,6 +57,13 @@ type end struct {
 
 // obstacle says what may stand between hosts, and what to try.
 func (c *clues) obstacle(ends ...end) string {
+	if !slices.ContainsFunc(ends, func(e end) bool { return !e.card.Mailbox }) {
+		return "a switchd that both can dial by TCP forwards between them within seconds; with none, " + c.directObstacle(ends)
+	}
+	return c.directObstacle(ends)
+}
+
+func (c *clues) directObstacle(ends []end) string {
 	for _, e := range ends {
 		outside, translated := c.outside[e.card.Nonce]
 		if translated {

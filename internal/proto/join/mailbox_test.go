@@ -58,3 +58,11 @@ func TestJobThatFormsDirectlyOpensNoMailbox(t *testing.T) {
 	n.joined(job...)
 	require.Empty(t, n.openUntil)
 }
+
+func TestProgressSaysThatASwitchMayYetForward(t *testing.T) {
+	n := newNetwork(t)
+	n.start(0, 2, unreachable, func(cfg *Config) { cfg.Card.Mailbox = true }) // which never opens
+	p := n.start(1, 2, n.withMailbox)
+	n.run(time.Second)
+	n.says(p, "a switchd that both can dial by TCP forwards between them")
+}
