@@ -37,6 +37,15 @@ func (s *spinner) tried(paid bool) {
 	}
 }
 
+// Hold is Do for a change that leaves nothing to send. A deadline that f brings forward is only seen at the next turn,
+// or the next Do.
+func (l *Loop) Hold(f func(now packet.Time)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.now = time.Since(l.origin)
+	f(l.now)
+}
+
 // Spin is Do, for a caller that expects done to hold very soon. It may then drive the Machine itself until
 // it does, for up to spinLimit, while the Loop's goroutine sleeps on.
 func (l *Loop) Spin(f func(now packet.Time), done func() bool) {
@@ -47,14 +56,13 @@ func (l *Loop) Spin(f func(now packet.Time), done func() bool) {
 	if l.stopped {
 		return
 	}
-	unread := l.now >= l.machine.Deadline() && l.read()
-	more := l.send() || unread
+	more := l.now >= l.machine.Deadline() && l.read()
 	if done() || !l.spinner.worthTrying() {
-		l.handBack(more)
+		l.handBack(l.send() || more)
 		return
 	}
 	for until := l.now + spinLimit; !l.stopped; {
-		more = l.poll(done, more)
+		more = l.relieve(done, more)
 		l.handBack(more)
 		if done() || l.now >= until {
 			l.spinner.tried(l.now < until)
@@ -64,6 +72,20 @@ func (l *Loop) Spin(f func(now packet.Time), done func() bool) {
 		runtime.Gosched()
 		l.mu.Lock()
 	}
+}
+
+// relieve does the work of the Loop's goroutine for one lease, and reports whether it left some undone.
+func (l *Loop) relieve(done func() bool, more bool) bool {
+	l.set.Relieve()
+	more = l.send() || more
+	if !done() {
+		more = l.poll(done, more)
+	}
+	if l.set.Resume() {
+		unread := l.read()
+		more = l.send() || unread
+	}
+	return more
 }
 
 // poll takes turns without sleeping, and reports whether the last left work undone.

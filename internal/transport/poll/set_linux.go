@@ -33,6 +33,7 @@ type Set struct {
 	// Degraded, if set before Run, is told by Run's goroutine why the Set has begun to tick.
 	Degraded func(error)
 
+	relief
 	epoll, timer int
 	file         *os.File // owns epoll
 	raw          syscall.RawConn
@@ -150,9 +151,7 @@ func (s *Set) Ready(handle func(fd int, events Events)) (more bool) {
 // An event that turn leaves unhandled may not cause another call.
 func (s *Set) Run(turn func() bool) {
 	work := func(uintptr) (done bool) {
-		for more := true; more; {
-			more = turn()
-		}
+		s.work(turn)
 		return false
 	}
 	interrupted := s.raw.Read(work)

@@ -23,6 +23,7 @@ type Set struct {
 	// Degraded is never called: this is the plainest way to wait.
 	Degraded func(error)
 
+	relief
 	running sync.Mutex // held by Run
 	bell    [2]int     // a pipe, which interrupts Run's wait
 	ready   []unix.PollFd
@@ -107,9 +108,7 @@ func (s *Set) Run(turn func() bool) {
 	var fds []unix.PollFd
 	var rung [64]byte
 	for {
-		for more := true; more; {
-			more = turn()
-		}
+		s.work(turn)
 		s.mu.Lock()
 		fds = appendPollFds(append(fds[:0], unix.PollFd{Fd: int32(s.bell[0]), Events: unix.POLLIN}), s.watched)
 		timeout, closed := s.timeout(), s.closed
