@@ -45,7 +45,7 @@ func (m *sharedMemory) serve(attaching context.Context, owner wire.Nonce) {
 	p.host.starting.Wait()
 	defer p.host.listener.Withdraw(g.Epoch())
 	engine, err := p.host.listener.Attach(attaching, shm.Config{
-		Epoch: g.Epoch(), Rank: g.Rank(), Size: g.Size(), Owner: owner, Kernels: p.node.Kernels,
+		Epoch: g.Epoch(), Rank: g.Rank(), Size: g.Size(), Owner: owner, Kernels: p.node.Kernels, Stay: p.off.Migrate,
 		Progressed: func() { p.loop.Do(g.Progressed) }, Lingering: m.watch,
 	})
 	if err != nil && !errors.Is(attaching.Err(), context.Canceled) {
@@ -95,7 +95,7 @@ var spareRequests = sync.Pool{New: func() any {
 func (m *sharedMemory) call(ctx context.Context, g *Group, c call) error {
 	r, mine, released := spareRequests.Get().(*Request), false, false
 	*r = Request{op: collective.Operation{Signature: c.signature, Dst: c.dst, Src: c.src, Done: r.op.Done}}
-	m.process.loop.Do(func(now packet.Time) {
+	m.process.loop.Hold(func(now packet.Time) {
 		if released = m.released; released {
 			return
 		}
@@ -110,6 +110,9 @@ func (m *sharedMemory) call(ctx context.Context, g *Group, c call) error {
 			m.enqueue(ctx, g, r)
 		}
 	})
+	if !mine {
+		m.attend()
+	}
 	switch {
 	case released:
 		return packets{}.call(ctx, g, c)
@@ -158,19 +161,27 @@ func (m *sharedMemory) perform(r *Request) {
 	if mismatch, ok := errors.AsType[*shm.MismatchError](err); ok {
 		unlike = mismatch.Calls
 	}
-	m.process.loop.Do(func(now packet.Time) {
+	var usable bool
+	m.process.loop.Hold(func(now packet.Time) {
 		m.busy, r.engine = false, nil
 		m.group.Performed(now, unlike)
 		if !r.finished { // it has failed meanwhile, and has its error
 			r.finish(nil)
 		}
 		m.next()
+		usable = m.group.Usable()
 	})
+	if !usable {
+		m.attend()
+	}
 }
+
+// attend makes up for a Hold: it tells the peers if the group has broken, and sets the timer of a call that may time out.
+func (m *sharedMemory) attend() { m.process.loop.Do(func(packet.Time) {}) }
 
 func (m *sharedMemory) watch() {
 	if u := m.unwatched; u.request != nil {
 		m.unwatched = unwatched{}
-		u.group.watch(u.ctx, u.request)
+		m.process.loop.Do(func(packet.Time) { u.group.watch(u.ctx, u.request) })
 	}
 }

@@ -14,6 +14,7 @@ type Config struct {
 	Rank, Size int
 	Owner      wire.Nonce // rank 0's, which makes the memory
 	Kernels    *kernel.Set
+	Stay       bool // the thread is never moved to another core
 	// Progressed is called now and then during a long Run, while all ranks are moving.
 	Progressed func()
 	// Lingering is called before a Run sleeps or works on much data, and so may be worth interrupting.

@@ -19,6 +19,7 @@ type Engine struct {
 	Config
 	segment
 	stepper
+	poller
 	scratch []byte // one tile's sum, where that is wider than its elements
 
 	compared    bool
@@ -46,6 +47,8 @@ func (l *Listener) Attach(ctx context.Context, cfg Config) (*Engine, error) {
 	self := e.members[e.Rank]
 	copy(self.kernels[:], cfg.Kernels.Name())
 	self.process = processID
+	e.placement = placement{ranks: e.members, rank: e.Rank}
+	e.publish(noCore)
 	return e, nil
 }
 
@@ -92,7 +95,7 @@ func (e *Engine) Run(call Call) error {
 	if max(len(c.Dst), len(c.Src)) > slotBytes {
 		e.Lingering()
 	}
-	e.next().signature, e.opening = c.Signature, true
+	e.signature, e.opening = c.Signature, true
 	switch c.Collective {
 	case wire.Barrier:
 		return e.step()

@@ -116,7 +116,7 @@ func expect(sig wire.Signature, rank int, inputs [][]byte) (want []byte) {
 	}
 	switch {
 	case sig.Reduces():
-		k, sum := kernel.Scalar().Of(sig), make([]byte, int(sig.Count)*sig.WideSize())
+		k, sum := kernel.Scalar().Of(sig).Among(len(inputs)), make([]byte, int(sig.Count)*sig.WideSize())
 		for from := range inputs {
 			k.Fold(sum, part(from), false, from == 0)
 		}
@@ -192,7 +192,7 @@ func TestCollectives(t *testing.T) {
 		t.Run(fmt.Sprint(size, " ranks"), func(t *testing.T) {
 			t.Parallel()
 			g, slot := newGroup(t, size), slotSize(size)/4
-			for i, count := range []int{0, 1, 33, wholeLimit/4/(size-1) + 1, slot / size, slot/size + 1, slot, 2*slot + 1} {
+			for i, count := range []int{0, 1, briefBytes / 4, briefBytes/4 + 1, wholeLimit/4/(size-1) + 1, slot / size, slot/size + 1, slot, 2*slot + 1} {
 				for c := wire.AllReduce; c <= wire.AllToAll; c++ {
 					for _, inPlace := range []bool{false, true} {
 						if c != wire.Barrier && (size < 7 || count <= slot/size+1 || c == wire.AllReduce) {
@@ -207,11 +207,15 @@ func TestCollectives(t *testing.T) {
 
 func TestArithmetic(t *testing.T) {
 	t.Parallel()
-	g := newGroup(t, 3)
+	checkArithmetic(t, newGroup(t, 3), 5, 20_001)
+	checkArithmetic(t, newGroup(t, 2), 101, wholeLimit/4)
+}
+
+func checkArithmetic(t *testing.T, g *group, few, many int) {
 	for _, typ := range []wire.Type{wire.Int8, wire.Float16, wire.BFloat16, wire.Float32} {
 		for _, op := range []wire.Op{wire.Sum, wire.Avg, wire.Max} {
 			for _, c := range []wire.Collective{wire.AllReduce, wire.Reduce, wire.ReduceScatter} {
-				for i, count := range []int{5, 5, 20_001, 20_001} {
+				for i, count := range []int{few, few, many, many} {
 					sig := signature(c, typ, count, 1)
 					sig.Op, sig.Reproducible = op, i%2 == 1 && op.NeedsExact(typ)
 					if op.ValidFor(typ) {
@@ -234,6 +238,44 @@ func TestUnlikeKernelsGiveTheSameBits(t *testing.T) {
 	require.NoError(t, errors.Join(g.run(calls...)...))
 	require.Equal(t, calls[0].Dst, calls[1].Dst)
 	require.Equal(t, kernel.Best() == kernel.Scalar(), g.ranks[0].likeKernels)
+}
+
+func TestAPairAddsInOneOrder(t *testing.T) {
+	g := newGroup(t, 2)
+	for _, count := range []int{2, 64, 64, 1000} {
+		var calls []Call
+		for r := range byte(2) {
+			nans := bytes.Repeat([]byte{r + 1, 0, 0xc0, 0x7f}, count)
+			calls = append(calls, Call{signature(wire.AllReduce, wire.Float32, count, 0), nans, nans})
+		}
+		require.NoError(t, errors.Join(g.run(calls...)...))
+		require.Equal(t, calls[0].Dst, calls[1].Dst)
+	}
+}
+
+// A rank that has its result goes on, and must not fill a tray that the other has yet to read.
+func TestAPairRunsAheadSafely(t *testing.T) {
+	g, wrong := newGroup(t, 2), [2]int{}
+	var ranks sync.WaitGroup
+	for r, e := range g.ranks {
+		ranks.Go(func() {
+			for i := range 3000 {
+				count := []int{briefBytes + 1, 1, wholeLimit, wholeLimit + 1, 4096}[i%5]
+				c := Call{Signature: signature(wire.AllReduce, wire.Uint8, count, 0), Src: bytes.Repeat([]byte{byte(i + r)}, count)}
+				if i%3 == 0 {
+					c.Signature = signature(wire.Reduce, wire.Uint8, count, i%2)
+				}
+				if i%3 != 0 || r == i%2 {
+					c.Dst = c.Src
+				}
+				if e.Run(c) != nil || bytes.Count(c.Dst, []byte{byte(2*i + 1)}) != len(c.Dst) {
+					wrong[r]++
+				}
+			}
+		})
+	}
+	ranks.Wait()
+	require.Zero(t, wrong)
 }
 
 func TestStepsWrapAround(t *testing.T) {

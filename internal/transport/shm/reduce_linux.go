@@ -81,7 +81,7 @@ func (e *Engine) lead(a adder, dst, own []byte, offset int, wants func(int) bool
 	}
 	for i := range ceil(len(own), a.tile) {
 		result, at := piece(dst, i, a.tile), offset+i*a.tile
-		e.addTile(a, result, piece(own, i, a.tile), e.Rank, at)
+		e.addTile(a, e.posted(), result, piece(own, i, a.tile), e.Rank, at)
 		for r, s := range e.posted() {
 			if r != e.Rank && wants(r) {
 				copy(s.data[at:], result)
@@ -92,12 +92,37 @@ func (e *Engine) lead(a adder, dst, own []byte, offset int, wants func(int) bool
 
 // reduceWhole has every rank add all values, in one order and so to the same bits.
 func (e *Engine) reduceWhole(a adder, dst, src []byte) error {
-	copy(e.next().data, src)
+	if e.Size == 2 && len(src) > briefBytes {
+		return e.reducePair(a, dst, src)
+	}
+	slots := e.slots[(e.steps+1)%2]
+	if len(src) <= briefBytes {
+		slots = e.briefs[(e.steps+1)%2]
+	}
+	copy(slots[e.Rank].data, src)
 	err := e.step()
 	if err == nil {
-		e.add(a, dst, e.posted()[0].data[:len(dst)], 0, 0)
+		e.add(a, slots, dst, slots[0].data[:len(dst)], 0, 0)
 	}
 	return err
+}
+
+// reducePair is reduceWhole for two ranks, which swap trays at each call: a rank alone reads the other's, and may
+// then fill it. So here too a cache line is written by the core that has just read it.
+func (e *Engine) reducePair(a adder, dst, src []byte) error {
+	copy(e.trays[e.Rank], src)
+	if err := e.step(); err != nil {
+		return err
+	}
+	e.trays[0], e.trays[1] = e.trays[1], e.trays[0]
+	theirs := e.trays[e.Rank][:len(dst)]
+	if e.Rank == 0 {
+		e.add(a, []slot{1: {data: theirs}}, dst, src, 0, 0)
+	} else { // dst may be src, which comes second
+		e.add(a, []slot{1: {data: src}}, theirs, theirs, 0, 0)
+		copy(dst, theirs)
+	}
+	return nil
 }
 
 // reduceScatter passes a piece of every rank's part in each step.
@@ -108,20 +133,20 @@ func (e *Engine) reduceScatter(c *Call) error {
 		if err := e.step(); err != nil {
 			return err
 		}
-		e.add(a, piece(c.Dst, i, width), piece(piece(c.Src, e.Rank, size), i, width), e.Rank, e.Rank*width)
+		e.add(a, e.posted(), piece(c.Dst, i, width), piece(piece(c.Src, e.Rank, size), i, width), e.Rank, e.Rank*width)
 	}
 	return nil
 }
 
 // add reduces first, which is the values of one rank, with those that all others have posted at an offset.
 // dst may be first.
-func (e *Engine) add(a adder, dst, first []byte, rank, offset int) {
+func (e *Engine) add(a adder, slots []slot, dst, first []byte, rank, offset int) {
 	for i := range ceil(len(dst), a.tile) {
-		e.addTile(a, piece(dst, i, a.tile), piece(first, i, a.tile), rank, offset+i*a.tile)
+		e.addTile(a, slots, piece(dst, i, a.tile), piece(first, i, a.tile), rank, offset+i*a.tile)
 	}
 }
 
-func (e *Engine) addTile(a adder, dst, first []byte, rank, offset int) {
+func (e *Engine) addTile(a adder, slots []slot, dst, first []byte, rank, offset int) {
 	sum := dst
 	if a.wide != a.size {
 		sum = e.scratch[:len(dst)/a.size*a.wide]
@@ -129,7 +154,7 @@ func (e *Engine) addTile(a adder, dst, first []byte, rank, offset int) {
 	if address(sum) != address(first) {
 		a.Load(sum, first)
 	}
-	for r, s := range e.posted() {
+	for r, s := range slots {
 		if r != rank {
 			a.MergeRaw(sum, s.data[offset:][:len(dst)])
 		}

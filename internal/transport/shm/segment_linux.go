@@ -14,12 +14,14 @@ const MaxRanks = 256
 // slotBytes is small enough for a chunk to stay in the second-level cache on its way through a slot.
 const slotBytes = 256 << 10
 
-// A segment is the memory of one epoch: a bell, a member for each rank, and two slots for each.
+// A segment is the memory of one epoch: a bell, a member for each rank, two slots for each, and a pair's trays.
 type segment struct {
 	memory  []byte
 	bell    *bell
 	members []*member
 	slots   [2][]slot // by a step's parity, and rank
+	briefs  [2][]slot // the same, with each header's brief for data
+	trays   [2][]byte // by the rank that fills it next
 }
 
 // A bell wakes the ranks that sleep until a step is complete.
@@ -28,9 +30,10 @@ type bell struct {
 	sleepers atomic.Int32
 }
 
-// A member is written by its rank as it attaches, and read by the others once all have.
+// A member is written by its rank as it attaches, and read by the others once all have. Only core changes later.
 type member struct {
-	kernels [16]byte // their name
+	core    atomic.Int32 // where it last waited, or noCore
+	kernels [16]byte     // their name
 	process uint64
 }
 
@@ -40,18 +43,29 @@ type slot struct {
 	data []byte
 }
 
+// briefBytes is what fits beside a header, and so reaches another core together with it.
+const briefBytes = 96
+
 type header struct {
 	step      atomic.Uint32  // written last
 	signature wire.Signature // only in a call's first step
+	brief     [briefBytes]byte
 }
 
 // slotSize gives every rank a part of each slot that is a whole number of cache lines.
 func slotSize(ranks int) int { return roundUp(slotBytes, ranks*cacheLine) }
 
+func traySize(ranks int) int {
+	if ranks == 2 {
+		return wholeLimit
+	}
+	return 0
+}
+
 const memberSize = cacheLine
 
 func segmentSize(ranks int) int {
-	return cacheLine + ranks*(memberSize+2*(cacheLine+slotSize(ranks)))
+	return cacheLine + 2*traySize(ranks) + ranks*(memberSize+2*(cacheLine+slotSize(ranks)))
 }
 
 func newSegment(memory []byte, ranks int) segment {
@@ -63,8 +77,11 @@ func newSegment(memory []byte, ranks int) segment {
 	for range ranks {
 		s.members = append(s.members, at[member](take(memberSize), 0))
 		for parity := range s.slots {
-			s.slots[parity] = append(s.slots[parity], slot{at[header](take(cacheLine), 0), take(slotSize(ranks))})
+			h := at[header](take(cacheLine), 0)
+			s.slots[parity] = append(s.slots[parity], slot{h, take(slotSize(ranks))})
+			s.briefs[parity] = append(s.briefs[parity], slot{h, h.brief[:]})
 		}
 	}
+	s.trays = [2][]byte{take(traySize(ranks)), take(traySize(ranks))}
 	return s
 }

@@ -3,33 +3,21 @@
 package shm
 
 import (
-	"runtime"
 	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/wire"
-
-	"github.com/braid-collectives/braid/internal/transport/poll"
 )
 
-const (
-	spinLooks     = 300                    // under a microsecond
-	idleYield     = 1500 * time.Nanosecond // a yield that nobody takes up is back sooner
-	pollLimit     = time.Millisecond
-	maxRest       = 256
-	progressSteps = 64
-)
+const progressSteps = 64
 
 // A stepper keeps ranks in step. In each step a rank fills its slot, posts it, waits until all have posted,
 // and reads theirs. Once all have posted a step they have finished with the one before, whose slots can
 // be filled again. So two slots for each rank are enough, and nothing is acknowledged.
 type stepper struct {
-	steps   uint32 // that this rank has posted
-	opening bool   // the step under way is a call's first
-	// Polling wastes a core when peers are late, and loses a whole time slice to any process that computes.
-	// So after each poll in vain, twice as many waits go straight to sleep.
-	rest, skip int
-	crowded    bool // others took the core when it was last offered, so spinning would only hold them up
+	steps     uint32         // that this rank has posted
+	opening   bool           // the step under way is a call's first
+	signature wire.Signature // of that call
 }
 
 // next is the slot that this rank is filling.
@@ -45,6 +33,9 @@ func (e *Engine) step() error {
 	}
 	own := e.next()
 	e.steps++
+	if e.opening {
+		own.signature = e.signature // only now, since the others are reading that line
+	}
 	own.step.Store(e.steps)
 	if e.complete() {
 		if e.bell.sleepers.Load() > 0 {
@@ -74,37 +65,6 @@ func (e *Engine) complete() bool {
 	return true
 }
 
-// poll waits a short while without sleeping, and reports whether that was enough. It soon offers its core at
-// every look, since with more ranks than cores the rank that is awaited needs it.
-func (e *Engine) poll() bool {
-	for i := 0; i < spinLooks && !e.crowded; i++ {
-		if e.complete() {
-			return true
-		}
-	}
-	if e.skip > 0 {
-		e.skip--
-		return false
-	}
-	start := time.Now()
-	for yields := time.Duration(1); ; yields++ {
-		poll.Yield()
-		if e.housemates {
-			runtime.Gosched()
-		}
-		waited := time.Since(start)
-		e.crowded = waited > yields*idleYield
-		if waited > pollLimit {
-			e.skip, e.rest = e.rest, min(2*e.rest+1, maxRest)
-			return e.complete()
-		}
-		if e.complete() {
-			e.rest = 0
-			return true
-		}
-	}
-}
-
 // doze sleeps until the step is complete. The last rank to post either sees the sleeper, or is seen by it.
 func (e *Engine) doze() error {
 	e.Lingering()
@@ -117,9 +77,12 @@ func (e *Engine) doze() error {
 		case e.interrupted.Load():
 			return errInterrupted
 		case e.complete():
-			if time.Since(began) > pollLimit {
+			took := time.Since(began)
+			if took > pollLimit {
 				e.Progressed()
 			}
+			e.slept(took)
+			e.company = e.locate()
 			return nil
 		case e.opening && e.unlike():
 			if verdictAt.IsZero() {
@@ -137,7 +100,7 @@ func (e *Engine) doze() error {
 // unlike reports whether a rank has opened another call than this one.
 func (e *Engine) unlike() bool {
 	for _, s := range e.posted() {
-		if s.step.Load() == e.steps && s.signature != e.posted()[e.Rank].signature {
+		if s.step.Load() == e.steps && s.signature != e.signature {
 			return true
 		}
 	}
