@@ -102,6 +102,7 @@ func TestSwitchStopsTakingLargePackets(t *testing.T) {
 
 func TestJoinSaysWhenRanksCannotReachEachOther(t *testing.T) {
 	s := newSite(t, star(3))
+	s.set("BRAID_TRANSPORT", "^shm,stream") // or the switch would forward between them
 	s.switchOn(s.Leaves[0])
 	s.drop(s.Hosts[1], "input", "ip saddr "+s.Hosts[2].Addr.String())
 	for _, r := range s.launch() {
