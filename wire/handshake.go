@@ -58,6 +58,22 @@ func Answerer(from netip.AddrPort, datagram []byte) netip.AddrPort {
 	return netip.AddrPortFrom(from.Addr(), le.Uint16(datagram[bodyAt+1:]))
 }
 
+// Addressee returns which of the processes at one address a handshake packet is for: the one that has asked, or the
+// owner in a Join. Other requests, and packets that name nobody, give 0. It verifies no checksum.
+func Addressee(datagram []byte) Nonce {
+	if _, to, ok := ParseVersionRefusal(datagram); ok {
+		return to
+	}
+	switch kind, _, err := Peek(datagram); {
+	case err != nil || !kind.Handshake():
+	case !kind.Request():
+		return Nonce(le.Uint64(datagram[8:]))
+	case kind == kindJoin && len(datagram) >= minHandshake:
+		return Nonce(le.Uint64(datagram[bodyAt:]))
+	}
+	return 0
+}
+
 // Tag is what a switch with this id has in place of a Sender's Rank. Its neighbours know it by that and its IP address,
 // whichever port it sends from.
 func (n Nonce) Tag() Rank { return Rank(n) }

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -28,7 +29,12 @@ type Card struct {
 	Rails []Rail // best first
 	// Mailbox says that it can also be reached through its switches, over connections that it dials.
 	Mailbox bool
+	// Endpoint, if not 0, names the sockets that it shares with other groups of its program.
+	Endpoint Nonce
 }
+
+// Home is what the process's mailbox and its shared memory are named after.
+func (card *Card) Home() Nonce { return cmp.Or(card.Endpoint, card.Nonce) }
 
 // Rail is one address of a process.
 type Rail struct {
@@ -41,10 +47,10 @@ func (card *Card) code(c *coder) {
 	number(c, &card.Host)
 	number(c, &card.Leaf)
 	c.text(&card.Name, MaxName)
-	const mailboxBit = 7 // of the byte that counts the rails
-	count := uint8(min(len(card.Rails), MaxRails)) | bit(card.Mailbox)<<mailboxBit
+	const mailboxBit, endpointBit = 7, 6 // of the byte that counts the rails
+	count := uint8(min(len(card.Rails), MaxRails)) | bit(card.Mailbox)<<mailboxBit | bit(card.Endpoint != 0)<<endpointBit
 	number(c, &count)
-	n := int(count &^ (1 << mailboxBit))
+	n := int(count &^ (1<<mailboxBit | 1<<endpointBit))
 	c.require(n <= MaxRails)
 	n = min(n, MaxRails)
 	if c.reading {
@@ -53,6 +59,10 @@ func (card *Card) code(c *coder) {
 	for i := range n {
 		c.address(&card.Rails[i].Addr)
 		number(c, &card.Rails[i].Datagram)
+	}
+	if count>>endpointBit&1 != 0 {
+		number(c, &card.Endpoint)
+		c.require(card.Endpoint != 0)
 	}
 }
 

@@ -129,7 +129,7 @@ func scattered(n int) (ranks []Rank) {
 
 func TestLargestMessagesFit(t *testing.T) {
 	long := strings.Repeat("x", 300)
-	card := Card{Name: long, Rails: slices.Repeat([]Rail{{Addr: netip.MustParseAddrPort("[2001:db8::1]:1")}}, MaxRails+1)}
+	card := Card{Endpoint: 1, Name: long, Rails: slices.Repeat([]Rail{{Addr: netip.MustParseAddrPort("[2001:db8::1]:1")}}, MaxRails+1)}
 	call := Call{Signature{Collective: Barrier, Type: Uint8}, scattered(300)}
 	fault := &Fault{Cause: Lost, Ranks: scattered(300), Calls: slices.Repeat([]Call{call}, maxlen.Calls+1), Reason: long}
 	decision := &Decision{Gone: scattered(maxlen.Ranges), Newcomers: []Card{card, card}}

@@ -13,7 +13,7 @@ import (
 
 func TestWhatADirectoryHasSeenFitsAndReadsBack(t *testing.T) {
 	addr, rank := netip.MustParseAddrPort("[2001:db8::1]:65535"), Rank(7)
-	card := &Card{Name: strings.Repeat("n", MaxName), Rails: slices.Repeat([]Rail{{addr, MaxDatagram}}, MaxRails)}
+	card := &Card{Endpoint: 1, Name: strings.Repeat("n", MaxName), Rails: slices.Repeat([]Rail{{addr, MaxDatagram}}, MaxRails)}
 	for _, m := range []Message{
 		&Lookup{Job: "j", Stuck: &rank},
 		&Found{Seen: &Seen{Asker: addr}},

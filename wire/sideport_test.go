@@ -45,7 +45,7 @@ func TestSidePortIsWholeAndNotTheMainOne(t *testing.T) {
 
 func TestLargestMessagesFitWithASidePort(t *testing.T) {
 	long, far := strings.Repeat("x", 300), netip.MustParseAddrPort("[2001:db8::1]:1")
-	card := Card{Name: long, Rails: slices.Repeat([]Rail{{Addr: far}}, MaxRails)}
+	card := Card{Endpoint: 1, Name: long, Rails: slices.Repeat([]Rail{{Addr: far}}, MaxRails)}
 	for _, m := range []Message{&Lookup{Job: long, Claim: &card}, &Found{Owner: &card}, &Attach{Job: long, Node: long, Size: MaxRanks}, &Refusal{long}} {
 		require.LessOrEqual(t, len(testKey.AppendHandshake(nil, Handshake{SidePort: SidePort{Source: 1}, Message: m})), MinDatagram, "%T", m)
 	}

@@ -97,7 +97,7 @@ type Config struct {
 	// all ranks and switches must agree on it.
 	Encrypt bool
 
-	// Disable turns fast paths off: a comma list out of simd, gso, gro and migrate (BRAID_DISABLE).
+	// Disable turns fast paths off: a comma list out of simd, gso, gro, migrate and mux (BRAID_DISABLE).
 	Disable string
 	// SocketBuffer is the size to ask the kernel for (BRAID_SOCKET_BUFFER, default 8MiB).
 	SocketBuffer int

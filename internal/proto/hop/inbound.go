@@ -19,27 +19,35 @@ const creditPeriod = 12
 
 // credit divides a socket's receive buffer among the hops that have lately sent to it.
 type credit struct {
-	buffer              int // bytes
-	period              time.Duration
-	current             int64 // the period's number, from 1
-	senders, oldSenders int   // in that period, and in the one before
+	buffer  int // bytes
+	period  time.Duration
+	senders *Senders
 }
+
+// Senders counts the hops that have lately sent to one socket. The zero value is ready.
+type Senders struct {
+	period      int64 // its number, from 1
+	now, before int   // in that period, and in the one before
+}
+
+// CountSendersIn is for Ports that receive on one socket, and have one queue target. It is called before any hop is opened.
+func (p *Port) CountSendersIn(s *Senders) { p.credit.senders = s }
 
 // heard counts a sender that was last heard in the given period, and returns the current one.
 func (c *credit) heard(now packet.Time, last int64) int64 {
-	if current := int64(now/c.period) + 1; current != c.current {
-		c.current = current
-		c.oldSenders, c.senders = c.senders, 0
+	s := c.senders
+	if period := int64(now/c.period) + 1; period != s.period {
+		*s = Senders{period: period, before: s.now}
 	}
-	if last != c.current {
-		c.senders++
+	if last != s.period {
+		s.now++
 	}
-	return c.current
+	return s.period
 }
 
 // each is one sender's part of the buffer, in datagrams of the given size.
 func (c *credit) each(datagram int) uint16 {
-	return uint16(min(max(1, c.buffer/max(1, c.senders, c.oldSenders)/datagram), maxSpan))
+	return uint16(min(max(1, c.buffer/max(1, c.senders.now, c.senders.before)/datagram), maxSpan))
 }
 
 // inbound is the receiving half of a hop.

@@ -63,6 +63,8 @@ type Port struct {
 	Sockets    Sockets
 	StreamsFor func(*Hop) int
 	Receiver   Receiver
+	// Stirred, if set, is called whenever a connection acts on its Stream, which it does without calling the Machine.
+	Stirred func()
 
 	target, ackDelay time.Duration
 	qps, sources     int  // on each rail of a hop; source ports in all
@@ -84,7 +86,7 @@ func NewPort(out *packet.Outbox, buffer int, queueTarget time.Duration) *Port {
 	return &Port{
 		ShareFrom: shareFrom, target: target, ackDelay: target * 5 / 8, qps: 1, sources: 1, out: out,
 		scheduler: scheduler{out: out, shared: sharedSender{out: out}, common: new(Common)},
-		credit:    credit{buffer: buffer, period: creditPeriod * target},
+		credit:    credit{buffer: buffer, period: creditPeriod * target, senders: new(Senders)},
 	}
 }
 

@@ -29,13 +29,23 @@ type Stream struct {
 
 // Connected gives the Stream its connection. The salt is the dialler's, and then the listener's.
 func (s *Stream) Connected(now packet.Time, salt []byte) {
+	s.stir()
 	s.connected, s.since, s.heardAt = true, now, now
 	s.writer.cipher, s.reader.cipher = s.hop.Seal.Stream(salt)
 	s.push(entry{})
 }
 
 // Lost says that the connection has ended, or could not be made.
-func (s *Stream) Lost(now packet.Time) { s.fail(now) }
+func (s *Stream) Lost(now packet.Time) {
+	s.stir()
+	s.fail(now)
+}
+
+func (s *Stream) stir() {
+	if stirred := s.hop.port.Stirred; stirred != nil {
+		stirred()
+	}
+}
 
 // Class is the DSCP to send with.
 func (s *Stream) Class() packet.Mark { return s.hop.port.Marks[s.hop.level] }
@@ -68,7 +78,10 @@ func (s *Stream) Unsent(now packet.Time, parts [][]byte) [][]byte {
 }
 
 // Wrote says how much of that the connection has taken, and reports whether more is waiting.
-func (s *Stream) Wrote(n int) (more bool) { return s.writer.wrote(n) }
+func (s *Stream) Wrote(n int) (more bool) {
+	s.stir()
+	return s.writer.wrote(n)
+}
 
 // Space returns where the next bytes are to be read to, in order. Either may be empty.
 func (s *Stream) Space() (payload, preamble []byte) { return s.reader.space() }
@@ -78,6 +91,7 @@ func (s *Stream) Filled(n int) { s.reader.filled(n) }
 
 // Deliver follows Filled, and acts on what has come. An error has ended the Stream.
 func (s *Stream) Deliver(now packet.Time) (err error) {
+	s.stir()
 	r, h := &s.reader, s.hop
 	s.heardAt = now
 	if r.received == s.writer.told {

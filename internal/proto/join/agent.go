@@ -219,7 +219,7 @@ func (a *Agent) Answered(from netip.AddrPort, m wire.Message) {
 		return
 	}
 	owner := slices.IndexFunc(a.sources, func(s source) bool {
-		return s.owner != nil && (from == Mailbox(s.owner.Nonce) || slices.ContainsFunc(s.owner.Rails, func(r wire.Rail) bool { return r.Addr == from }))
+		return s.owner != nil && (from == Mailbox(s.owner.Home()) || slices.ContainsFunc(s.owner.Rails, func(r wire.Rail) bool { return r.Addr == from }))
 	})
 	if owner >= 0 {
 		for i := range a.sources { // several may name one owner, who is then asked only once

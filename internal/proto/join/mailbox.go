@@ -41,7 +41,7 @@ func MailboxRail(from, to *wire.Card) (rail wire.Rail, ok bool) {
 	if !from.Mailbox || !to.Mailbox || from.Host == to.Host {
 		return wire.Rail{}, false
 	}
-	return wire.Rail{Addr: Mailbox(to.Nonce), Datagram: min(widest(from), widest(to))}, true
+	return wire.Rail{Addr: Mailbox(to.Home()), Datagram: min(widest(from), widest(to))}, true
 }
 
 func widest(card *wire.Card) uint16 {

@@ -51,6 +51,6 @@ func (a *Agent) awaitMail(now packet.Time) {
 	a.waited.Asked(now)
 	sought := a.gathering != nil && a.waited.Lasted(now, MailboxAfter) || a.owner && a.sought
 	if sought && a.Card.Mailbox && a.Silent != nil {
-		a.Silent(now, Mailbox(a.Card.Nonce), a.waited.Since)
+		a.Silent(now, Mailbox(a.Card.Home()), a.waited.Since)
 	}
 }

@@ -136,6 +136,6 @@ func (s *Set) tendDetours(now packet.Time) {
 		awaited = awaited || p.detour.possible() && !p.heard
 	}
 	if s.cfg.Silent != nil && (s.mailboxUsed || awaited && s.probing.Lasted(now, join.MailboxAfter)) {
-		s.cfg.Silent(now, join.Mailbox(s.cfg.Card.Nonce), s.probing.Since)
+		s.cfg.Silent(now, join.Mailbox(s.cfg.Card.Home()), s.probing.Since)
 	}
 }

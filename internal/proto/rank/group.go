@@ -74,7 +74,7 @@ func newGroup(now packet.Time, n *Node, table *join.Table) *Group {
 	g.engine = collective.NewEngine(collective.Config{
 		Self: g.self, Size: size, Others: g.view.Others, Geometry: n.Geometry, Queue: &g.calls,
 		Peers: g.peers, Tiers: steer.NewTiers(table.Cards), Split: g.split,
-		Pool: &n.fragments, Kernels: n.Kernels, Counters: &n.stats.Blocks, Drops: &n.stats.Drops,
+		Pool: &n.buffers.fragments, Kernels: n.Kernels, Counters: &n.stats.Blocks, Drops: &n.stats.Drops,
 		Completed: g.complete, Mismatched: func(now packet.Time, f *wire.Fault) { g.breakFor(now, g.watch.Found(now, f)) },
 	})
 	g.Monitor = &Monitor{

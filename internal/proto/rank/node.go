@@ -41,24 +41,27 @@ type Stats struct {
 // Node implements packet.Machine.
 type Node struct {
 	Config
-	out       *packet.Outbox
-	port      *hop.Port
-	agent     *join.Agent
-	switches  *steer.Switches
-	fragments packet.Pool
-	group     *Group // nil until there is a table
-	history   history
-	closed    bool
-	stats     Stats
+	out      *packet.Outbox
+	port     *hop.Port
+	agent    *join.Agent
+	switches *steer.Switches
+	buffers  *buffers
+	group    *Group // nil until there is a table
+	history  history
+	closed   bool
+	stats    Stats
 }
 
 // New returns a Node that starts to join at its first Expire.
-func New(cfg Config, out *packet.Outbox) *Node {
-	n := &Node{Config: cfg, out: out, port: hop.NewPort(out, cfg.Buffer, cfg.QueueTarget)}
+func New(cfg Config, out *packet.Outbox) *Node { return newNode(cfg, out, new(buffers)) }
+
+func newNode(cfg Config, out *packet.Outbox, b *buffers) *Node {
+	n := &Node{Config: cfg, out: out, buffers: b, port: hop.NewPort(out, cfg.Buffer, cfg.QueueTarget)}
 	n.port.Spread(cfg.QPs)
 	n.port.StaticQPs = cfg.StaticQPs
 	n.port.ShareFrom = cmp.Or(cfg.Geometry.ShareFrom, n.port.ShareFrom)
-	n.port.Pool, n.port.Sockets = &n.fragments, cfg.Sockets
+	n.port.Pool, n.port.Sockets = &b.fragments, cfg.Sockets
+	n.port.CountSendersIn(&b.senders)
 	n.port.Receiver, n.port.StreamsFor = streams{n}, streams{n}.wanted
 	n.agent = join.NewAgent(cfg.Config, out, &n.stats.Drops, func() bool { return n.group != nil && n.group.Usable() && n.group.watch.Calm() })
 	n.history = history{port: n.port, out: out}
@@ -209,7 +212,7 @@ func (n *Node) Close(now packet.Time, done func(error)) {
 // Stats returns the counters.
 func (n *Node) Stats() Stats {
 	s := n.stats
-	s.Hops, s.Fragments, s.SwitchFailures = n.port.Counters, n.fragments.Held(), n.switches.Failures
+	s.Hops, s.Fragments, s.SwitchFailures = n.port.Counters, n.buffers.fragments.Held(), n.switches.Failures
 	if g := n.group; g != nil {
 		s.Datagram, s.Switches = g.setup.terms.Datagram, g.uplinks.Serving()
 		s.Way = g.split.Way()

@@ -54,7 +54,7 @@ func (s streams) Place(_ packet.Time, h *hop.Hop, head *wire.Data, length int) *
 	if f := g.engine.Place(head); f != nil {
 		return f
 	}
-	return s.node.fragments.Get(&head.Label, length)
+	return s.node.buffers.fragments.Get(&head.Label, length)
 }
 
 // Frame implements hop.Receiver.

@@ -1,8 +1,6 @@
 package rank
 
 import (
-	"time"
-
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -102,9 +100,7 @@ func (g *Group) tick(now packet.Time) {
 	g.breakFor(now, g.engine.Messages.Expire(now, frozen, n.Timeout, g.view.Detector.Suspect))
 	g.breakFor(now, g.watch.Tick(now, func(r wire.Rank) { g.peers.At(r).Probe(now) }))
 	g.inviteNewcomers()
-	if !g.busy() && now-g.calls.ProgressAt() > time.Second {
-		n.fragments.Trim()
-	}
+	n.buffers.review(now, g.busy(), g.calls.ProgressAt())
 }
 
 // inviteNewcomers offers the table to newcomers that have not answered a probe. They count towards a

@@ -11,14 +11,14 @@ import (
 func TestParseDisabled(t *testing.T) {
 	for text, want := range map[string]Disabled{
 		"": {}, " , ": {}, "simd": {SIMD: true}, "GSO, gro,": {GSO: true, GRO: true}, "gro\tsimd gro": {SIMD: true, GRO: true},
-		"migrate": {Migrate: true},
+		"migrate": {Migrate: true}, "mux": {Mux: true},
 	} {
 		got, err := ParseDisabled(text)
 		require.NoError(t, err)
 		require.Equal(t, want, got, text)
 	}
 	_, err := ParseDisabled("gso,avx")
-	require.EqualError(t, err, `"avx" is not one of simd, gso, gro, singlecopy, ebpf, fanout, migrate`)
+	require.EqualError(t, err, `"avx" is not one of simd, gso, gro, singlecopy, ebpf, fanout, migrate, mux`)
 }
 
 func TestLogger(t *testing.T) {

@@ -23,6 +23,8 @@ type cursors struct {
 	read    atomic.Uint32
 	_       [cacheLine - 4]byte
 	asleep  atomic.Bool // the reader wants a signal; the writer that clears this owes it one
+	// abandoned is set by an end that has forgotten the other. The two may meet again, in another group.
+	abandoned atomic.Bool
 }
 
 const (

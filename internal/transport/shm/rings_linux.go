@@ -100,6 +100,9 @@ func (r *Rings) Meet(cards []wire.Card, self int) {
 		}
 		r.neighbours = append(r.neighbours, n)
 	}
+	for _, n := range old {
+		n.abandon()
+	}
 	r.left = append(r.left, old...)
 }
 
@@ -112,15 +115,34 @@ func (r *Rings) forget() {
 	r.left = nil
 }
 
+func (n *neighbour) abandon() {
+	for _, ring := range []*ring{n.in, n.out} {
+		if ring != nil {
+			ring.abandoned.Store(true)
+		}
+	}
+}
+
 func (n *neighbour) close() {
+	n.abandon()
+	n.closeIn()
+	n.closeOut()
+	n.gone = true
+}
+
+func (n *neighbour) closeIn() {
 	if n.in != nil {
 		unmapMemory(n.in.memory)
 	}
+	n.in = nil
+}
+
+func (n *neighbour) closeOut() {
 	if n.out != nil {
 		unmapMemory(n.out.memory)
 		closeAll(n.signal)
 	}
-	n.in, n.out, n.gone = nil, nil, true
+	n.out, n.runs = nil, 0
 }
 
 // Carried is the number of runs that have gone through rings.
@@ -134,6 +156,9 @@ func (r *Rings) Send(_ packet.Time, run packet.Run) bool {
 	}
 	if kind, _, err := wire.Peek(run.Bytes); err != nil || kind != wire.KindSegment && (kind < wire.KindPartial || kind > wire.KindAck) {
 		return false
+	}
+	if n.out != nil && n.out.abandoned.Load() && !slices.Contains(r.unflushed, n) {
+		n.closeOut()
 	}
 	if n.out == nil {
 		n.runs++
@@ -171,8 +196,7 @@ func (r *Rings) Read(_ packet.Time, handle func(packet.Path, []byte)) (more bool
 		}
 		if err := n.in.take(bytesPerTurn, func(datagram []byte) { handle(n.from, datagram) }); err != nil {
 			r.listener.log.Warn("shared memory: "+err.Error()+", and packets go by UDP once it is full", "from", n.from.Remote)
-			unmapMemory(n.in.memory)
-			n.in = nil
+			n.closeIn()
 		} else {
 			more = more || !n.in.empty()
 		}
@@ -277,6 +301,10 @@ func (l *Listener) grantRing(c *net.UnixConn, from wire.Nonce) error {
 		return err
 	}
 	r.do(func(packet.Time) {
+		if n.in != nil && n.in.abandoned.Load() {
+			r.disarm(n)
+			n.closeIn()
+		}
 		if n.gone || n.in != nil {
 			unmapMemory(memory)
 			err = errors.New("it has left, or has given this process a ring before")
