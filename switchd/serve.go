@@ -38,7 +38,7 @@ type serveCommand struct {
 	QPs          uint8    `name:"qps" default:"4" placeholder:"N" help:"Source ports to send to each rank and peer from, up to 32; 0 keeps to the listening port."`
 	XDP          []string `name:"xdp" placeholder:"IFACE" help:"Move Braid's packets on these interfaces through AF_XDP. It needs privilege, and is for real NICs."`
 	Fanout       bool     `help:"Have the kernel copy results. It needs privilege, and the copies pass round the firewall, NAT and marking."`
-	Disable      string   `placeholder:"LIST" help:"Fast paths to turn off, out of simd,gso,gro,fanout,ebpf."`
+	Disable      string   `placeholder:"LIST" help:"Fast paths to turn off, out of simd,gso,gro,splice,fanout,ebpf."`
 	SocketBuffer size     `default:"8MiB" help:"Socket buffer to ask the kernel for."`
 	HTTP         string   `name:"http" placeholder:"ADDR:PORT" help:"Serve the status page, /metrics and /healthz here, to anyone who can reach it (default: no HTTP)."`
 	Log          string   `default:"info" help:"One of error, warn, info, debug."`

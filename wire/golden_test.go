@@ -81,6 +81,7 @@ func dataExamples() []example {
 		{"result-proposal", data(8, up, Label{Operation: 7, Signature: sum, Block: 1, Width: 4, Kind: KindResult, Proposal: 0x4d, Ranks: setOf(1, 2)}, 1, 0, 0, 0, 2, 0, 0, 0)},
 		{"partial-ready-for-frames", data(8, up, Label{Operation: 7, Signature: Signature{Collective: Broadcast, Type: Uint8, Count: 1 << 20}, Width: 1 << 17, Leader: 7, Kind: KindPartial, Frame: true, Streamed: true, Ranks: Only(2)})},
 		{"segment", Segment{Sender: fromRank, Seq: 0x01020304, QP: 1, AckNow: true, Length: 11, Index: 2, Count: 3, Part: []byte{9, 10, 11}}},
+		{"numbering-before", Numbering{Sender: fromShard, Run: 128, Packets: 2, Length: 40, Count: 1, Recipients: [MaxRecipients]Recipient{{1, 0x01020304, 0, true}}}},
 		{"opening", controlPacket{fromRank, &Opening{To: 5, Session: 0x01020304, Salt: [SaltLen]byte([]byte("sixteen byte tag"))}}},
 		{"mtu-probe", controlPacket{fromRank, &MTUProbe{Rail: 1, Round: 7, Length: 32}}},
 		{"numbering", Numbering{Sender: fromShard, Run: 128, Packets: 2, Count: 2, Recipients: [MaxRecipients]Recipient{{1, 0x01020304, 0, true}, {4, 9, 33, false}}}},

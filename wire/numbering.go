@@ -11,12 +11,13 @@ const (
 	recipientLen      = 8
 )
 
-// Numbering follows a run of Shared results, and tells each rank how its own hop numbers them. So all ranks can be
+// Numbering goes with a run of Shared results, and tells each rank how its own hop numbers them. So all ranks can be
 // sent the same bytes, and each still has its own acknowledgements, window and resends.
 type Numbering struct {
 	Sender
 	Run        Seq // the Seq of the run's first packet, a multiple of 64; the others count on from it
 	Packets    int
+	Length     int // if not 0, it goes before its run, which is of Segments, and is padded to their length
 	Count      int // of Recipients
 	Recipients [MaxRecipients]Recipient
 }
@@ -37,11 +38,11 @@ func RecipientsIn(bytes int) int {
 // Append appends the packet.
 func (r *Numbering) Append(dst []byte) []byte {
 	start := len(dst)
-	dst = le.AppendUint32(append(appendSender(dst, KindNumbering, 0, r.Sender), uint8(r.Packets), uint8(r.Count)), uint32(r.Run))
+	dst = le.AppendUint32(append(appendSender(dst, KindNumbering, flagShared*bit(r.Length > 0), r.Sender), uint8(r.Packets), uint8(r.Count)), uint32(r.Run))
 	for _, s := range r.Recipients[:r.Count] {
 		dst = le.AppendUint32(append(le.AppendUint16(dst, uint16(s.Rank)), s.QP, bit(s.AckNow)), uint32(s.First))
 	}
-	return putChecksum(dst, start)
+	return putChecksum(append(dst, make([]byte, max(0, r.Length-(len(dst)-start)))...), start)
 }
 
 // Parse reads a Numbering.
@@ -51,8 +52,13 @@ func (r *Numbering) Parse(b []byte) error {
 		return err
 	}
 	r.Sender, r.Packets, r.Count, r.Run = sender, int(b[18]), int(b[19]), Seq(le.Uint32(b[20:]))
-	if kind != KindNumbering || b[7]&flagMask > flagSwitch || r.Packets == 0 || r.Packets > MaxSharedRun || r.Run%64 != 0 ||
-		r.Count > MaxRecipients || len(b) != numberingFixedLen+recipientLen*r.Count {
+	end := numberingFixedLen + recipientLen*r.Count
+	r.Length = 0
+	if b[7]&flagShared != 0 && len(b) >= end && allZero(b[end:]) {
+		r.Length = len(b)
+	}
+	if kind != KindNumbering || b[7]&flagMask&^flagSwitch != flagShared*bit(r.Length > 0) || r.Packets == 0 || r.Packets > MaxSharedRun || r.Run%64 != 0 ||
+		r.Count > MaxRecipients || len(b) != max(end, r.Length) {
 		r.Count = 0
 		return ErrMalformed
 	}

@@ -24,6 +24,7 @@ type Segment struct {
 	Seq          Seq
 	QP           uint8
 	AckNow       bool
+	Shared       bool // as in a HopHeader
 	Index, Count int
 	Length       int    // of the content
 	Part         []byte // of the content, from Offset on
@@ -37,7 +38,7 @@ func (s *Segment) Offset() int { return s.Index * s.Stride() }
 
 // PutHeader writes the header of a datagram whose padded part is in place, and has the given PayloadCRC.
 func (s *Segment) PutHeader(datagram []byte, partCRC uint32) {
-	b := append(appendSender(datagram[:0], KindSegment, flagAckNow*bit(s.AckNow), s.Sender), s.QP, uint8(s.Index))
+	b := append(appendSender(datagram[:0], KindSegment, flagAckNow*bit(s.AckNow)|flagShared*bit(s.Shared), s.Sender), s.QP, uint8(s.Index))
 	b = le.AppendUint32(le.AppendUint32(b, uint32(s.Seq)), uint32(s.Count-1)<<24|uint32(s.Length))
 	le.PutUint32(b[crcAt:], crc.Update(partCRC, b[checkedAt:]))
 }
@@ -55,8 +56,9 @@ func (s *Segment) Parse(b []byte) error {
 	}
 	s.Sender, s.AckNow, s.QP, s.Index, s.Seq = sender, b[7]&flagAckNow != 0, b[18], int(b[19]), Seq(le.Uint32(b[20:]))
 	s.Length, s.Count = int(le.Uint32(b[24:])&0xffffff), int(b[27])+1
+	s.Shared = b[7]&flagShared != 0
 	stride := len(b) - SegmentHeaderLen
-	if kind != KindSegment || b[7]&flagMask > flagSwitch|flagAckNow || s.Index >= s.Count || s.Length > MaxFrame+maxDataHeader+1 {
+	if kind != KindSegment || b[7]&FlagSealed != 0 || s.Index >= s.Count || s.Length > MaxFrame+maxDataHeader+1 {
 		return ErrMalformed
 	}
 	if s.Length > s.Count*stride || s.Length <= s.Count*(stride-1) || stride == 0 { // as Stride has it, without dividing

@@ -67,7 +67,7 @@ type Config struct {
 	// Fanout has the kernel copy results for the ranks, while that is faster. It needs privilege, and the copies
 	// pass round the machine's firewall, NAT and marking.
 	Fanout bool
-	// Disable turns fast paths off: a comma list out of simd, gso, gro, fanout (even if Fanout is set) and
+	// Disable turns fast paths off: a comma list out of simd, gso, gro, splice, fanout (even if Fanout is set) and
 	// ebpf (that, and steering by eBPF).
 	Disable string
 	// SocketBuffer is the size to ask the kernel for, for each shard; 0 means 8 MiB.

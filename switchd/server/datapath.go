@@ -57,7 +57,7 @@ func (d *datapath) start(cfg Config, off setting.Disabled, sockets tcp.Pair) err
 	if sockets.TCP != nil {
 		sockets.TCP.Fits = first.machine.FitConnections
 	}
-	d.openStreams(cfg.Logger, sockets.TCP)
+	d.openStreams(cfg.Logger, off, sockets.TCP)
 	steering, err := d.connect(cfg, off)
 	if sockets.TCP != nil {
 		d.exchange.SendByFirst(tcp.Tunnelled, sockets.TCP)
@@ -97,10 +97,10 @@ func (sh *shard) start(origin time.Time, exchange dispatch.Exchange, i int) (err
 }
 
 // openStreams gives each shard a carrier of frames. The first shard's listener, if there is one, serves them all.
-func (d *datapath) openStreams(log *slog.Logger, listener *tcp.Carrier) {
+func (d *datapath) openStreams(log *slog.Logger, off setting.Disabled, listener *tcp.Carrier) {
 	all := make([]*stream.Carrier, len(d.shards))
 	for i, sh := range d.shards {
-		all[i] = stream.New(stream.Options{Accept: sh.machine.AcceptStream, Log: log})
+		all[i] = stream.New(stream.Options{Accept: sh.machine.AcceptStream, Lend: !off.Splice, Log: log})
 		sh.streams = all[i]
 		sh.machine.UseStreams(all[i].Sockets)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/bits"
 
+	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/steer"
 	"github.com/braid-collectives/braid/wire"
@@ -70,7 +71,7 @@ func newGrid(ranks int, terms Terms, small Geometry) grid {
 		g.payload -= wire.SealLen
 		segment -= wire.SealLen
 	}
-	g.run = cmp.Or(small.Stripe, g.stripe) * segment
+	g.run = cmp.Or(small.Stripe, hop.SegmentRun(datagram)) * segment
 	if small.Window > 0 {
 		g.window = small.Window
 	}

@@ -31,7 +31,8 @@ func (h *Hop) headerFor(f *packet.Fragment) (header wire.HopHeader, size int) {
 // datagramsReady is how many datagrams may be sent next from a queue, without a change between frames and others.
 func (h *Hop) datagramsReady(now packet.Time, q *queue) int {
 	if c := &h.backlog.cutting; c.fragment != nil {
-		return c.count - c.next
+		run := SegmentRun(h.Datagram)
+		return min(c.count-c.next, run-c.next%run) // hops that share a frame keep to the same runs
 	}
 	for i := 0; h.backlog.frames > 0 && i < q.Len(); i++ {
 		switch f := *q.At(i); {
@@ -39,7 +40,7 @@ func (h *Hop) datagramsReady(now packet.Time, q *queue) int {
 		case i > 0 || h.streamsTake(now, f):
 			return i
 		default:
-			return h.segmentsOf(f)
+			return min(h.segmentsOf(f), SegmentRun(h.Datagram))
 		}
 	}
 	return q.Len()

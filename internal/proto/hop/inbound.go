@@ -55,6 +55,7 @@ type inbound struct {
 	next, end wire.Seq              // all before next have arrived, and none from end on
 	arrived   *[maxSpan / 64]uint64 // for those between, by number modulo maxSpan; nil until there is a gap
 	shared    *[sharedRuns]arrivals // nil until there are any
+	leads     *[sharedRuns]lead     // likewise
 	latest    packet.Time
 	due       packet.Time // of the next acknowledgement
 	news      news

@@ -47,10 +47,14 @@ func (a *arrivals) note(seq wire.Seq) (fresh bool) {
 	return a.mask != before
 }
 
-// Numbering accepts the packets of a shared run that have come, under this hop's numbers.
+// Numbering accepts the packets of a shared run that have come, under this hop's numbers; or prepares for segments that follow.
 func (h *Hop) Numbering(now packet.Time, numbering *wire.Numbering) {
 	i := slices.IndexFunc(numbering.Recipients[:numbering.Count], func(r wire.Recipient) bool { return r.Rank == h.Self.Rank })
 	if i < 0 {
+		return
+	}
+	if numbering.Length > 0 {
+		h.in.expectRun(lead{numbering.Run, numbering.Packets, numbering.Recipients[i]})
 		return
 	}
 	recipient, come := numbering.Recipients[i], h.in.arrivals(numbering.Run)

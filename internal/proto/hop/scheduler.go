@@ -54,7 +54,8 @@ func (s *scheduler) transmit(now packet.Time) (more bool) {
 	}
 	if s.policy == nil {
 		// All results go before any partial: a result frees window at every rank, and a partial only uses it.
-		more = s.shared.transmit(now, s.busy) || s.rotate(now, s.busy, results) || s.rotate(now, s.busy, partials)
+		more = s.shared.transmit(now, s.busy) || s.shared.transmitSegments(now, s.busy) ||
+			s.rotate(now, s.busy, results) || s.rotate(now, s.busy, partials)
 	} else {
 		more = s.rotate(now, s.gather(), partials)
 		for _, h := range s.heads {

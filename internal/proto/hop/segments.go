@@ -33,11 +33,18 @@ func (h *Hop) segmentsOf(f *packet.Fragment) int {
 	return min((contentLength(f, size)+room-1)/room, wire.MaxSegments)
 }
 
+// segmentLength is that of each of their datagrams, unsealed.
+func (h *Hop) segmentLength(f *packet.Fragment) int {
+	_, size := h.headerFor(f)
+	s := wire.Segment{Length: contentLength(f, size), Count: h.segmentsOf(f)}
+	return wire.SegmentHeaderLen + s.Stride()
+}
+
 // encodeSegment writes a segment at the outbox's tail.
 func (h *Hop) encodeSegment(numbers *wire.HopHeader, f *packet.Fragment, p part) []byte {
 	header, size := h.headerFor(f)
 	s := wire.Segment{
-		Sender: header.Sender, Seq: numbers.Seq, QP: numbers.QP, AckNow: numbers.AckNow || p.last(),
+		Sender: header.Sender, Seq: numbers.Seq, QP: numbers.QP, AckNow: numbers.AckNow || p.last(), Shared: numbers.Shared,
 		Index: int(p.index), Count: int(p.count), Length: contentLength(f, size),
 	}
 	stride := s.Stride()
@@ -90,6 +97,9 @@ func (h *Hop) Expects(s *wire.Segment) bool { return h.assembly.find(s) >= 0 }
 // Assemble takes in a segment. If that completes its frame, it reads the frame into d, and returns its fragment for the
 // caller to release. Unless keep is nil, it is shown the memory for each new frame, and may have the frame thrown away.
 func (h *Hop) Assemble(now packet.Time, s *wire.Segment, marked bool, keep func(*packet.Fragment) bool, d *wire.Data) (*packet.Fragment, error) {
+	if s.Shared && !h.in.number(s) {
+		return nil, nil
+	}
 	a, header := &h.assembly, wire.HopHeader{Seq: s.Seq, QP: s.QP, AckNow: s.AckNow}
 	i := a.find(s)
 	if i < 0 && (a.bytes+s.Length > maxAssembling || len(a.frames) >= maxSpan) {

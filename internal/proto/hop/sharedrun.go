@@ -18,6 +18,8 @@ type sharedSender struct {
 	numbering wire.Numbering // of the latest run
 	offers    []offer        // a buffer
 	paths     []packet.Path  // likewise
+
+	segmentOffers []segmentOffer // likewise
 }
 
 // An offer is a hop that may send results now, and how many.
@@ -29,20 +31,22 @@ type offer struct {
 
 func (o *offer) head() *packet.Fragment { return *o.queue.At(0) }
 
-// order stamps a result when the first hop queues it.
+// order stamps a result when the first hop queues it, and counts the hops.
 func (s *sharedSender) order(f *packet.Fragment) {
+	f.Copies++
 	if f.Order == 0 {
 		s.ordered++
 		f.Order = s.ordered
 	}
 }
 
+func (h *Hop) mayShare() bool {
+	return h.ToRank && h.Seal == nil && h.out.lost == 0 && !h.out.timer.probeDue && h.hasPath()
+}
+
 // offer returns how the hop could take part in a shared run. It grants nothing if the hop has more urgent things to send.
 func (h *Hop) offer(now packet.Time) offer {
-	if h.backlog.len*h.Datagram < h.port.ShareFrom || !h.ToRank || h.Seal != nil || h.out.lost > 0 || h.out.timer.probeDue || !h.hasPath() {
-		return offer{}
-	}
-	if h.backlog.frames > 0 || h.backlog.cutting.fragment != nil {
+	if h.backlog.len*h.Datagram < h.port.ShareFrom || !h.mayShare() || h.backlog.frames > 0 || h.backlog.cutting.fragment != nil {
 		return offer{}
 	}
 	queues := &h.backlog.jobs[0].queues // a rank's hop has one job
@@ -165,16 +169,9 @@ func (o *offer) has(other *queue, n int) bool {
 // send writes the next n results of a group once, then their Numbering, and counts them as sent on each hop.
 func (s *sharedSender) send(now packet.Time, group []offer, n int) {
 	first, numbering := &group[0], &s.numbering
-	numbering.Sender = first.hop.Self
-	numbering.Run += runStep
-	numbering.Packets, numbering.Count = n, len(group)
-	s.paths = s.paths[:0]
-	for i, o := range group {
-		h := o.hop
-		via := h.nextQP(now, o.grant.rail)
-		numbering.Recipients[i] = wire.Recipient{Rank: h.Rank, First: h.out.oldest + wire.Seq(h.out.sent.Len()), QP: uint8(via), AckNow: o.grant.ackNow}
-		s.paths = append(s.paths, h.pathOf(via))
-		h.level = first.head().Level
+	s.begin(first.hop, n, 0)
+	for _, o := range group {
+		s.address(now, o.hop, o.grant, first.head().Level)
 	}
 	s.out.Cut()
 	var last *packet.Fragment
@@ -189,13 +186,35 @@ func (s *sharedSender) send(now packet.Time, group []offer, n int) {
 	s.out.Data(s.paths[0], numbering.Append(s.out.Tail()))
 	s.out.Repeat(s.paths[1:])
 	for i, o := range group {
-		h, recipient := o.hop, &numbering.Recipients[i]
 		for range n {
-			h.out.add(now, qpID(recipient.QP), h.backlog.pop(o.queue), part{})
+			o.hop.out.add(now, qpID(numbering.Recipients[i].QP), o.hop.backlog.pop(o.queue), part{})
 		}
-		h.Bytes.Sent += uint64(bytes)
-		h.port.Sent += uint64(n)
-		h.port.Shared += uint64(n)
-		h.endRun(now, qpID(recipient.QP), n, recipient.First+wire.Seq(n-1), last)
+		s.end(now, i, o.hop, bytes, last)
 	}
+}
+
+// begin starts the Numbering of a run.
+func (s *sharedSender) begin(h *Hop, packets, length int) {
+	n := &s.numbering
+	n.Sender, n.Packets, n.Length, n.Count = h.Self, packets, length, 0
+	n.Run += runStep
+	s.paths = s.paths[:0]
+}
+
+// address adds a hop to its recipients.
+func (s *sharedSender) address(now packet.Time, h *Hop, g grant, level uint8) {
+	via, n := h.nextQP(now, g.rail), &s.numbering
+	n.Recipients[n.Count] = wire.Recipient{Rank: h.Rank, First: h.out.oldest + wire.Seq(h.out.sent.Len()), QP: uint8(via), AckNow: g.ackNow}
+	n.Count++
+	s.paths = append(s.paths, h.pathOf(via))
+	h.level = level
+}
+
+// end follows the run on the hop of its i-th recipient.
+func (s *sharedSender) end(now packet.Time, i int, h *Hop, bytes int, last *packet.Fragment) {
+	recipient, n := &s.numbering.Recipients[i], s.numbering.Packets
+	h.Bytes.Sent += uint64(bytes)
+	h.port.Sent += uint64(n)
+	h.port.Shared += uint64(n)
+	h.endRun(now, qpID(recipient.QP), n, recipient.First+wire.Seq(n-1), last)
 }

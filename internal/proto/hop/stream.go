@@ -11,6 +11,9 @@ import (
 // minutes. This leaves it two timeouts of its own.
 const streamStall = time.Second
 
+// shareAmong so many hops, it pays to give the kernel a result once for all of them.
+const shareAmong = 3
+
 // A Stream is one reliable connection of a hop, as bytes to write and room to read into. The connection orders and
 // resends. Each end only says how much it has had, so that the other knows what to send anew if the connection ends.
 //
@@ -75,6 +78,19 @@ func (s *Stream) send(now packet.Time, f *packet.Fragment) {
 // Unsent appends what is to be written next. It is valid until the Machine is next called.
 func (s *Stream) Unsent(now packet.Time, parts [][]byte) [][]byte {
 	return s.writer.unsent(parts, s.hop, wire.Preamble{Received: s.reader.received, Held: now - s.reader.latest})
+}
+
+// NextResult names the payload that follows the first part of that, if it is a result which several hops send unsealed.
+// Otherwise it is 0.
+func (s *Stream) NextResult() (order uint64) {
+	w := &s.writer
+	if !w.pending() || w.cipher != nil || w.offset >= wire.PreambleLen {
+		return 0
+	}
+	if f := w.entries.At(w.written).fragment; f != nil && f.Copies >= shareAmong {
+		return f.Order
+	}
+	return 0
 }
 
 // Wrote says how much of that the connection has taken, and reports whether more is waiting.

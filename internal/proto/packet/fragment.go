@@ -17,6 +17,8 @@ type Fragment struct {
 	Size  int
 	// Order is set by the first hop that queues a result, and is higher for each later result.
 	Order uint64
+	// Copies counts the hops that have queued a result.
+	Copies int32
 
 	crc     uint32 // of the payload, once it is summed
 	summed  bool
@@ -110,7 +112,7 @@ func (p *Pool) take(class uint8, label *wire.Label) (f *Fragment) {
 	}
 	f.Label = *label
 	f.HopLimit, f.Level, f.Token, f.Size, f.Order = 0, 0, 0, 0, 0
-	f.summed = false
+	f.Copies, f.summed = 0, false
 	p.held++
 	return f.Hold()
 }

@@ -28,14 +28,14 @@ func Words(text string, known ...string) ([]string, error) {
 }
 
 // Disabled lists the fast paths that are turned off.
-type Disabled struct{ SIMD, GSO, GRO, EBPF, Fanout, Migrate, Mux bool }
+type Disabled struct{ SIMD, GSO, GRO, EBPF, Fanout, Migrate, Mux, Splice bool }
 
-// ParseDisabled reads a list out of simd, gso, gro, ebpf, fanout, migrate and mux. The word singlecopy is taken too, and
+// ParseDisabled reads a list out of simd, gso, gro, ebpf, fanout, migrate, mux and splice. The word singlecopy is taken too, and
 // turns nothing off.
 func ParseDisabled(text string) (Disabled, error) {
-	words, err := Words(text, "simd", "gso", "gro", "singlecopy", "ebpf", "fanout", "migrate", "mux")
+	words, err := Words(text, "simd", "gso", "gro", "singlecopy", "ebpf", "fanout", "migrate", "mux", "splice")
 	has := func(word string) bool { return slices.Contains(words, word) }
-	return Disabled{has("simd"), has("gso"), has("gro"), has("ebpf"), has("fanout"), has("migrate"), has("mux")}, err
+	return Disabled{has("simd"), has("gso"), has("gro"), has("ebpf"), has("fanout"), has("migrate"), has("mux"), has("splice")}, err
 }
 
 // Logger returns a logger to standard error at a level: error, warn (also if empty), info or debug.

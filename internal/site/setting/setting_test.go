@@ -18,7 +18,7 @@ func TestParseDisabled(t *testing.T) {
 		require.Equal(t, want, got, text)
 	}
 	_, err := ParseDisabled("gso,avx")
-	require.EqualError(t, err, `"avx" is not one of simd, gso, gro, singlecopy, ebpf, fanout, migrate, mux`)
+	require.EqualError(t, err, `"avx" is not one of simd, gso, gro, singlecopy, ebpf, fanout, migrate, mux, splice`)
 }
 
 func TestLogger(t *testing.T) {

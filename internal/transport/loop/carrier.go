@@ -3,7 +3,6 @@ package loop
 import (
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/transport/poll"
-	"github.com/braid-collectives/braid/wire"
 )
 
 // A Carrier moves the datagrams of some addresses by other means than the Loop's UDP socket: TCP (transport/tcp),
@@ -69,7 +68,7 @@ func (l *Loop) read() (more bool) {
 	if l.pump != nil {
 		bytes, unread := l.pump.Read(l.now)
 		l.bytes += bytes
-		l.received += (bytes + wire.MaxDatagram - 1) / wire.MaxDatagram
+		l.pumped = bytes > 0
 		more = more || unread
 	}
 	l.backlog += max(1, l.received-before)

@@ -27,6 +27,7 @@ type Loop struct {
 	machine         packet.Machine
 	carriers        []Carrier
 	pump            Pump // or nil
+	pumped          bool // it has read something in this turn
 	set             *poll.Set
 	events          poll.Events // of the socket
 	full            int         // the descriptor of a socket that has no room to send, or none

@@ -99,7 +99,7 @@ func (l *Loop) poll(done func() bool, more bool) bool {
 		}
 		l.now = time.Since(l.origin)
 		l.received = 0
-		if unread := l.read(); unread || more || l.received > 0 || l.full != none || l.now >= l.machine.Deadline() {
+		if unread := l.read(); unread || more || l.received > 0 || l.pumped || l.full != none || l.now >= l.machine.Deadline() {
 			more = l.send() || unread
 		}
 	}

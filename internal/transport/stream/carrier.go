@@ -34,16 +34,20 @@ type Options struct {
 	TrafficClass int
 	// Cores is how many may serve the connections at once.
 	Cores int
-	Log   *slog.Logger
+	// Lend has the kernel lend the pages of a result to all its connections. It goes with one core, and only in a Go
+	// program, since splice raises SIGPIPE.
+	Lend bool
+	Log  *slog.Logger
 }
 
 // Carrier implements loop.Pump. Apart from Serve and Close, its methods are called under the loop's lock.
 type Carrier struct {
 	Options
-	limit int
-	set   *poll.Set
-	do    func(func(now packet.Time))
-	crew  *crew
+	limit  int
+	set    *poll.Set
+	do     func(func(now packet.Time))
+	crew   *crew
+	copier *copier // nil unless it may Lend
 
 	ctx     context.Context // ends the goroutines that dial
 	cancel  context.CancelFunc
@@ -70,7 +74,10 @@ func New(o Options) *Carrier {
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.onRead = func(i int) { c.batch[i].read() }
-	c.onSend = func(i int) { c.batch[i].write(c.now) }
+	c.onSend = func(i int) { c.batch[i].write(c.now, c.copier) }
+	if o.Lend {
+		c.copier = new(copier)
+	}
 	return c
 }
 
@@ -199,6 +206,9 @@ func (c *Carrier) Close() {
 	c.cancel()
 	c.dialing.Wait()
 	c.crew.dismiss()
+	if c.copier != nil {
+		c.copier.close()
+	}
 	for _, n := range c.conns {
 		n.close()
 	}

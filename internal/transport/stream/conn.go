@@ -50,7 +50,7 @@ func (n *conn) read() {
 	}
 }
 
-func (n *conn) write(now packet.Time) {
+func (n *conn) write(now packet.Time, shared *copier) {
 	n.moved, n.err, n.full = 0, nil, false
 	if n.fd == none {
 		return
@@ -63,7 +63,18 @@ func (n *conn) write(now packet.Time) {
 	if length == 0 {
 		return
 	}
-	switch sent, errno := transmit(n.fd, parts); errno {
+	var sent int
+	var errno unix.Errno
+	order, lent := n.stream.NextResult(), false
+	if order != 0 && shared != nil {
+		sent, errno, lent = shared.send(n.fd, parts[0], order, parts[1])
+	}
+	if lent {
+		length = len(parts[0]) + len(parts[1])
+	} else {
+		sent, errno = transmit(n.fd, parts)
+	}
+	switch errno {
 	case 0:
 		n.moved, n.full = sent, sent < length
 	case unix.EAGAIN, unix.ENOBUFS:

@@ -34,6 +34,7 @@ func message(call uintptr, fd int, parts [][]byte, flags uintptr) (int, unix.Err
 // threadTime is the processor time that the calling thread has had.
 func threadTime() time.Duration {
 	var t unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &t) // where it is refused, no core ever seems busy
+	// Where this is refused, no core ever seems busy.
+	_, _, _ = unix.RawSyscall(unix.SYS_CLOCK_GETTIME, unix.CLOCK_THREAD_CPUTIME_ID, uintptr(unsafe.Pointer(&t)), 0)
 	return time.Duration(t.Nano())
 }

@@ -1,0 +1,155 @@
+package hop
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/wire"
+)
+
+// The segments of a result are shared as blocks are, but their Numbering goes first: without its number a segment has no
+// frame. Only the last datagram of a run may be short, so that Numbering is padded, which is too much in a short run.
+const minSharingRun = 32
+
+// SegmentRun is how many of a frame's segments go in one run, if datagrams are of the given size.
+func SegmentRun(datagram int) int {
+	n := packet.RunLength(datagram)
+	if n >= minSharingRun {
+		return n - 1
+	}
+	return n
+}
+
+// A segmentOffer is a hop whose windows allow the next run of a result's segments.
+type segmentOffer struct {
+	hop *Hop
+	cutting
+	grant grant
+}
+
+func (o *segmentOffer) compare(p *segmentOffer) int {
+	if o.fragment != p.fragment {
+		return cmp.Compare(o.fragment.Order, p.fragment.Order)
+	}
+	return o.next - p.next
+}
+
+// segmentOffer grants nothing if the hop has more urgent things to send, or no room for all of the run.
+func (h *Hop) segmentOffer(now packet.Time) segmentOffer {
+	b := &h.backlog
+	if b.frames == 0 && b.cutting.fragment == nil || !h.mayShare() || packet.RunLength(h.Datagram) < minSharingRun {
+		return segmentOffer{}
+	}
+	o, queues := segmentOffer{hop: h, cutting: b.cutting}, &b.jobs[0].queues
+	if o.fragment == nil && queues[signals].Len() == 0 && queues[results].Len() > 0 {
+		o.fragment = *queues[results].At(0)
+	}
+	if o.fragment == nil || !isFrame(o.fragment) || o.fragment.Copies < 2 || !o.fragment.Shareable() {
+		return segmentOffer{}
+	}
+	ready := h.datagramsReady(now, &queues[results])
+	if ready*h.Datagram < h.port.ShareFrom || ready > maxSpan-h.out.sent.Len() {
+		return segmentOffer{}
+	}
+	h.initRails()
+	o.count, o.grant = h.segmentsOf(o.fragment), h.out.allow(now, ready, ready)
+	if o.grant.n < ready || h.out.rails[o.grant.rail].mtu.Limit() < h.Datagram {
+		return segmentOffer{}
+	}
+	return o
+}
+
+// transmitSegments serves the hops that are furthest behind first, so that they fall into step again. It reports true
+// if the outbox filled up.
+func (s *sharedSender) transmitSegments(now packet.Time, hops []*Hop) (more bool) {
+	all := s.segmentOffers[:0]
+	for _, h := range hops {
+		if o := h.segmentOffer(now); o.hop != nil {
+			all = append(all, o)
+		}
+	}
+	s.segmentOffers = all
+	for len(all) > 1 && s.out.Roomy() {
+		group := gatherBehind(all)
+		first := &group[0]
+		group = group[:max(1, min(len(group), wire.RecipientsIn(first.hop.segmentLength(first.fragment))))]
+		if len(group) > 1 {
+			s.sendSegments(now, group)
+		} else {
+			first.hop.sendRun(now, &first.hop.backlog.jobs[0].queues[results], first.grant.n, false)
+		}
+		for i := range group {
+			group[i] = group[i].hop.segmentOffer(now)
+		}
+		all = slices.DeleteFunc(all, func(o segmentOffer) bool { return o.hop == nil })
+	}
+	return len(all) > 1
+}
+
+// gatherBehind moves the offers of the oldest run to the front, and returns them.
+func gatherBehind(all []segmentOffer) []segmentOffer {
+	n := 1
+	for i := 1; i < len(all); i++ {
+		switch order := all[i].compare(&all[0]); {
+		case order < 0:
+			all[0], all[i] = all[i], all[0]
+			n = 1
+		case order == 0 && all[i].hop.Datagram == all[0].hop.Datagram:
+			all[n], all[i] = all[i], all[n]
+			n++
+		}
+	}
+	return all[:n]
+}
+
+func (s *sharedSender) sendSegments(now packet.Time, group []segmentOffer) {
+	first, numbering := &group[0], &s.numbering
+	f, n := first.fragment, first.grant.n
+	s.begin(first.hop, n, first.hop.segmentLength(f))
+	for _, o := range group {
+		s.address(now, o.hop, o.grant, f.Level)
+	}
+	s.out.Cut()
+	s.out.Data(s.paths[0], numbering.Append(s.out.Tail()))
+	for i := range n {
+		header := wire.HopHeader{Seq: numbering.Run + wire.Seq(i), Shared: true}
+		s.out.Data(s.paths[0], first.hop.encodeSegment(&header, f, part{uint16(first.next + i), uint16(first.count)}))
+	}
+	s.out.Repeat(s.paths[1:])
+	for i, o := range group {
+		h := o.hop
+		for range n {
+			held, p := h.takeDatagram(&h.backlog.jobs[0].queues[results])
+			h.out.add(now, qpID(numbering.Recipients[i].QP), held, p)
+		}
+		s.end(now, i, h, (1+n)*numbering.Length, f)
+	}
+}
+
+// A lead is this end's part of a Numbering that goes before its run.
+type lead struct {
+	run     wire.Seq
+	packets int
+	wire.Recipient
+}
+
+// number gives a shared segment this hop's number, and reports false if its Numbering has not come. It is then sent again.
+func (in *inbound) number(s *wire.Segment) bool {
+	for i := 0; in.leads != nil && i < len(in.leads); i++ {
+		if l, index := &in.leads[i], s.Seq-in.leads[i].run; index < wire.Seq(l.packets) {
+			s.Seq, s.QP = l.First+index, l.QP
+			s.AckNow = s.AckNow || l.AckNow && int(index) == l.packets-1
+			return true
+		}
+	}
+	return false
+}
+
+func (in *inbound) expectRun(l lead) {
+	if in.leads == nil {
+		in.leads = new([sharedRuns]lead)
+	}
+	copy(in.leads[1:], in.leads[:])
+	in.leads[0] = l
+}
