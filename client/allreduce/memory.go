@@ -5,7 +5,6 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/rank"
 	"github.com/braid-collectives/braid/internal/transport/shm"
@@ -29,6 +28,7 @@ type sharedMemory struct {
 	// The rest is guarded by the loop.
 	used, released bool
 	busy           bool
+	spare          *Request // of a blocking call that succeeded, and that nothing refers to
 	waiting        packet.Queue[*Request]
 }
 
@@ -54,7 +54,7 @@ func (m *sharedMemory) serve(attaching context.Context, owner wire.Nonce) {
 	m.engine = engine
 	p.loop.Do(func(now packet.Time) { g.Attached(now, err == nil) })
 	for r := range m.work {
-		m.perform(r)
+		_ = m.perform(r) // r has it too
 	}
 	m.performing.Wait()
 	if err == nil {
@@ -84,49 +84,52 @@ func (m *sharedMemory) start(ctx context.Context, g *Group, c call) *Request {
 	return r
 }
 
-// spareRequests serve blocking calls, which in shared memory take little longer than allocating one.
-var spareRequests = sync.Pool{New: func() any {
-	r := new(Request)
-	r.op.Done = r.finish
-	return r
-}}
-
 // call wakes no goroutine if nothing is ahead of it, and watches ctx only if it takes a while.
 func (m *sharedMemory) call(ctx context.Context, g *Group, c call) error {
-	r, mine, released := spareRequests.Get().(*Request), false, false
-	*r = Request{op: collective.Operation{Signature: c.signature, Dst: c.dst, Src: c.src, Done: r.op.Done}}
+	var r *Request
+	var free, mine bool
 	m.process.loop.Hold(func(now packet.Time) {
-		if released = m.released; released {
+		if m.released {
 			return
 		}
+		free = m.used && !m.busy
+		if !free {
+			r = newRequest(c)
+			g.begin(ctx, now, r)
+			m.enqueue(ctx, g, r)
+			return
+		}
+		r = m.takeSpare()
+		r.op.Signature, r.op.Dst, r.op.Src = c.signature, c.dst, c.src
 		g.begin(ctx, now, r)
-		switch {
-		case r.finished:
-		case m.used && !m.busy:
+		if !r.finished {
 			m.take(r)
 			mine = true
-		default:
-			r.done = make(chan struct{})
-			m.enqueue(ctx, g, r)
 		}
 	})
-	if !mine {
-		m.attend()
-	}
-	switch {
-	case released:
-		return packets{}.call(ctx, g, c)
-	case mine:
+	if mine {
 		m.unwatched = unwatched{ctx, g, r}
-		m.perform(r)
-	case r.done != nil:
-		return r.Wait()
+		return m.perform(r)
 	}
-	err := r.err
-	if r.unwatch == nil { // or a cancellation may still be on its way to r
-		spareRequests.Put(r)
+	m.attend()
+	switch {
+	case r == nil:
+		return packets{}.call(ctx, g, c)
+	case free:
+		return r.err
 	}
-	return err
+	return r.Wait()
+}
+
+// takeSpare returns a Request for a blocking call, which in shared memory takes little longer than allocating one.
+func (m *sharedMemory) takeSpare() *Request {
+	r := m.spare
+	if r == nil {
+		r = new(Request)
+		r.op.Done = r.finish
+	}
+	m.spare, r.finished = nil, false
+	return r
 }
 
 func (m *sharedMemory) enqueue(ctx context.Context, g *Group, r *Request) {
@@ -153,7 +156,7 @@ func (m *sharedMemory) take(r *Request) {
 	m.performing.Add(1)
 }
 
-func (m *sharedMemory) perform(r *Request) {
+func (m *sharedMemory) perform(r *Request) error {
 	defer m.performing.Done()
 	var unlike []wire.Call
 	err := m.engine.Run(shm.Call{Signature: r.op.Signature, Dst: r.op.Dst, Src: r.op.Src})
@@ -168,12 +171,17 @@ func (m *sharedMemory) perform(r *Request) {
 		if !r.finished { // it has failed meanwhile, and has its error
 			r.finish(nil)
 		}
+		err = r.err
+		if err == nil && r.done == nil && r.unwatch == nil { // or a cancellation may still be on its way to r
+			m.spare = r
+		}
 		m.next()
 		usable = m.group.Usable()
 	})
 	if !usable {
 		m.attend()
 	}
+	return err
 }
 
 // attend makes up for a Hold: it tells the peers if the group has broken, and sets the timer of a call that may time out.

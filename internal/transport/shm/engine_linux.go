@@ -20,7 +20,9 @@ type Engine struct {
 	segment
 	stepper
 	poller
-	scratch []byte // one tile's sum, where that is wider than its elements
+	scratch   []byte // one tile's sum, where that is wider than its elements
+	lastAdder adder
+	adding    wire.Signature // that it is for
 
 	compared    bool
 	likeKernels bool // all ranks get the same bits from the same arithmetic

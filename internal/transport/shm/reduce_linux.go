@@ -20,9 +20,14 @@ type adder struct {
 	tile       int // bytes of elements whose sum fits in tileBytes
 }
 
-func (e *Engine) adder(c *Call) adder {
-	size, wide := c.Type.Size(), c.WideSize()
-	return adder{e.Kernels.Of(c.Signature).Among(e.Size), size, wide, tileBytes / wide * size &^ (cacheLine - 1)}
+// adder remembers the last call's, since calls mostly repeat.
+func (e *Engine) adder(c *Call) *adder {
+	if e.adding != c.Signature {
+		size, wide := c.Type.Size(), c.WideSize()
+		e.adding = c.Signature
+		e.lastAdder = adder{e.Kernels.Of(c.Signature).Among(e.Size), size, wide, tileBytes / wide * size &^ (cacheLine - 1)}
+	}
+	return &e.lastAdder
 }
 
 // reduce performs AllReduce and Reduce, as a reduce-scatter and a gather in a pipeline.
@@ -75,7 +80,7 @@ func exchange(out, lane, in []byte) {
 }
 
 // lead finishes this rank's part of a chunk, and hands it to the ranks that want it.
-func (e *Engine) lead(a adder, dst, own []byte, offset int, wants func(int) bool) {
+func (e *Engine) lead(a *adder, dst, own []byte, offset int, wants func(int) bool) {
 	if len(dst) == 0 {
 		dst = e.next().data[offset:][:len(own)] // nobody reads a rank's lane to itself
 	}
@@ -91,7 +96,7 @@ func (e *Engine) lead(a adder, dst, own []byte, offset int, wants func(int) bool
 }
 
 // reduceWhole has every rank add all values, in one order and so to the same bits.
-func (e *Engine) reduceWhole(a adder, dst, src []byte) error {
+func (e *Engine) reduceWhole(a *adder, dst, src []byte) error {
 	if e.Size == 2 && len(src) > briefBytes {
 		return e.reducePair(a, dst, src)
 	}
@@ -109,7 +114,7 @@ func (e *Engine) reduceWhole(a adder, dst, src []byte) error {
 
 // reducePair is reduceWhole for two ranks, which swap trays at each call: a rank alone reads the other's, and may
 // then fill it. So here too a cache line is written by the core that has just read it.
-func (e *Engine) reducePair(a adder, dst, src []byte) error {
+func (e *Engine) reducePair(a *adder, dst, src []byte) error {
 	copy(e.trays[e.Rank], src)
 	if err := e.step(); err != nil {
 		return err
@@ -140,13 +145,14 @@ func (e *Engine) reduceScatter(c *Call) error {
 
 // add reduces first, which is the values of one rank, with those that all others have posted at an offset.
 // dst may be first.
-func (e *Engine) add(a adder, slots []slot, dst, first []byte, rank, offset int) {
-	for i := range ceil(len(dst), a.tile) {
-		e.addTile(a, slots, piece(dst, i, a.tile), piece(first, i, a.tile), rank, offset+i*a.tile)
+func (e *Engine) add(a *adder, slots []slot, dst, first []byte, rank, offset int) {
+	for at := 0; at < len(dst); at += a.tile {
+		end := min(at+a.tile, len(dst))
+		e.addTile(a, slots, dst[at:end], first[at:end], rank, offset+at)
 	}
 }
 
-func (e *Engine) addTile(a adder, slots []slot, dst, first []byte, rank, offset int) {
+func (e *Engine) addTile(a *adder, slots []slot, dst, first []byte, rank, offset int) {
 	sum := dst
 	if a.wide != a.size {
 		sum = e.scratch[:len(dst)/a.size*a.wide]
