@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"slices"
 	"strings"
@@ -46,9 +47,9 @@ func parseAdvertised(text string) (addrs []netip.Addr, err error) {
 	return addrs, nil
 }
 
-// listen opens this process's socket, on a port that the settings allow.
-func (s *settings) listen(host netip.Addr) (conn *udp.Conn, err error) {
-	options := udp.Options{Buffer: s.SocketBuffer, NoGSO: s.off.GSO, NoGRO: s.off.GRO, TrafficClass: s.TrafficClass, Log: s.Logger}
+// listen opens an endpoint's socket, on a port that the settings allow.
+func (s *settings) listen(host netip.Addr, log *slog.Logger) (conn *udp.Conn, err error) {
+	options := udp.Options{Buffer: s.SocketBuffer, NoGSO: s.off.GSO, NoGRO: s.off.GRO, TrafficClass: s.TrafficClass, Log: log}
 	for port := range s.ports.ForRanks() {
 		if conn, err = udp.Listen(netip.AddrPortFrom(host, port), options); !errors.Is(err, syscall.EADDRINUSE) {
 			break
@@ -58,7 +59,7 @@ func (s *settings) listen(host netip.Addr) (conn *udp.Conn, err error) {
 	case s.Ports == "" || err == nil:
 		return conn, err
 	case errors.Is(err, syscall.EADDRINUSE):
-		err = fmt.Errorf("every port for ranks in %s is taken: each rank on a machine needs one for each of its groups", s.Ports)
+		err = fmt.Errorf("every port for ranks in %s is taken: each rank on a machine needs one", s.Ports)
 	}
 	return nil, about("BRAID_PORTS", err)
 }

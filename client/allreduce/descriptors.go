@@ -8,7 +8,7 @@ import (
 	"github.com/braid-collectives/braid/internal/transport/descriptor"
 )
 
-// groupDescriptors covers what a group holds with the default settings, and what it opens for a moment as it joins.
+// groupDescriptors covers what an endpoint holds with the default settings, and what a group opens for a moment as it joins.
 const groupDescriptors = 16
 
 // checkDescriptors comes before anything is opened: later a want of descriptors looks like a peer or a file that is absent.

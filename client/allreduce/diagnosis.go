@@ -157,10 +157,23 @@ func (p *process) save(r *rank.Record) {
 		}
 	}()
 	if r.Fault != nil {
+		p.lease.awaitRecord(saved)
+	}
+}
+
+// awaitRecord holds up all the endpoint's groups, so it does not wait while an earlier record is overdue.
+func (e *endpoint) awaitRecord(saved chan struct{}) {
+	if e.overdue != nil {
 		select {
-		case <-saved:
-		case <-time.After(recorderWait):
+		case <-e.overdue:
+		default:
+			return
 		}
+	}
+	select {
+	case <-saved:
+	case <-time.After(recorderWait):
+		e.overdue = saved
 	}
 }
 

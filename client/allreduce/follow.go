@@ -11,7 +11,6 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/rank"
-	"github.com/braid-collectives/braid/internal/transport/loop"
 	"github.com/braid-collectives/braid/internal/transport/udp"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -50,16 +49,17 @@ func (n *followedName) due(now time.Time, used int, longest time.Duration) bool 
 // started again, as a Kubernetes pod, has a new address.
 type follower struct {
 	*settings
-	loop  *loop.Loop
-	node  *rank.Node // guarded by loop
-	plan  *plan
-	mu    sync.Mutex
-	names []name // as they last resolved
+	loop     nodeLoop
+	endpoint *endpoint
+	node     *rank.Node // guarded by loop
+	plan     *plan
+	mu       sync.Mutex
+	names    []name // as they last resolved
 }
 
 // followNames returns once ctx has ended, or at once if the plan has only addresses.
 func (p *process) followNames(ctx context.Context, plan *plan) {
-	f := &follower{settings: p.settings, loop: p.loop, node: p.node, plan: plan, names: slices.Clone(plan.names)}
+	f := &follower{settings: p.settings, loop: p.loop, endpoint: p.lease.endpoint, node: p.node, plan: plan, names: slices.Clone(plan.names)}
 	var all sync.WaitGroup
 	for i, n := range plan.names {
 		_, notAnAddress := netip.ParseAddrPort(strings.TrimSpace(n.text))
@@ -129,6 +129,7 @@ func (f *follower) adopt(i int, n name) {
 	f.loop.Do(func(now packet.Time) {
 		if !n.rendezvous {
 			f.node.SetSwitches(now, rails)
+			f.endpoint.listSwitches()
 		}
 		if next.meet == nil {
 			redirect(now, f.node.Agent(), next.directories(), f.places(next), jobNames)

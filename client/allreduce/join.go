@@ -15,7 +15,6 @@ import (
 	"github.com/braid-collectives/braid/internal/site/topology"
 	"github.com/braid-collectives/braid/internal/text/printable"
 	"github.com/braid-collectives/braid/internal/transport/descriptor"
-	"github.com/braid-collectives/braid/internal/transport/loop"
 	"github.com/braid-collectives/braid/internal/transport/tcp"
 	"github.com/braid-collectives/braid/internal/transport/udp"
 	"github.com/braid-collectives/braid/wire"
@@ -27,17 +26,17 @@ const (
 	lastReport  = time.Minute
 )
 
-// A process is what the groups of one Join share: the socket, and the Machine behind it.
+// A process is one rank of one job, through all the groups that Shrink and Grow make of it: a Node on an endpoint.
 type process struct {
 	*settings
+	lease   *lease
+	sockets tcp.Pair // the endpoint's
 	node    *rank.Node
-	loop    *loop.Loop
+	loop    nodeLoop
 	meeting *meeting
 	host    host
-	sockets tcp.Pair
+	dialler dialler
 	saved   chan struct{} // closed once the flight recorder is written; guarded by the loop
-
-	releaseHostID func()
 }
 
 type outcome struct {
@@ -65,20 +64,35 @@ func JoinWith(ctx context.Context, cfg Config, meet MeetFunc) (*Group, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("allreduce: %w", descriptor.Explain(err))
 	}
-	return s.join(ctx, plan)
+	return s.join(ctx, plan, nil)
 }
 
-func (s *settings) join(ctx context.Context, plan *plan) (*Group, error) {
-	if err := s.chooseKey(plan); err != nil {
-		return nil, fmt.Errorf("allreduce: %w", descriptor.Explain(err))
+// join is also how Split makes a subgroup, from a copy of the settings and the plan, and its parent's lease.
+func (s *settings) join(ctx context.Context, plan *plan, parent *lease) (*Group, error) {
+	var interfaces udp.Interfaces
+	err := s.chooseKey(plan)
+	if err == nil {
+		interfaces, err = udp.ListInterfaces()
 	}
-	joined := make(chan outcome, 3) // room for the Machine's, the meeting's and the tcp carrier's
-	p, err := s.startProcess(plan, joined)
+	if err == nil {
+		err = s.checkInterfaces(interfaces)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("allreduce: %w", descriptor.Explain(err))
 	}
+	ticket, err := s.awaitTicket(ctx, plan.meet)
+	if err != nil {
+		return nil, descriptor.Explain(err)
+	}
+	nonce := wire.Nonce(setting.Random().Uint64())
+	lease, err := s.lease(plan, s.jobID(plan, ticket.ownerOr(nonce)), parent)
+	if err != nil {
+		return nil, fmt.Errorf("allreduce: %w", descriptor.Explain(err))
+	}
+	joined := make(chan outcome, 3) // room for the Machine's, the meeting's and the tcp carrier's
+	p := s.startProcess(lease, plan, s.machine(nonce, plan, interfaces, lease.sockets.UDP), joined)
 	var inner *rank.Group
-	if err = p.passTicket(ctx, plan.meet); err == nil {
+	if err = p.passTicket(ctx, plan.meet, ticket); err == nil {
 		inner, err = p.await(ctx, joined)
 	}
 	if err == nil {
@@ -105,48 +119,31 @@ func (cfg Config) prepare(ctx context.Context, meet MeetFunc) (*settings, *plan,
 	return s, plan, err
 }
 
-// startProcess is also how Split makes a subgroup, from a copy of the settings and the plan.
-func (s *settings) startProcess(plan *plan, joined chan<- outcome) (*process, error) {
-	interfaces, err := udp.ListInterfaces()
-	if err == nil {
-		err = s.checkInterfaces(interfaces)
+func (s *settings) startProcess(l *lease, plan *plan, machine rank.Config, joined chan<- outcome) *process {
+	p := &process{settings: s, lease: l, sockets: l.sockets}
+	fail := func(err error) { joined <- outcome{nil, err} }
+	machine.Joined = func(g *rank.Group, err error) {
+		p.dialler.sought = nil
+		joined <- outcome{g, err}
 	}
-	if err != nil {
-		return nil, err
-	}
-	p := &process{settings: s}
-	if err := p.openSockets(plan, joined); err != nil {
-		return nil, err
-	}
-	p.releaseHostID = udp.HoldHostID()
-	conn := p.sockets.UDP
-	machine := s.machine(plan, interfaces, conn)
-	machine.Joined = func(g *rank.Group, err error) { joined <- outcome{g, err} }
 	p.diagnose(&machine)
-	out := packet.NewOutbox()
-	carriers := append(p.openHost(&machine), p.stream(plan, &machine)...)
-	streams := p.openWays(&machine)
+	p.useMemory(&machine)
+	p.useTCP(plan, &machine, fail)
+	p.useWays(&machine)
 	p.host.starting.Add(1)
 	defer p.host.starting.Done()
-	p.node = rank.New(machine, out)
-	if p.loop, err = loop.Start(conn, out, p.node, carriers...); err != nil {
-		p.host.close()
-		p.releaseHostID()
-		return nil, err
-	}
-	p.loop.Attach(streams)
-	p.meeting = startMeeting(p, plan, func(err error) { joined <- outcome{nil, err} })
-	return p, nil
+	l.add(p, machine)
+	p.meeting = startMeeting(p, plan, fail)
+	return p
 }
 
-func (s *settings) machine(plan *plan, interfaces udp.Interfaces, conn *udp.Conn) rank.Config {
-	random := setting.Random()
+func (s *settings) machine(nonce wire.Nonce, plan *plan, interfaces udp.Interfaces, conn *udp.Conn) rank.Config {
 	cfg := rank.Config{
 		Config: join.Config{
 			Job: s.Job, Names: s.namesAt(plan), Rank: wire.Rank(s.Rank), Size: s.WorldSize, Replacement: s.Replacement,
-			Directories: plan.directories(), Places: s.places(plan), Key: s.key, Encrypt: s.Encrypt, Random: random,
+			Directories: plan.directories(), Places: s.places(plan), Key: s.key, Encrypt: s.Encrypt, Random: setting.Random(),
 			Card: wire.Card{
-				Nonce: wire.Nonce(random.Uint64()), Host: udp.HostID(), Leaf: topology.LeafID(s.place.Leaf), Name: printable.Text(s.place.Node, wire.MaxName),
+				Nonce: nonce, Host: udp.HostID(), Leaf: topology.LeafID(s.place.Leaf), Name: printable.Text(s.place.Node, wire.MaxName),
 				Rails: s.rails(interfaces, conn.Addr(), plan.directories()),
 			},
 		},
@@ -191,14 +188,14 @@ func (p *process) await(ctx context.Context, joined <-chan outcome) (*rank.Group
 	}
 }
 
-// close leaves the job, and frees all that the process holds.
+// close leaves the job, and frees all that the process holds: its endpoint too, if it is the last there.
 func (p *process) close() error {
 	p.meeting.stop()
 	left := make(chan error, 1)
 	p.loop.Do(func(now packet.Time) { p.node.Close(now, func(err error) { left <- err }) })
 	err := <-left
-	p.loop.Stop()
-	p.host.close()
-	p.releaseHostID()
+	p.host.backends.Wait() // the Node has released them all
+	p.lease.remove(p)
+	p.lease.release()
 	return publicError(err)
 }

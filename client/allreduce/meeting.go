@@ -48,8 +48,8 @@ func startMeeting(p *process, plan *plan, fail func(error)) *meeting {
 	m.withAgent = func(use func(*join.Agent)) { p.loop.Do(func(packet.Time) { use(p.node.Agent()) }) }
 	if plan.meet == nil {
 		m.kin = plan.kin
+		m.running.Go(func() { m.keep(ctx) })
 	}
-	m.running.Go(func() { m.keep(ctx) })
 	m.running.Go(func() { p.followNames(ctx, plan) })
 	return m
 }
@@ -123,7 +123,7 @@ func (m *meeting) leaveKin() {
 }
 
 func (m *meeting) tendLocal(role join.Role) (unfinished bool, err error) {
-	if !m.plan.local || m.plan.meet != nil {
+	if !m.plan.local {
 		return false, nil
 	}
 	name := m.localName()
@@ -150,7 +150,7 @@ func (m *meeting) tendLocal(role join.Role) (unfinished bool, err error) {
 // tendRendezvous serves the rendezvous address if this process owns the job. A replacement tries too: it may
 // have been started where the old rank 0 ran, and then the new one, elsewhere, can only be found through it.
 func (m *meeting) tendRendezvous(role join.Role) (unfinished bool, err error) {
-	if m.plan.rendezvous == nil || m.plan.meet != nil {
+	if m.plan.rendezvous == nil {
 		return false, nil
 	}
 	serves := role.Owner || role.Seeking && m.Replacement

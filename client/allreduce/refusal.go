@@ -10,6 +10,19 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
+// refused takes in that a far end has refused one of the endpoint's TCP connections, which fails a Join that needs it.
+// The caller holds the loop's lock.
+func (p *process) refused(err error) {
+	p.node.Touch()
+	if p.refusedByDirectory(err) || p.refusedBySwitch(err) {
+		return
+	}
+	if refused, ok := errors.AsType[*tcp.RefusedError](err); ok && p.dialler.sought[refused.Addr] {
+		p.dialler.sought = nil
+		p.dialler.fail(err)
+	}
+}
+
 // refusedByDirectory hands a directory's refusal of a TCP connection to the Agent, which knows whether the job
 // can meet elsewhere. It reports false for any other error. The caller holds the loop's lock.
 func (p *process) refusedByDirectory(err error) bool {

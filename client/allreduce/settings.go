@@ -25,6 +25,7 @@ type settings struct {
 	off        setting.Disabled
 	transports setting.Transports
 	place      topology.Place
+	logSink    logSink
 }
 
 // mayLeaveHost reports whether other machines may be talked to.
@@ -53,6 +54,7 @@ func (cfg Config) settle() (*settings, error) {
 	}
 	s.off, errs[1] = setting.ParseDisabled(s.Disable)
 	s.transports, errs[2] = parseTransport(s.Transport, s.Switch != "" || s.SwitchMap != "")
+	s.logSink = logSink{s.Logger, s.Log}
 	if s.Logger == nil {
 		s.Logger, errs[3] = setting.Logger(s.Log)
 	}

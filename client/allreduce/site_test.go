@@ -70,7 +70,7 @@ func joinAll(t *testing.T, resolver func(context.Context, string) (udp.Endpoint,
 		all.Go(func() {
 			plan, err := s.plan(t.Context(), nil)
 			if err == nil {
-				groups[i], err = s.join(t.Context(), plan)
+				groups[i], err = s.join(t.Context(), plan, nil)
 			}
 			if assert.NoError(t, err) {
 				t.Cleanup(func() { assert.NoError(t, groups[i].Close()) })
@@ -166,13 +166,13 @@ func TestRanksKeepToTheirPorts(t *testing.T) {
 	require.NoError(t, err)
 	host, ports := netip.MustParseAddr("127.191.0.1"), []uint16{}
 	for range 3 {
-		conn, err := s.listen(host)
+		conn, err := s.listen(host, s.Logger)
 		require.NoError(t, err)
 		defer conn.Close()
 		ports = append(ports, conn.Addr().Port())
 	}
 	require.ElementsMatch(t, []uint16{19102, 19103, 19104}, ports)
-	_, err = s.listen(host)
+	_, err = s.listen(host, s.Logger)
 	require.ErrorContains(t, err, "BRAID_PORTS: every port for ranks in 19101-19104 is taken")
 }
 

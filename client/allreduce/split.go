@@ -20,7 +20,7 @@ const pollEvery = 200 * time.Millisecond
 // then of their ranks in g. A rank with a negative colour is in none, and gets nil. All ranks of g call it,
 // and start nothing else on g meanwhile.
 //
-// A new group has g's settings and switches, but needs no meeting point, and from then on is independent:
+// A new group has g's settings, switches and sockets, but needs no meeting point, and from then on is independent:
 // it has its own order of operations, breaks by itself, and is closed by itself, before or after g.
 // An error breaks g, and names ranks by their numbers there.
 func (g *Group) Split(ctx context.Context, colour, key int) (*Group, error) {
@@ -104,7 +104,7 @@ func (g *Group) joinPart(ctx context.Context, colour int, d division) (*Group, e
 		defer close(done)
 		joinErr = checkDescriptors()
 		if joinErr == nil {
-			part, joinErr = s.join(joining, &plan)
+			part, joinErr = s.join(joining, &plan, g.process.lease)
 		}
 		if joinErr != nil {
 			g.Abort(fmt.Errorf("in Split, colour %d: %w", colour, joinErr))

@@ -22,49 +22,68 @@ type MeetFunc func(ctx context.Context, ticket []byte) ([]byte, error)
 // MaxTicket is the most bytes in a ticket.
 const MaxTicket = 1024
 
-// passTicket does this process's part in a meeting by ticket, if that is how it meets.
-func (p *process) passTicket(ctx context.Context, meet MeetFunc) error {
-	if meet == nil {
-		return nil
+// A ticket is one that has come from rank 0, or zero.
+type ticket struct {
+	owner  *wire.Card
+	signed bool
+}
+
+func (t ticket) ownerOr(self wire.Nonce) wire.Nonce {
+	if t.owner == nil {
+		return self
 	}
-	ctx, cancel := context.WithTimeout(ctx, p.Timeout)
-	defer cancel()
-	owner, err := p.exchangeTicket(ctx, meet)
+	return t.owner.Nonce
+}
+
+// awaitTicket returns rank 0's, on the other ranks of a job that meets that way. It comes before they have an endpoint,
+// since only the ticket says which job they are in.
+func (s *settings) awaitTicket(ctx context.Context, meet MeetFunc) (ticket, error) {
 	switch {
-	case errors.Is(err, context.DeadlineExceeded) && p.Rank != 0:
-		late := &TimeoutError{Ranks: []int{0}, detail: fmt.Sprintf("gave up joining job %q: no ticket from rank 0", p.Job)}
-		return fmt.Errorf("%w: %w", late, err)
-	case err != nil:
-		return fmt.Errorf("allreduce: cannot join job %q: %w", p.Job, err)
-	case owner != nil:
-		p.loop.Do(func(packet.Time) { p.node.Agent().Found(owner) })
+	case meet != nil && s.Replacement:
+		return ticket{}, s.cannotJoin(errors.New("a replacement finds its job by name, and cannot use a ticket"))
+	case meet == nil || s.Rank == 0:
+		return ticket{}, nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	text, err := meet(ctx, nil)
+	if errors.Is(err, context.DeadlineExceeded) {
+		late := &TimeoutError{Ranks: []int{0}, detail: fmt.Sprintf("gave up joining job %q: no ticket from rank 0", s.Job)}
+		return ticket{}, fmt.Errorf("%w: %w", late, err)
+	} else if err != nil {
+		return ticket{}, s.cannotJoin(err)
+	}
+	h, err := wire.ParseHandshake(text)
+	found, ok := h.Message.(*wire.Found)
+	if err != nil || !ok || found.Owner == nil {
+		return ticket{}, s.cannotJoin(errors.New("the ticket is damaged, or from another release of Braid"))
+	}
+	return ticket{found.Owner, s.key.Signed(text)}, nil
+}
+
+// passTicket publishes rank 0's ticket, or uses it on another rank, if that is how the job meets.
+func (p *process) passTicket(ctx context.Context, meet MeetFunc, t ticket) error {
+	self := &p.node.Card
+	switch {
+	case meet == nil:
+		return nil
+	case p.Rank == 0:
+		ctx, cancel := context.WithTimeout(ctx, p.Timeout)
+		defer cancel()
+		_, err := meet(ctx, p.key.AppendHandshake(nil, wire.Handshake{Message: &wire.Found{Owner: self}}))
+		return p.cannotJoin(err)
+	case !join.Reachable(self, t.owner):
+		return p.cannotJoin(errors.New(join.NoRail(self, t.owner, 0)))
+	case !t.signed:
+		return p.cannotJoin(errors.New("the ticket was made with the " + join.WrongKey))
+	}
+	p.loop.Do(func(packet.Time) { p.node.Agent().Found(t.owner) })
 	return nil
 }
 
-// exchangeTicket returns rank 0's card, except on rank 0.
-func (p *process) exchangeTicket(ctx context.Context, meet MeetFunc) (*wire.Card, error) {
-	self := &p.node.Card
-	if p.Replacement {
-		return nil, errors.New("a replacement finds its job by name, and cannot use a ticket")
+func (s *settings) cannotJoin(err error) error {
+	if err == nil {
+		return nil
 	}
-	if p.Rank == 0 {
-		_, err := meet(ctx, p.key.AppendHandshake(nil, wire.Handshake{Message: &wire.Found{Owner: self}}))
-		return nil, err
-	}
-	ticket, err := meet(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	h, err := wire.ParseHandshake(ticket)
-	found, ok := h.Message.(*wire.Found)
-	switch {
-	case err != nil || !ok || found.Owner == nil:
-		return nil, errors.New("the ticket is damaged, or from another release of Braid")
-	case !join.Reachable(self, found.Owner):
-		return nil, errors.New(join.NoRail(self, found.Owner, 0))
-	case !p.key.Signed(ticket):
-		return nil, errors.New("the ticket was made with the " + join.WrongKey)
-	}
-	return found.Owner, nil
+	return fmt.Errorf("allreduce: cannot join job %q: %w", s.Job, err)
 }

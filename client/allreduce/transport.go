@@ -3,7 +3,6 @@ package allreduce
 import (
 	"net/netip"
 	"slices"
-	"sync"
 
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -30,28 +29,42 @@ func (s *settings) tunnels(plan *plan) bool {
 	return s.transports.Allows(setting.Stream) && len(plan.switches)+len(plan.late) > 0
 }
 
-// openSockets binds this process's port, for TCP too if that is allowed. A far end that refuses fails the Join.
-func (p *process) openSockets(plan *plan, joined chan<- outcome) (err error) {
-	listen := func() (*udp.Conn, error) { return p.listen(plan.bind) }
-	if !p.transports.Allows(setting.TCP) && !p.tunnels(plan) {
-		p.sockets.UDP, err = listen()
+// openSockets binds the endpoint's port, for TCP too if that is allowed.
+func (e *endpoint) openSockets(s *settings, plan *plan) (err error) {
+	listen := func() (*udp.Conn, error) { return s.listen(plan.bind, e.log) }
+	if !s.transports.Allows(setting.TCP) && !e.tunnels {
+		e.sockets.UDP, err = listen()
 		return err
 	}
-	var once sync.Once
-	o := tcp.Options{Key: p.key, Log: p.Logger, TrafficClass: p.TrafficClass, OnlyTunnels: !p.transports.Allows(setting.TCP)}
+	o := tcp.Options{Key: s.key, Log: e.log, TrafficClass: s.TrafficClass, OnlyTunnels: !s.transports.Allows(setting.TCP), Via: e.via}
 	o.Refused = func(err error) {
-		if !p.refusedByDirectory(err) && !p.refusedBySwitch(err) {
-			once.Do(func() { joined <- outcome{nil, err} })
+		for _, p := range e.processes {
+			p.refused(err)
 		}
 	}
-	if p.onlyTCP() {
-		o.Always = func(addr netip.AddrPort) bool { return !p.node.KnownSwitches().Has(addr) }
+	if s.onlyTCP() {
+		o.Always = func(addr netip.AddrPort) bool { return !e.isSwitch(addr) }
 	}
-	if p.sockets, err = tcp.ListenPair(listen, o); p.sockets.NoTCP != nil && (p.onlyTCP() || p.tunnels(plan) && !p.transports.Allows(setting.Switch)) {
-		p.sockets.Close()
-		return about("BRAID_TRANSPORT", p.sockets.NoTCP)
+	if e.sockets, err = tcp.ListenPair(listen, o); e.sockets.NoTCP != nil && (s.onlyTCP() || e.tunnels && !s.transports.Allows(setting.Switch)) {
+		e.sockets.Close()
+		return about("BRAID_TRANSPORT", e.sockets.NoTCP)
+	}
+	if e.sockets.TCP != nil && e.tunnels {
+		e.sockets.TCP.TunnelTo(tcp.Switches{
+			Self: e.id, Always: !s.transports.Allows(setting.Switch), Has: e.isSwitch, All: func() []netip.AddrPort { return e.switches },
+		})
 	}
 	return err
+}
+
+// via returns the address to dial for another's own.
+func (e *endpoint) via(addr netip.AddrPort) netip.AddrPort {
+	for node, p := range e.processes {
+		if slices.Contains(node.Agent().Directories, addr) {
+			return p.rendezvousOverTCP(p.dialler.plan, addr)
+		}
+	}
+	return addr
 }
 
 // rendezvousOverTCP returns where a rendezvous takes TCP: at the same address, unless that port is the launcher's own.
@@ -62,31 +75,30 @@ func (s *settings) rendezvousOverTCP(plan *plan, addr netip.AddrPort) netip.Addr
 	return addr
 }
 
-// stream lets the Machine use TCP, if this process has it, and returns its carrier.
-func (p *process) stream(plan *plan, machine *rank.Config) []loop.Carrier {
+// A dialler is what the endpoint's TCP carrier needs to know of a process. It is guarded by the loop.
+type dialler struct {
+	plan   *plan
+	sought map[netip.AddrPort]bool // the addresses that its Join has waited for; nil once that has ended
+	fail   func(error)             // ends the Join
+}
+
+// useTCP lets the Machine use TCP, if the endpoint has it.
+func (p *process) useTCP(plan *plan, machine *rank.Config, fail func(error)) {
 	c := p.sockets.TCP
 	if c == nil {
-		return nil
+		return
 	}
-	machine.Silent, machine.Crawls = c.Silent, c.Crawls
-	c.Via = func(addr netip.AddrPort) netip.AddrPort {
-		if slices.Contains(p.node.Agent().Directories, addr) {
-			return p.rendezvousOverTCP(plan, addr)
+	p.dialler = dialler{plan, map[netip.AddrPort]bool{}, fail}
+	machine.Crawls, machine.Card.Mailbox = c.Crawls, p.lease.tunnels
+	machine.Silent = func(now packet.Time, addr netip.AddrPort, since packet.Time) {
+		if p.dialler.sought != nil {
+			p.dialler.sought[addr] = true
 		}
-		return addr
-	}
-	if p.tunnels(plan) {
-		machine.Card.Mailbox = true
-		c.TunnelTo(tcp.Switches{
-			Self: machine.Card.Nonce, Always: !p.transports.Allows(setting.Switch),
-			Has: func(addr netip.AddrPort) bool { return p.node.KnownSwitches().Has(addr) },
-			All: func() []netip.AddrPort { return p.node.KnownSwitches().Addresses() },
-		})
+		c.Silent(now, addr, since)
 	}
 	for i := 0; p.onlyTCP() && i < len(machine.Card.Rails); i++ {
 		machine.Card.Rails[i].Datagram = wire.MaxDatagram // a stream has no MTU
 	}
-	return []loop.Carrier{c}
 }
 
 // serveRendezvous starts the directory at the rendezvous address, on TCP too where it can.

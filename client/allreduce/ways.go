@@ -31,15 +31,21 @@ func leavesHost(t setting.Transports, haveSwitch bool) bool {
 	return t.Allows(setting.Direct) || t.Allows(setting.TCP) || haveSwitch && (t.Allows(setting.Switch) || t.Allows(setting.Stream))
 }
 
-// openWays lets the Machine choose among the transports for large operations, and returns the carrier of its streams.
-func (p *process) openWays(machine *rank.Config) *stream.Carrier {
-	cores := runtime.GOMAXPROCS(0)
-	carrier := stream.New(stream.Options{
-		TrafficClass: p.TrafficClass, Cores: cores, Log: p.Logger,
+// openStreams makes the carrier of all the endpoint's streams.
+func (e *endpoint) openStreams(s *settings) {
+	e.streams = stream.New(stream.Options{
+		TrafficClass: s.TrafficClass, Cores: runtime.GOMAXPROCS(0), Log: e.log,
 		Accept: func(now packet.Time, _ wire.Key, from wire.Sender, opening *wire.Opening) *hop.Stream {
-			return p.node.AcceptStream(now, from, opening)
+			return e.mux.AcceptStream(now, from, opening)
 		},
 	})
+	if listener := e.sockets.TCP; listener != nil && s.transports.Allows(setting.TCP) {
+		listener.Streams = func(socket *net.TCPConn, key wire.Key) error { return stream.Serve(socket, key, e.streams) }
+	}
+}
+
+// useWays lets the Machine choose among the transports for large operations.
+func (p *process) useWays(machine *rank.Config) {
 	listener := p.sockets.TCP
 	for transport, allowed := range map[steer.Transports]bool{
 		steer.SwitchUDP: p.transports.Allows(setting.Switch), steer.SwitchTCP: p.transports.Allows(setting.Stream),
@@ -49,11 +55,7 @@ func (p *process) openWays(machine *rank.Config) *stream.Carrier {
 			machine.Transports |= transport
 		}
 	}
-	if machine.Transports&steer.DirectTCP != 0 {
-		listener.Streams = func(socket *net.TCPConn, key wire.Key) error { return stream.Serve(socket, key, carrier) }
-	}
-	machine.Sockets, machine.Streams, machine.Reach = carrier.Sockets(p.key), max(minStreams, cores), p.reachOf
-	return carrier
+	machine.Sockets, machine.Streams, machine.Reach = p.lease.streams.Sockets(p.key), max(minStreams, runtime.GOMAXPROCS(0)), p.reachOf
 }
 
 func (p *process) reachOf(addr netip.AddrPort) rank.Reach {

@@ -1,7 +1,7 @@
 // Package rank is a rank's Machine. It only wires parts together.
 //
-// A Node is one process: it joins, and then holds one Group for each epoch in turn. A Group hands each packet and
-// timer to the part that it is for, and carries what one part finds to those that must act on it:
+// A Mux runs many Nodes behind one socket. A Node is one rank of one job: it joins, and then holds one Group for each
+// epoch in turn. A Group hands each packet and timer to the part that it is for, and carries what one part finds to those that must act on it:
 //
 //	peer        direct paths to the other ranks: probes, rails and hops
 //	member      who is alive, why the group is broken, and who goes on
@@ -50,6 +50,7 @@ type Node struct {
 	history  history
 	closed   bool
 	stats    Stats
+	muxed    muxed
 }
 
 // New returns a Node that starts to join at its first Expire.
@@ -137,7 +138,7 @@ func (n *Node) checkJoin(now packet.Time) {
 	case err != nil:
 		n.joined(nil, err)
 	case table != nil:
-		n.group = newGroup(now, n, table)
+		n.enter(newGroup(now, n, table))
 	}
 }
 
@@ -155,7 +156,7 @@ func (n *Node) advance(now packet.Time, d *wire.Decision) *Group {
 	old.release()
 	table, ranks := old.table.Next(d)
 	n.agent.Enter(now, table)
-	n.group = newGroup(now, n, table)
+	n.enter(newGroup(now, n, table))
 	n.group.Origin = Origin{Ranks: ranks, Incomplete: collective.UserNumber(d.Incomplete)}
 	return n.group
 }
@@ -212,6 +213,7 @@ func (n *Node) Close(now packet.Time, done func(error)) {
 // Stats returns the counters.
 func (n *Node) Stats() Stats {
 	s := n.stats
+	n.muxed.countStrays(&s.Drops)
 	s.Hops, s.Fragments, s.SwitchFailures = n.port.Counters, n.buffers.fragments.Held(), n.switches.Failures
 	if g := n.group; g != nil {
 		s.Datagram, s.Switches = g.setup.terms.Datagram, g.uplinks.Serving()

@@ -3,6 +3,7 @@ package loop
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -21,7 +22,7 @@ const none = -1 // as a descriptor
 
 // Loop runs one Machine. Its goroutine handles datagrams and timers; Do lets others call the Machine.
 type Loop struct {
-	mu              sync.Mutex
+	mu              lock
 	conn            *udp.Conn
 	out             *packet.Outbox
 	machine         packet.Machine
@@ -43,6 +44,23 @@ type Loop struct {
 	stopped         bool
 	done            chan struct{}
 }
+
+// A lock knows whether anybody is waiting for it.
+type lock struct {
+	sync.Mutex
+	waiting atomic.Int32
+}
+
+func (l *lock) Lock() {
+	if !l.TryLock() {
+		l.waiting.Add(1)
+		l.Mutex.Lock()
+		l.waiting.Add(-1)
+	}
+}
+
+// Contended tells a caller that has the Loop whether another is waiting for it.
+func (l *Loop) Contended() bool { return l.mu.waiting.Load() > 0 }
 
 // Start runs a Machine that writes to out. Earlier carriers have the first choice of what is sent.
 // The Loop owns conn and the carriers from here on, even if it fails.
@@ -92,7 +110,7 @@ func (l *Loop) open() (err error) {
 
 // turn does one batch of work, and reports whether there may be more at once.
 func (l *Loop) turn() (more bool) {
-	l.mu.Lock()
+	l.mu.Mutex.Lock() // a caller that spins does this work itself, and need not give way
 	defer l.mu.Unlock()
 	if l.stopped {
 		return false
