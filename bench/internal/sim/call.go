@@ -53,7 +53,7 @@ func newCall(s Scenario, g *rank.Group, index int, blunder bool) *call {
 	c := &call{epoch: g.Epoch(), index: index, rank: g.Rank(), size: g.Size(), inPlace: r.IntN(2) == 0}
 	sig := wire.Signature{Collective: wire.AllReduce, Type: anyType(r), Op: pick(r, wire.Sum, wire.Sum, wire.Sum, wire.Avg, wire.Min, wire.Max, wire.Prod)}
 	payload := s.typicalDatagram() - wire.DataHeaderLen(c.size)
-	sig.Count = uint64(r.IntN(1 + pick(r, 0, 1, 4, 12, 40)*payload/sig.Type.Size()))
+	sig.Count = uint64(r.IntN(1 + pick(r, 0, 1, 4, 12, 40)*s.stretch()*payload/sig.Type.Size()))
 	if !sig.Op.ValidFor(sig.Type) {
 		sig.Op = wire.Sum
 	}
@@ -83,7 +83,7 @@ func newCall(s Scenario, g *rank.Group, index int, blunder bool) *call {
 	if s.OnlySmallSums {
 		sig, c.rounds = wire.Signature{Collective: wire.AllReduce, Type: wire.Float32, Op: wire.Sum, Count: uint64(payload / 4 * (1 + r.IntN(2)))}, true
 	}
-	if s.Long != nil && s.Long.Index == index && sig.Collective != wire.Barrier {
+	if s.Long != nil && index >= s.Long.Index && index <= s.Long.Index+s.Long.Further && sig.Collective != wire.Barrier {
 		c.long = true
 		sig.Count = uint64(s.Long.Bytes / sig.Type.Size())
 		if sig.Collective == wire.ReduceScatter || sig.Collective == wire.AllGather || sig.Collective == wire.AllToAll {

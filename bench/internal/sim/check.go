@@ -193,6 +193,7 @@ func (p *process) checkClosed(err error) {
 	if held := p.node.Stats().Fragments; held != 0 {
 		p.violate("%s closed, and still holds %d fragments", p.name, held)
 	}
+	p.checkHungUp(p.host)
 }
 
 // checkRankMemory allows a window each of partials, of sums that are twice as wide, of sums that came a
@@ -218,7 +219,7 @@ func (p *process) checkRankMemory() {
 			most += transfer * (c.size - 1)
 		}
 	}
-	if held := stats.Fragments; held > most {
+	if held := stats.Fragments; held > most+p.onStreams(p.host) {
 		p.violate("%s holds %d fragments, with a window of %d", p.name, held, p.window)
 	}
 }
@@ -226,12 +227,29 @@ func (p *process) checkRankMemory() {
 // maxUnacknowledged is what a new hop's congestion window lets wait for a delayed acknowledgement.
 const maxUnacknowledged = 16
 
+// maxStreamed is how many frames may be unacknowledged on a stream.
+const maxStreamed = 256
+
+// onStreams is what a host's streams may add to its fragments: the frame that each is reading, and those that it has
+// taken to write. A frame takes a position in the window as a datagram does, so it needs no further allowance.
+func (r *run) onStreams(h *host) (fragments int) {
+	if s := r.listening[h]; s != nil {
+		for _, e := range s.ends {
+			fragments += 1 + min(e.wakes, maxStreamed)
+		}
+	}
+	if r.Encrypt { // each has a sealed copy
+		fragments *= 2
+	}
+	return fragments
+}
+
 // checkSwitchMemory allows for two windows of each rank's partials, each datagram of which may go on as several blocks.
 // Shards share the memory for slots, and each has hops of its own.
 func (r *run) checkSwitchMemory(h *switchHost) {
 	slots, most := h.relay.Stats().Slots.Bytes, (2*max(2, r.widest)*r.window+maxUnacknowledged)*(r.Ranks+r.Replacements)*2
 	for _, shard := range h.relay {
-		if held := shard.Stats().Fragments; slots > r.Memory || held > most {
+		if held := shard.Stats().Fragments; slots > r.Memory || held > most+r.onStreams(h.host) {
 			r.violate("a switch holds %d bytes of slots and one shard %d fragments, with a window of %d", slots, held, r.window)
 		}
 	}
@@ -256,5 +274,14 @@ func (r *run) checkReclaimed() {
 		if s := h.relay.Stats(); s.Jobs+s.Ranks+s.Names+s.Fragments+s.Slots.Entries != 0 || s.Slots.Bytes != 0 {
 			r.violate("the job is gone, and a switch still holds %+v", s)
 		}
+		if r.Fabric == nil { // links keep their streams
+			r.checkHungUp(h.host)
+		}
+	}
+}
+
+func (r *run) checkHungUp(h *host) {
+	if s := r.listening[h]; s != nil && len(s.ends) > 0 {
+		r.violate("%v has no hop left, and still %d connections", h.addr, len(s.ends))
 	}
 }

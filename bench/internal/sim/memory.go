@@ -32,11 +32,15 @@ func revoke(region []byte) {
 // caused reports whether a panic is a fault in one of the regions. Only under debug.SetPanicOnFault is a fault a panic.
 func (m *callerMemory) caused(panicked any) bool {
 	fault, ok := panicked.(interface{ Addr() uintptr })
-	if !ok {
-		return false
-	}
+	return ok && m.has(fault.Addr())
+}
+
+// holds reports whether some bytes are a caller's.
+func (m *callerMemory) holds(b []byte) bool { return m.has(uintptr(unsafe.Pointer(&b[0]))) }
+
+func (m *callerMemory) has(addr uintptr) bool {
 	for _, region := range m.regions {
-		if fault.Addr()-uintptr(unsafe.Pointer(&region[0])) < uintptr(len(region)) {
+		if addr-uintptr(unsafe.Pointer(&region[0])) < uintptr(len(region)) {
 			return true
 		}
 	}

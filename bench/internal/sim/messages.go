@@ -16,7 +16,7 @@ func (p *process) startMessages(index int) {
 	}
 	shift := 1 + r.IntN(64)%(g.Size()-1)
 	for i := range pick(r, 1, 1, 2, 3, 20) {
-		sig := wire.Signature{Type: anyType(r), Count: uint64(r.IntN(1 + pick(r, 0, 3, 60)))}
+		sig := wire.Signature{Type: anyType(r), Count: uint64(r.IntN(1 + pick(r, 0, 3, 60)*p.stretch()))}
 		for _, sig.Collective = range []wire.Collective{wire.Send, wire.Recv} {
 			c := &call{epoch: g.Epoch(), index: (index+1)<<8 + i, rank: g.Rank(), size: g.Size(), signature: sig}
 			c.peer = (c.rank + shift) % c.size

@@ -29,6 +29,7 @@ type network struct {
 	slow     map[[2]*host]int // likewise, how many times slowBy is added
 	holes    []*hole
 	mtus     mtus
+	ways     *Ways
 	recorded []recording
 	// replayAll is for encrypted jobs, which withstand the replay of anything but the handshake.
 	replayAll bool
@@ -59,6 +60,9 @@ func (n *network) upTo(d time.Duration) time.Duration {
 
 func (n *network) send(f flow, datagram []byte) {
 	datagram = bytes.Clone(datagram)
+	if kind, _, _ := wire.Peek(datagram); kind == wire.KindSegment {
+		n.counts["segment sent"]++
+	}
 	n.record(recording{f, datagram})
 	n.transit(f, datagram)
 	if n.happens(n.Duplicate, "packet duplicated") {
@@ -84,14 +88,21 @@ func (n *network) record(r recording) {
 
 func isData(datagram []byte) bool {
 	kind, _, _ := wire.Peek(datagram)
-	return kind == wire.KindPartial || kind == wire.KindResult || kind == wire.KindPiece && len(datagram) > wire.MinDatagram
+	return kind == wire.KindPartial || kind == wire.KindResult || kind == wire.KindSegment || kind == wire.KindPiece && len(datagram) > wire.MinDatagram
 }
 
 func (n *network) swallowed(f flow, datagram []byte) bool {
 	// A process that is still joining has only its main port and the rails of its directories.
 	kind, _, _ := wire.Peek(datagram)
-	return !kind.Handshake() && slices.ContainsFunc(n.holes, func(h *hole) bool { return h.open && h.swallows(f) })
+	return !kind.Handshake() && n.inHole(f)
 }
+
+func (n *network) inHole(f flow) bool {
+	return slices.ContainsFunc(n.holes, func(h *hole) bool { return h.open && h.swallows(f) })
+}
+
+// blocked reports whether a connection's packets are lost for now.
+func (n *network) blocked(f flow) bool { return n.cuts[[2]*host{f.from, f.to}] > 0 || n.inHole(f) }
 
 func (n *network) transit(f flow, datagram []byte) {
 	ends := [2]*host{f.from, f.to}
@@ -115,14 +126,18 @@ func (n *network) transit(f flow, datagram []byte) {
 			datagram[at] ^= byte(1 + n.random.IntN(255))
 		}
 	}
-	delay := n.Latency + time.Duration(n.slow[ends])*slowBy
+	n.after(n.delay(f), func() { n.deliver(f, marked, datagram) })
+}
+
+func (n *network) delay(f flow) time.Duration {
+	delay := n.Latency + time.Duration(n.slow[[2]*host{f.from, f.to}])*slowBy
 	if n.happens(n.Reorder, "packet reordered") {
 		delay += n.upTo(4 * n.Latency)
 	}
 	if n.happens(n.Lag, "packet delayed") {
 		delay += n.upTo(250 * time.Millisecond)
 	}
-	n.after(delay, func() { n.deliver(f, marked, datagram) })
+	return delay
 }
 
 // partition cuts what goes from some hosts to others, or with change -1 mends it.

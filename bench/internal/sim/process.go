@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/internal/cpu/kernel"
+	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/rank"
@@ -78,6 +79,12 @@ func (p *process) boot(number int) {
 	for _, h := range switches {
 		cfg.Directories = append(cfg.Directories, h.addr)
 		cfg.Switches = append(cfg.Switches, p.railsOf(h.host)...)
+	}
+	if w := p.Ways; w != nil {
+		cfg.Transports, cfg.Streams, cfg.Propose = w.Transports, w.Streams, w.proposer(p.newRandom())
+		cfg.Sockets = p.newSockets(p.host, func(from wire.Sender, opening *wire.Opening) *hop.Stream {
+			return p.node.AcceptStream(p.net.now, from, opening)
+		})
 	}
 	p.node = rank.New(cfg, p.net.out)
 	p.net.boot(p.host, p.node, p.checkRankMemory)
@@ -243,6 +250,8 @@ func (p *process) crash() {
 		p.net.counts["packet shared by a rank"] += int(s.Hops.Shared)
 		p.net.counts["packet cut up by a rank"] += int(s.Hops.Cut)
 		p.net.counts["QP replaced"] += int(s.Hops.Replaced)
+		p.countFrames(&s.Hops, "rank")
+		p.closeSockets(p.host)
 		p.net.kill(p.host)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/relay"
@@ -32,10 +33,11 @@ type run struct {
 	log *slog.Logger
 
 	switches   []*switchHost
-	rendezvous []netip.AddrPort // none or one
-	ranks      []*process       // the job's first members, by rank
-	processes  []*process       // all that were ever started
-	running    int              // of those, the ones that the end waits for
+	rendezvous []netip.AddrPort   // none or one
+	ranks      []*process         // the job's first members, by rank
+	processes  []*process         // all that were ever started
+	listening  map[*host]*sockets // of the processes that run, if the scenario has Ways
+	running    int                // of those, the ones that the end waits for
 
 	waiting   []Fault // that have not begun
 	completed int     // operations, over all ranks
@@ -65,7 +67,8 @@ func Run(s Scenario, log *slog.Logger) (Counts, error) {
 func newRun(s Scenario, log *slog.Logger) *run {
 	r := &run{Scenario: s, key: wire.Key("the key of a simulated job"), waiting: slices.Clone(s.Faults), checker: newChecker(), tensors: tensors{}, window: s.window()}
 	r.net = &network{world: newWorld(), Weather: s.Weather, random: rand.New(rand.NewPCG(s.Seed, 1)), counts: Counts{}, cuts: map[[2]*host]int{}, slow: map[[2]*host]int{}}
-	r.net.replayAll = s.Encrypt
+	r.listening = map[*host]*sockets{}
+	r.net.replayAll, r.net.ways = s.Encrypt, s.Ways
 	r.net.mtus.interfaces = s.MTUs
 	r.net.carry = r.net.send
 	r.log = slog.New(slog.DiscardHandler)
@@ -147,6 +150,12 @@ func (r *run) bootSwitch(h *switchHost) {
 	}
 	cfg.Spread, cfg.ShareFrom = true, r.Geometry.ShareFrom
 	h.relay = relay.NewShards(cfg, outs)
+	if r.Ways != nil {
+		all := h.relay
+		all.UseStreams(r.newSockets(h.host, func(from wire.Sender, opening *wire.Opening) *hop.Stream {
+			return all.AcceptStream(r.net.now, r.key, from, opening)
+		}))
+	}
 	r.net.boot(h.host, h.relay, func() { r.checkSwitchMemory(h) })
 }
 
@@ -165,7 +174,15 @@ func (r *run) killSwitch(h *switchHost) {
 	r.net.counts["block merged by a further shard"] += int(s.Slots.Merged - h.relay[0].Stats().Slots.Merged)
 	r.net.counts["packet cut up by a switch"] += int(s.Hops.Cut)
 	r.net.counts["result made by a switch"] += int(s.Finished)
+	r.countFrames(&s.Hops, "switch")
+	r.closeSockets(h.host)
 	h.relay.Close()
 	h.relay = nil
 	r.net.kill(h.host)
+}
+
+func (r *run) countFrames(c *hop.Counters, by string) {
+	r.net.counts["frame sent in segments by a "+by] += int(c.Frames - c.Streamed)
+	r.net.counts["frame sent on a stream by a "+by] += int(c.Streamed)
+	r.net.counts["stream lost by a "+by] += int(c.StreamsLost)
 }

@@ -37,7 +37,8 @@ type Scenario struct {
 	Places          []Place       // by process; if empty, each is on a host of its own
 	Messages        bool          // Sends and Recvs go beside the operations
 	OnlyAllReduce   bool
-	OnlySmallSums   bool // of two datagrams at most, whose bits depend on the order of adding
+	OnlySmallSums   bool  // of two datagrams at most, whose bits depend on the order of adding
+	Ways            *Ways // if nil, every block is one datagram
 	Faults          []Fault
 }
 
@@ -155,6 +156,7 @@ func Generate(seed uint64) Scenario {
 	s.addMTUs(r)
 	s.addFullHosts(r)
 	s.addShippedSizes(r)
+	s.addWays(r)
 	return s
 }
 

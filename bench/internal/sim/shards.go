@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/relay"
 	"github.com/braid-collectives/braid/wire"
@@ -36,6 +37,19 @@ func (all shards) Deadline() packet.Time {
 		deadline = min(deadline, s.Deadline())
 	}
 	return deadline
+}
+
+func (all shards) UseStreams(sockets hop.Sockets) {
+	for _, s := range all {
+		s.UseStreams(func(wire.Key) hop.Sockets { return sockets })
+	}
+}
+
+func (all shards) AcceptStream(now packet.Time, key wire.Key, from wire.Sender, opening *wire.Opening) *hop.Stream {
+	if int(from.Shard) >= len(all) {
+		return nil
+	}
+	return all[from.Shard].AcceptStream(now, key, from, opening)
 }
 
 func (all shards) Drain(now packet.Time) {

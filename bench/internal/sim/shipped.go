@@ -16,8 +16,8 @@ const (
 	shippedRanks = 6
 )
 
-// A LongCall is an operation of more than a window.
-type LongCall struct{ Index, Bytes int }
+// A LongCall is an operation of more than a window, and so many Further ones after it.
+type LongCall struct{ Index, Further, Bytes int }
 
 // addShippedSizes gives a few scenarios the datagrams, stripes, window and buffers of real jobs, and a LongCall.
 func (s *Scenario) addShippedSizes(r *rand.Rand) {

@@ -29,6 +29,9 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		"packet too long for its path", "packet cut up by a rank", "packet cut up by a switch",
 		"result made by a switch", "packet shared by a switch", "packet shared by a rank", "block merged by a further shard",
 		"result checked of more than a shipped window", "result checked of a job on one host",
+		"frame sent on a stream by a rank", "frame sent on a stream by a switch", "stream lost by a rank", "stream lost by a switch",
+		"frame sent in segments by a rank", "frame sent in segments by a switch", "segment sent", "result read in place",
+		"connection refused", string(reset), string(blackholed), string(corrupted),
 	}
 	for _, kind := range hostKinds {
 		happened = append(happened, "whole host: "+string(kind))
