@@ -37,6 +37,7 @@ type Peer struct {
 	unanswered           bool
 	probedAt, answeredAt packet.Time
 	answerTook           time.Duration
+	aliveAt              packet.Time // when the newest probe that was answered had left
 	checkAt              packet.Time
 	silence              join.Silence
 }
@@ -177,10 +178,15 @@ func (p *Peer) Answered(now packet.Time, m *wire.Probe) (sized bool, err error) 
 	return sized, nil
 }
 
-// noteAnswer reports whether it is the first of its round.
+// noteAnswer reports whether it is the first of its round. One that a later probe's has overtaken shows no life since.
 func (p *Peer) noteAnswer(now packet.Time, m *wire.Probe) (first bool) {
+	took := time.Duration(stampOf(now)-m.Stamp) * time.Microsecond
+	askedAt := now.Truncate(time.Microsecond) - took
+	if askedAt < p.aliveAt {
+		return false
+	}
 	p.set.cfg.View.Detector.Answered(p.rank)
-	p.answeredAt, p.answerTook = now, time.Duration(stampOf(now)-m.Stamp)*time.Microsecond
+	p.aliveAt, p.answeredAt, p.answerTook = askedAt, now, took
 	first, p.unanswered = p.unanswered, false
 	if first {
 		p.set.timeAnswer(p.answerTook)

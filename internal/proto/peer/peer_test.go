@@ -128,3 +128,18 @@ func TestASweepGoesOnOnlyWhileAPeerIsWanted(t *testing.T) {
 	}
 	require.Equal(t, []time.Duration{0, 10, 30, 70, 150, 310}, times)
 }
+
+func TestAnOldAnswerDoesNotReviveASilentPeer(t *testing.T) {
+	p := newPair(t, 1472)
+	p.passes = func(int, uint8, int) bool { return true }
+	peer, detector := p.rounds(2), p.sets[0].cfg.View.Detector
+	for end := p.now + 700*time.Millisecond; p.now < end; p.now += 10 * time.Millisecond {
+		detector.Expire(p.now, func(wire.Rank) {})
+	}
+	require.True(t, detector.Suspect(1))
+	for _, asked := range []packet.Time{time.Second, p.now - time.Millisecond} {
+		_, err := peer.Answered(p.now, &wire.Probe{Reply: true, Stamp: stampOf(asked)})
+		require.NoError(t, err)
+		require.Equal(t, asked == time.Second, detector.Suspect(1))
+	}
+}
