@@ -141,6 +141,9 @@ func (m *Messages) Receive(now packet.Time, d *wire.Data) (*wire.Fault, error) {
 }
 
 func (m *Messages) deliver(now packet.Time, c *channel, d *wire.Data) error {
+	if d.Frame && d.Operation < c.received { // sent again, after a stream was lost
+		return nil
+	}
 	i := d.Operation - c.received
 	if i >= wire.Operation(c.announced) || d.Kind != wire.KindResult {
 		return wire.ErrMalformed

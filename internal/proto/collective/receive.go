@@ -164,6 +164,9 @@ func (e *Engine) receiveResult(now packet.Time, d *wire.Data) error {
 }
 
 func (e *Engine) receiveTransfer(now packet.Time, d *wire.Data) error {
+	if d.Frame && d.Operation < e.Queue.Completed() { // sent again, after a stream was lost
+		return nil
+	}
 	op := e.Queue.find(d.Operation)
 	if op == nil || op.started == 0 || d.Signature != op.Signature || d.Switch || d.Leader != d.Rank {
 		return wire.ErrMalformed
