@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/qos"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -74,6 +75,7 @@ type fuzzer struct {
 	neighbour *rank
 	labels    map[wire.Token]wire.Label // the latest, so that further packets meet it in a slot
 	version   uint64
+	streams   *fuzzedStreams // of the first switch
 }
 
 const neighbourID = 77
@@ -84,6 +86,8 @@ func newFuzzer(t *testing.T, choices []byte) *fuzzer {
 		cfg.Reports = true
 		cfg.Static = z.oneIn(4)
 	})
+	z.streams = &fuzzedStreams{of: map[*rank]*hop.Stream{}}
+	z.switches[0].UseStreams(func(wire.Key) hop.Sockets { return z.streams })
 	for i, size := range []int{3, 5, 700} {
 		datagram := oneOf[uint16](&z.script, 1472, wire.MaxDatagram, wire.MinDatagram, 200)
 		for r := range wire.Rank(3) {
@@ -183,6 +187,10 @@ func payloadLength(l *wire.Label, single bool) int {
 
 func (z *fuzzer) data(from, of *rank) {
 	s, l := &z.script, z.label(of)
+	if l.Frame && !s.oneIn(8) { // only one with no payload may be a datagram
+		delete(z.labels, of.Token)
+		l = z.label(of)
+	}
 	header := wire.HopHeader{
 		Sender: from.Sender, QP: uint8(s.below(256)), Level: uint8(s.below(wire.Levels)), HopLimit: oneOf[uint8](s, 15, 15, 2, 1),
 		AckNow: s.oneIn(2), Shared: s.oneIn(30),
@@ -276,7 +284,11 @@ func (z *fuzzer) step() {
 	s := &z.script
 	of := oneOf(s, z.members...)
 	from := oneOf(s, of, of, z.neighbour)
-	switch n := s.below(32); {
+	switch n := s.below(38); {
+	case n >= 35:
+		z.segments(from, of)
+	case n >= 32:
+		z.stream(from, of)
 	case n < 13:
 		z.data(from, of)
 	case n < 17:
@@ -302,6 +314,7 @@ func (z *fuzzer) step() {
 		z.wait(oneOf(s, ms, 3*ms, 3*ms, 10*ms, 10*ms, 120*ms))
 	}
 	from.flush()
+	z.serveStreams()
 }
 
 // check sees that a switch sends only what its receiver can parse.
@@ -344,6 +357,7 @@ func runScript(t *testing.T, choices []byte) Stats {
 		f.fabric.Records.Fits(0) // its own record of links stays
 		require.Zero(t, f.pool.Booked()+f.upkeep.memory.Caches.Claimed()+f.upkeep.memory.Sessions.Claimed())
 	}
+	require.Empty(t, z.streams.open)
 	return z.switches[0].Stats()
 }
 
@@ -360,7 +374,7 @@ func TestWellFormedPacketsOfALiveEpochDoNoHarm(t *testing.T) {
 		stats := runScript(t, randomScript(seed))
 		all.Add(&stats)
 	}
-	for _, reached := range []uint64{all.Slots.Merged, all.Slots.Expired, all.Finished, all.Results, all.Hops.Resent} {
+	for _, reached := range []uint64{all.Slots.Merged, all.Slots.Expired, all.Finished, all.Results, all.Hops.Resent, all.Hops.Streamed, all.Hops.Frames - all.Hops.Streamed, all.Hops.StreamsLost} {
 		require.Positive(t, reached)
 	}
 }
