@@ -39,7 +39,7 @@ func main() {
 
 func replay(seed uint64) error {
 	scenario := sim.Generate(seed)
-	fmt.Printf("%+v\n", scenario)
+	fmt.Printf("%+v\nWays: %+v\n", scenario, scenario.Ways)
 	withoutWallClock := func(_ []string, a slog.Attr) slog.Attr {
 		if a.Key == slog.TimeKey {
 			return slog.Attr{}

@@ -67,7 +67,11 @@ func (e *end) write(parts [][]byte) int {
 	for _, part := range parts {
 		offered += len(part)
 	}
-	taken := n.some(min(offered, far.room()))
+	room := far.room()
+	if n.tap != nil {
+		n.tap(far, parts)
+	}
+	taken := n.some(min(offered, room))
 	for left := taken; left > 0; parts = parts[1:] {
 		part := parts[0][:min(left, len(parts[0]))]
 		far.unread = append(far.unread, part...)
@@ -113,7 +117,7 @@ func (e *end) arrive(upTo int) {
 			e.mishap = ""
 		case reset:
 			upTo, e.ended = e.mishapAt, true
-			e.far.hangUp()
+			e.tellFar()
 		default:
 			upTo = e.mishapAt
 		}
@@ -124,6 +128,13 @@ func (e *end) arrive(upTo int) {
 
 // swallows reports whether nothing more will arrive, without a word.
 func (e *end) swallows() bool { return e.mishap == blackholed && e.arrived == e.mishapAt }
+
+// tellFar tells the other end that e has gone.
+func (e *end) tellFar() {
+	if e.far != nil {
+		e.far.hangUp()
+	}
+}
 
 // hangUp tells e that the other end has gone.
 func (e *end) hangUp() {
@@ -142,7 +153,7 @@ func (e *end) fill(payload, preamble []byte) int {
 	from := e.unread[:n.some(e.arrived-e.read)]
 	got := copy(payload, from)
 	got += copy(preamble, from[got:])
-	if e.room() == 0 {
+	if e.room() <= 0 {
 		n.after(n.Latency, e.far.owner.wake)
 	}
 	e.unread, e.read = e.unread[got:], e.read+got

@@ -49,10 +49,19 @@ func forge(seed uint64) (Counts, error) {
 		run: newRun(s, nil), perturber: perturber{Rand: random, size: s.Ranks}, forged: Counts{},
 		data: pick(random, 0, 0.03, 0.3, 1), control: pick(random, 0, 0.01, 0.1), setup: random.IntN(4) == 0,
 	}
-	f.net.carry, f.net.nowhere = f.carry, new(host)
+	f.net.carry, f.net.tap, f.net.nowhere = f.carry, f.intrude, new(host)
 	return f.forged, f.guard(func() {
 		f.net.run(timeout+deadAfter, func() bool { return f.running == 0 || len(f.epochs) > forgedEpochs })
 	})
+}
+
+// victimAt returns the rank that runs on a host, or nil.
+func (f *forger) victimAt(h *host) *process {
+	i := slices.IndexFunc(f.processes, func(p *process) bool { return p.host == h && p.node != nil && !p.over })
+	if i < 0 {
+		return nil
+	}
+	return f.processes[i]
 }
 
 func (f *forger) carry(along flow, datagram []byte) {
@@ -60,11 +69,10 @@ func (f *forger) carry(along flow, datagram []byte) {
 		return
 	}
 	f.net.send(along, withoutForgedRanges(datagram))
-	i := slices.IndexFunc(f.processes, func(p *process) bool { return p.host == along.to && p.node != nil && !p.over })
-	if i < 0 {
+	victim := f.victimAt(along.to)
+	if victim == nil {
 		return
 	}
-	victim := f.processes[i]
 	victim.node.HungAfter = time.Second // so that there are judges
 	if victim.group == nil && !f.setup {
 		return
@@ -79,6 +87,8 @@ func (f *forger) carry(along flow, datagram []byte) {
 	}
 	var forgery []byte
 	switch {
+	case kind == wire.KindSegment && f.Float64() < f.data:
+		forgery = f.forgeSegment(along, sender, datagram)
 	case isData(datagram) && f.Float64() < f.data:
 		forgery = f.forgeData(sender, datagram)
 	case f.Float64() >= f.control:
@@ -134,12 +144,16 @@ func (f *forger) forgeData(sender wire.Sender, datagram []byte) []byte {
 	if d.Parse(datagram) != nil {
 		return nil
 	}
+	f.changeData(&d)
+	d.Sender, d.Seq = sender, d.Seq+wire.Seq(forgedAhead+f.IntN(256))
+	return wire.AppendData(nil, f.size, &d.HopHeader, &d.Label, d.Payload, wire.PayloadCRC(d.Payload))
+}
+
+func (f *forger) changeData(d *wire.Data) {
 	if f.IntN(8) == 0 {
 		f.perturb(&d.HopHeader)
 	}
-	d.Sender, d.Seq = sender, d.Seq+wire.Seq(forgedAhead+f.IntN(256))
-	f.perturber.data(&d)
-	return wire.AppendData(nil, f.size, &d.HopHeader, &d.Label, d.Payload, wire.PayloadCRC(d.Payload))
+	f.perturber.data(d)
 }
 
 func (f *forger) forgeHandshake(datagram []byte) []byte {
@@ -201,9 +215,10 @@ func TestRanksSurviveForgedPackets(t *testing.T) {
 	for seed := range *forgedSeeds {
 		forged, err := forge(seed)
 		require.NoError(t, err, "seed %d", seed)
-		for name, n := range forged {
-			total[name] += n
-		}
+		total.add(forged)
+	}
+	for _, name := range []string{forgedPreamble, forgedStreamed, forgedSegments, describeForgery(wire.KindSegment, true)} {
+		require.Positive(t, total[name], name)
 	}
 	for kind := wire.KindPartial; kind <= wire.KindMTUProbe; kind++ {
 		require.Positive(t, total[describeForgery(kind, false)], "kind %d from a rank", kind)

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -89,7 +90,6 @@ func TestForgerFindsAMissingCheck(t *testing.T) {
 	const test = "TestRanksSurviveForgedPackets"
 	for name, e := range map[string]edit{
 		"a delegate's width": {"internal/proto/collective/receive.go", "e.layoutOf(d); !ok", "e.layoutOf(d); !ok && false"},
-		"a result's label":   {"internal/proto/collective/receive.go", "int(d.Width) != op.width", "false"},
 		"the epoch's terms":  {"internal/proto/collective/receive.go", "d.Operation != 0 ||", "true ||"},
 		"a message's number": {"internal/proto/collective/messages.go", "i >= wire.Operation(c.announced) || ", ""},
 	} {
@@ -97,6 +97,67 @@ func TestForgerFindsAMissingCheck(t *testing.T) {
 			out, _ := exec.Command("go", "test", "-vet=off", overlay(t, e), ".", "-run", test, "-forged", "600").CombinedOutput()
 			require.Contains(t, string(out), "--- FAIL: "+test)
 			t.Logf("noticed by %s", regexp.MustCompile(`seed \d+`).Find(out))
+		})
+	}
+}
+
+// These share one build, in which the environment says which of them is at work.
+func TestAimedTestsNotice(t *testing.T) {
+	const on, touched = "packet.Mutant()", "a buffer was used after its call had returned"
+	mutants := map[string]struct {
+		edit
+		test, says string
+	}{
+		"a result's label": {
+			edit{"internal/proto/collective/receive.go", "op.sig || !op.cutLike(d)", "op.sig || !op.cutLike(d) && !" + on},
+			"TestResultsOfAnotherCutChangeNothing", "wrong result",
+		},
+		"a transfer's frame counts twice": {
+			edit{"internal/proto/collective/transfer.go", "!op.arrived.note(d.Rank, d.Block)", "!op.arrived.note(d.Rank, d.Block) && !" + on},
+			"TestStreamsMayEndAtAnyByte", "wrong result",
+		},
+		"no checksum on a stream": {
+			edit{"internal/proto/hop/stream_reader.go", "r.crc != r.preamble.CRC", "r.crc != r.preamble.CRC && !" + on},
+			"TestStreamsMayEndAtAnyByte", "wrong result",
+		},
+		"no resend after a stream is lost": {
+			edit{"internal/proto/hop/stream.go", "h.Send(f)", "if !" + on + " { h.Send(f) }"},
+			"TestStreamsMayEndAtAnyByte", "error without a cause",
+		},
+		"a lost stream keeps its frame": {
+			edit{"internal/proto/hop/stream_reader.go", "r.frame.Release()", "if !" + on + " { r.frame.Release() }"},
+			"TestStreamsMayEndAtAnyByte", "still holds",
+		},
+		"a Way is followed early": {
+			edit{"internal/proto/steer/split.go", "s.advice.Push(", "if way, ok := wayOf(advice.Proposal); ok && " + on + " { s.adopt(way) }; s.advice.Push("},
+			"TestAnyWaysGiveTheRightResults", "error without a cause",
+		},
+		"a placed result is not given back": {
+			edit{"internal/proto/collective/receive.go", "return e.sender.borrow(f, 0,",
+				"if " + on + " { return e.Pool.Borrow(&head.Label, f.op.target(f.leader, head.Block), new(packet.Borrowed)) }; return e.sender.borrow(f, 0,"},
+			"TestCallMayFailWhileStreamsUseItsTensor", touched,
+		},
+		"a frame that is half written is not copied": {
+			edit{"internal/proto/packet/borrowed.go", "f.backing = f.pool.Copy(", "if Mutant() && f.Kind == wire.KindPartial { return }; f.backing = f.pool.Copy("},
+			"TestCallMayFailWhileStreamsUseItsTensor", touched,
+		},
+	}
+	edits := []edit{{"internal/proto/packet/borrowed.go", "// Borrowed is", `import "os"
+		func Mutant(name string) bool { return os.Getenv("MUTANT") == name }
+		// Borrowed is`}}
+	for name, m := range mutants {
+		m.new = strings.ReplaceAll(m.new, "Mutant()", "Mutant("+strconv.Quote(name)+")")
+		edits = append(edits, m.edit)
+	}
+	binary := filepath.Join(t.TempDir(), "sim.test")
+	out, err := exec.Command("go", "test", "-c", "-vet=off", "-o", binary, overlay(t, edits...), ".").CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	for name, m := range mutants {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv("MUTANT", name)
+			out, _ := exec.Command(binary, "-test.run", m.test).CombinedOutput()
+			require.Contains(t, string(out), m.says)
+			t.Logf("noticed by %s", regexp.MustCompile(`at \d.{0,120}`).Find(out))
 		})
 	}
 }

@@ -30,6 +30,7 @@ type network struct {
 	holes    []*hole
 	mtus     mtus
 	ways     *Ways
+	tap      func(to *end, parts [][]byte) // if set, it sees what a Stream is about to write
 	recorded []recording
 	// replayAll is for encrypted jobs, which withstand the replay of anything but the handshake.
 	replayAll bool

@@ -168,6 +168,12 @@ func (p *perturber) data(d *wire.Data) {
 		d.Width = uint32(wire.MaxDatagram/pick(p.Rand, sig.Type.Size(), sig.WideSize()) + 16 - p.IntN(48))
 		sig.Count = max(sig.Count, uint64(d.Width)*(uint64(d.Block)%64+1))
 	}
+	longest := 2 * wire.MaxDatagram
+	if d.Frame && p.IntN(40) == 0 { // or the largest frame
+		longest = wire.MaxFrame
+		d.Width = uint32(longest/pick(p.Rand, sig.Type.Size()*sig.BlocksPerDatagram(), sig.WideSize()) + 1 - p.IntN(3))
+		sig.Count = max(sig.Count, uint64(d.Width)*(uint64(d.Block)%64+1))
+	}
 	d.Width = max(d.Width, 1)
 	d.Block %= sig.Blocks(int(d.Width))
 
@@ -182,7 +188,7 @@ func (p *perturber) data(d *wire.Data) {
 	case d.Wide:
 		length = one * sig.WideSize()
 	}
-	d.Payload = append(slices.Clone(d.Payload), make([]byte, min(length, 2*wire.MaxDatagram))...)[:min(length, 2*wire.MaxDatagram)]
+	d.Payload = append(slices.Clone(d.Payload), make([]byte, min(length, longest))...)[:min(length, longest)]
 	for i := 0; length > 0 && i < p.IntN(8); i++ {
 		d.Payload[p.IntN(len(d.Payload))] = byte(p.number(0))
 	}

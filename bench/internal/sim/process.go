@@ -250,6 +250,7 @@ func (p *process) crash() {
 		p.net.counts["packet shared by a rank"] += int(s.Hops.Shared)
 		p.net.counts["packet cut up by a rank"] += int(s.Hops.Cut)
 		p.net.counts["QP replaced"] += int(s.Hops.Replaced)
+		p.net.counts[malformed] += int(s.Drops[packet.Malformed])
 		p.countFrames(&s.Hops, "rank")
 		p.closeSockets(p.host)
 		p.net.kill(p.host)

@@ -25,6 +25,14 @@ const (
 // Counts has how often each thing happened.
 type Counts map[string]int
 
+func (c Counts) add(more Counts) {
+	for name, n := range more {
+		c[name] += n
+	}
+}
+
+const malformed = "packet dropped as malformed by a rank"
+
 // A run is one playing of a Scenario.
 type run struct {
 	Scenario
@@ -152,6 +160,7 @@ func (r *run) bootSwitch(h *switchHost) {
 	h.relay = relay.NewShards(cfg, outs)
 	if r.Ways != nil {
 		all := h.relay
+		all.SetPolicy(r.net.now, r.Ways.policy())
 		all.UseStreams(r.newSockets(h.host, func(from wire.Sender, opening *wire.Opening) *hop.Stream {
 			return all.AcceptStream(r.net.now, r.key, from, opening)
 		}))

@@ -3,6 +3,7 @@ package sim
 import (
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/qos"
 	"github.com/braid-collectives/braid/internal/proto/relay"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -50,6 +51,12 @@ func (all shards) AcceptStream(now packet.Time, key wire.Key, from wire.Sender, 
 		return nil
 	}
 	return all[from.Shard].AcceptStream(now, key, from, opening)
+}
+
+func (all shards) SetPolicy(now packet.Time, policy *qos.Policy) {
+	for _, s := range all {
+		s.SetPolicy(now, policy)
+	}
 }
 
 func (all shards) Drain(now packet.Time) {

@@ -38,8 +38,8 @@ func (r *run) closeSockets(h *host) {
 	told := r.net.random.IntN(2) == 0
 	for _, e := range s.ends {
 		e.closed = true
-		if told && e.far != nil {
-			e.far.hangUp()
+		if told {
+			e.tellFar()
 		}
 	}
 }
@@ -127,9 +127,7 @@ func (s *sockets) Hangup(stream *hop.Stream) {
 	e := s.ends[i]
 	s.ends = slices.Delete(s.ends, i, i+1)
 	e.closed = true
-	if e.far != nil {
-		e.far.hangUp()
-	}
+	e.tellFar()
 }
 
 // wake has the connections served: at once, or after datagrams and timers have had a turn.

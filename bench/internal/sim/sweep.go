@@ -35,9 +35,7 @@ func Sweep(first, n uint64) (Counts, *Violation) {
 				mu.Unlock()
 				counts, err := Run(Generate(seed), nil)
 				mu.Lock()
-				for name, count := range counts {
-					total[name] += count
-				}
+				total.add(counts)
 				if err != nil && (failure == nil || seed < failure.Seed) {
 					failure = &Violation{seed, err}
 				}

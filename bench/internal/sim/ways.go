@@ -3,6 +3,7 @@ package sim
 import (
 	"math/rand/v2"
 
+	"github.com/braid-collectives/braid/internal/proto/qos"
 	"github.com/braid-collectives/braid/internal/proto/steer"
 )
 
@@ -27,6 +28,7 @@ type Ways struct {
 	// first MishapWithin bytes.
 	Mishaps      float64
 	MishapWithin int
+	Policy       string // of the switches, after its first line; if empty, they have none
 }
 
 func (s *Scenario) addWays(r *rand.Rand) {
@@ -39,6 +41,7 @@ func (s *Scenario) addWays(r *rand.Rand) {
 		Transports:  pick(r, steer.AllTransports, steer.AllTransports, tcp, tcp, tcp, steer.Transports(1+r.IntN(steer.AllTransports))),
 		ChangeOneIn: pick(r, 0, 1, 1, 3, 10), Stretch: 1, Streams: pick(r, 1, 2, 4, 16), Buffer: datagram * pick(r, 4, 30, 1000),
 		Mishaps: pick(r, 0, 0.1, 0.5, 0.9), MishapWithin: datagram * pick(r, 8, 30, 100),
+		Policy: pick(r, "", "", "", "", "", "large_job 3", "rate 100mbit", "rate 25gbit\nrule job=* level=2"),
 	}
 	s.Ways = w
 	if s.Long == nil {
@@ -61,6 +64,17 @@ func (s *Scenario) stretch() int {
 		return 1
 	}
 	return max(1, s.Ways.Stretch)
+}
+
+func (w *Ways) policy() *qos.Policy {
+	if w.Policy == "" {
+		return nil
+	}
+	policy, err := qos.Parse("the scenario's policy", "version 1\n"+w.Policy, nil)
+	if err != nil {
+		panic(err)
+	}
+	return policy
 }
 
 // proposer returns a rank's Config.Propose.
