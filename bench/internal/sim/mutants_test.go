@@ -89,7 +89,6 @@ func TestUseOfABufferAfterReturnIsNoticed(t *testing.T) {
 func TestForgerFindsAMissingCheck(t *testing.T) {
 	const test = "TestRanksSurviveForgedPackets"
 	for name, e := range map[string]edit{
-		"a delegate's width": {"internal/proto/collective/receive.go", "e.layoutOf(d); !ok", "e.layoutOf(d); !ok && false"},
 		"the epoch's terms":  {"internal/proto/collective/receive.go", "d.Operation != 0 ||", "true ||"},
 		"a message's number": {"internal/proto/collective/messages.go", "i >= wire.Operation(c.announced) || ", ""},
 	} {
@@ -103,18 +102,26 @@ func TestForgerFindsAMissingCheck(t *testing.T) {
 
 // These share one build, in which the environment says which of them is at work.
 func TestAimedTestsNotice(t *testing.T) {
-	const on, touched = "packet.Mutant()", "a buffer was used after its call had returned"
+	const (
+		on      = "packet.Mutant()"
+		touched = "a buffer was used after its call had returned"
+		stuck   = "error without a cause|did not finish"
+	)
 	mutants := map[string]struct {
 		edit
 		test, says string
 	}{
+		"a delegate's width": {
+			edit{"internal/proto/collective/receive.go", "e.layoutOf(d); !ok", "e.layoutOf(d); !ok && !" + on},
+			"TestDelegateDropsPartialsOfAWidthThatTheEpochLacks", "Not equal|panic",
+		},
 		"a result's label": {
 			edit{"internal/proto/collective/receive.go", "op.sig || !op.cutLike(d)", "op.sig || !op.cutLike(d) && !" + on},
 			"TestResultsOfAnotherCutChangeNothing", "wrong result",
 		},
 		"a transfer's frame counts twice": {
 			edit{"internal/proto/collective/transfer.go", "!op.arrived.note(d.Rank, d.Block)", "!op.arrived.note(d.Rank, d.Block) && !" + on},
-			"TestStreamsMayEndAtAnyByte", "wrong result",
+			"TestStreamsMayEndAtAnyByte", "wrong result|" + stuck,
 		},
 		"no checksum on a stream": {
 			edit{"internal/proto/hop/stream_reader.go", "r.crc != r.preamble.CRC", "r.crc != r.preamble.CRC && !" + on},
@@ -122,7 +129,7 @@ func TestAimedTestsNotice(t *testing.T) {
 		},
 		"no resend after a stream is lost": {
 			edit{"internal/proto/hop/stream.go", "h.Send(f)", "if !" + on + " { h.Send(f) }"},
-			"TestStreamsMayEndAtAnyByte", "error without a cause",
+			"TestStreamsMayEndAtAnyByte", stuck,
 		},
 		"a lost stream keeps its frame": {
 			edit{"internal/proto/hop/stream_reader.go", "r.frame.Release()", "if !" + on + " { r.frame.Release() }"},
@@ -130,7 +137,7 @@ func TestAimedTestsNotice(t *testing.T) {
 		},
 		"a Way is followed early": {
 			edit{"internal/proto/steer/split.go", "s.advice.Push(", "if way, ok := wayOf(advice.Proposal); ok && " + on + " { s.adopt(way) }; s.advice.Push("},
-			"TestAnyWaysGiveTheRightResults", "error without a cause",
+			"TestAnyWaysGiveTheRightResults", stuck,
 		},
 		"a placed result is not given back": {
 			edit{"internal/proto/collective/receive.go", "return e.sender.borrow(f, 0,",
@@ -156,8 +163,8 @@ func TestAimedTestsNotice(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("MUTANT", name)
 			out, _ := exec.Command(binary, "-test.run", m.test).CombinedOutput()
-			require.Contains(t, string(out), m.says)
-			t.Logf("noticed by %s", regexp.MustCompile(`at \d.{0,120}`).Find(out))
+			require.Regexp(t, m.says, string(out))
+			t.Logf("noticed by %s", regexp.MustCompile("("+m.says+").{0,100}").Find(out))
 		})
 	}
 }

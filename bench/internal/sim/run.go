@@ -137,6 +137,9 @@ func (r *run) play() {
 	for _, p := range r.processes {
 		p.crash()
 	}
+	if !r.Encrypt { // in the clear, data that is replayed for ever renews its sender's lease for ever
+		r.net.Replay = 0
+	}
 	r.net.run(r.net.now+2*timeout+quietFor, func() bool { return r.violation != nil })
 	r.checkReclaimed()
 }
