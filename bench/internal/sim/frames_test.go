@@ -81,3 +81,11 @@ func TestChooserTriesRoutesOnAFastNetwork(t *testing.T) {
 	require.Positive(t, counts["frame sent on a stream by a rank"])
 	require.Positive(t, counts["frame sent in segments by a rank"])
 }
+
+// A connection that takes all that it is given holds no sender back, and acknowledgements take their time.
+func TestLongTransfersDoNotPileUpOnAStream(t *testing.T) {
+	s := streaming(2)
+	s.Ways.Stretch, s.Operations, s.InFlight = 1000, 12, 1
+	s.Geometry.Stripe, s.Geometry.Window = 1, 24
+	require.Positive(t, playSeeds(t, s, 1)["checked: Send"])
+}
