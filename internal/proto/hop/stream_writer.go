@@ -10,6 +10,12 @@ import (
 // results can overtake it, and a payload is still in the cache from its checksum when it is written.
 const writeAhead = 128 << 10
 
+// A frame is kept until it is acknowledged, however quickly the connection takes it. These bound what one stream keeps.
+const (
+	maxKeptFrames = 256
+	maxKeptBytes  = 16 << 20
+)
+
 // An entry is a preamble and its frame, while they are being written or the frame is unacknowledged.
 type entry struct {
 	fragment *packet.Fragment // nil if it has no frame; parked once it is written
@@ -50,7 +56,9 @@ type streamWriter struct {
 
 func (w *streamWriter) pending() bool { return w.written < w.entries.Len() }
 
-func (w *streamWriter) roomy() bool { return w.queued-w.sent < writeAhead }
+func (w *streamWriter) roomy() bool {
+	return w.queued-w.sent < writeAhead && w.entries.Len() < maxKeptFrames && w.unacknowledged() < maxKeptBytes
+}
 
 func (w *streamWriter) unacknowledged() uint32 { return w.queued - w.acked }
 
