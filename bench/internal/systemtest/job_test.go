@@ -271,6 +271,7 @@ func (all ranks) shrink(old ...int) {
 // finish checks that the ranks can still sum, and that they close without leaks.
 func (all ranks) finish() {
 	all[0].t.Helper()
+	all.tell(order{Do: "sum", Count: 1000}).succeed() // a switch in use gets this one, whichever way large sums go
 	all.sum()
 	all.do("close")
 }
