@@ -63,7 +63,8 @@ func (p *process) announce(g *rank.Group, plan *plan) error {
 		"kernels", p.node.Kernels.Name(), "gso", v.gso, "gro", v.gro, "portable", poll.Portable,
 		"buffer", p.node.Buffer, "datagram", v.datagram, "rails", p.railNames(),
 		"shm", verdict(setting.SHM, v.shmWords(p.host.unusable)), "switch", verdict(setting.Switch, v.switchWords(haveSwitch)),
-		"direct", verdict(setting.Direct, v.directWords()), "tcp", verdict(setting.TCP, v.tcpWords(p.sockets.NoTCP, p.onlyTCP())))
+		"direct", verdict(setting.Direct, v.directWords()), "tcp", verdict(setting.TCP, v.tcpWords(p.sockets.NoTCP, p.onlyTCP())),
+		"stream", verdict(setting.Stream, v.switchWords(haveSwitch)))
 	return nil
 }
 
@@ -106,7 +107,7 @@ func (v reach) switchWords(configured bool) string {
 	case !configured:
 		return "unused: BRAID_SWITCH is not set"
 	case v.switches == 0:
-		return "unusable for now: none has answered over UDP"
+		return "unusable for now: none has answered"
 	}
 	return fmt.Sprint("used: ", v.switches, " attached")
 }
@@ -131,5 +132,5 @@ func (v reach) tcpWords(unusable error, only bool) string {
 	case v.streamed > 0:
 		return "used for " + ranks(v.streamed) + ": UDP does not get through"
 	}
-	return "unused: UDP gets through"
+	return "offered for large operations"
 }

@@ -36,8 +36,8 @@ type Config struct {
 	Switch string
 	// Rendezvous is a host:port on rank 0's machine, where it listens for the others (BRAID_RENDEZVOUS).
 	Rendezvous string
-	// Transport lists the transports that data may take, out of shm, switch, direct and tcp; after a leading ^,
-	// those that it may not (BRAID_TRANSPORT). A job that loses its switches goes directly whatever this says.
+	// Transport lists the transports that data may take, out of shm, switch, stream, direct and tcp; after a leading
+	// ^, those that it may not (BRAID_TRANSPORT). A job that loses its switches goes directly whatever this says.
 	Transport string
 	// QPs is the number of UDP source ports from which this rank sends to each address of a rank or switch
 	// (BRAID_QPS, 1 to 32, default 4). Routers that hash on ports spread them over their links.

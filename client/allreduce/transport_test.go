@@ -81,8 +81,8 @@ func TestRendezvousWhoseTCPPortIsTaken(t *testing.T) {
 func TestBannerGivesEachTransportsReason(t *testing.T) {
 	t.Parallel()
 	for transport, want := range map[string]string{
-		"^shm":          `shm=excluded switch="unused: BRAID_SWITCH is not set" direct="reaches 1 rank" tcp="unused: UDP gets through"`,
-		"switch,direct": `shm=excluded switch="unused: BRAID_SWITCH is not set" direct="reaches 1 rank" tcp=excluded`,
+		"^shm":          `shm=excluded switch="unused: BRAID_SWITCH is not set" direct="reaches 1 rank" tcp="offered for large operations" stream="unused: BRAID_SWITCH is not set"`,
+		"switch,direct": `shm=excluded switch="unused: BRAID_SWITCH is not set" direct="reaches 1 rank" tcp=excluded stream=excluded`,
 	} {
 		j := newJob(t, 2)
 		j.Transport = transport
