@@ -100,7 +100,7 @@ func (sh *shard) start(origin time.Time, exchange dispatch.Exchange, i int) (err
 func (d *datapath) openStreams(log *slog.Logger, off setting.Disabled, listener *tcp.Carrier) {
 	all := make([]*stream.Carrier, len(d.shards))
 	for i, sh := range d.shards {
-		all[i] = stream.New(stream.Options{Accept: sh.machine.AcceptStream, Lend: !off.Splice, Log: log})
+		all[i] = stream.New(stream.Options{Accept: sh.machine.AcceptStream, Siblings: len(all) - 1, Lend: !off.Splice, Log: log})
 		sh.streams = all[i]
 		sh.machine.UseStreams(all[i].Sockets)
 	}

@@ -13,7 +13,7 @@ import (
 //  2. Pass it to Start: in client/allreduce for a rank and for the rendezvous, and in switchd/server for each shard.
 //     Earlier carriers choose first.
 //  3. If users are to choose it, add its name to setting.ParseTransports, to the checks in client/allreduce's
-//     transport.go and banner.go, and to docs/transports.md and settings.md.
+//     ways.go and banner.go, and to docs/transports.md and settings.md.
 //
 // A peer is always named by its UDP address. To learn which to serve, chain onto the hooks of rank.Config: Entered
 // gives the members' cards, and Silent and Crawls say where UDP fails. A Carrier must carry wire.MinDatagram bytes.

@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	// maxConnections bounds those of a Carrier, as does a quarter of the limit on open files. Hops do without the rest.
+	// maxConnections bounds those of a Carrier, as does its share of a quarter of the limit on open files. Hops do
+	// without the rest.
 	maxConnections = 16384
 	// readRounds is how often a connection is read in one turn: for a preamble, and then for a frame or two.
 	readRounds = 3
@@ -34,6 +35,8 @@ type Options struct {
 	TrafficClass int
 	// Cores is how many may serve the connections at once.
 	Cores int
+	// Siblings is how many other Carriers share the process's open files with this one.
+	Siblings int
 	// Lend has the kernel lend the pages of a result to all its connections. It goes with one core, and only in a Go
 	// program, since splice raises SIGPIPE.
 	Lend bool
@@ -70,7 +73,7 @@ func New(o Options) *Carrier {
 		conns: map[*hop.Stream]*conn{}, byFD: map[int]*conn{},
 	}
 	if files := new(unix.Rlimit); unix.Getrlimit(unix.RLIMIT_NOFILE, files) == nil {
-		c.limit = int(min(maxConnections, files.Cur/4))
+		c.limit = int(min(maxConnections, files.Cur/4/uint64(1+o.Siblings)))
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.onRead = func(i int) { c.batch[i].read() }

@@ -66,7 +66,7 @@ func (m *mail) noteUse(now packet.Time, data bool) {
 
 func (m *mail) send(now packet.Time, to wire.Nonce, r packet.Run) {
 	kind, _, _ := wire.Peek(r.Bytes)
-	data := kind == wire.KindPartial || kind == wire.KindResult || len(r.Bytes) > r.Segment
+	data := kind.Bulk() || len(r.Bytes) > r.Segment
 	m.noteUse(now, data)
 	c, f := m.tunnels.c, frame{segment: r.Segment, bytes: r.Bytes, addressed: true, nonce: to}
 	if t := m.routes[to]; t != nil && t.up() {
