@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -59,6 +60,9 @@ func runRank(rank int, switchAddr string) error {
 			if want := int32(i+round) * (1<<ranks - 1); v != want {
 				return fmt.Errorf("rank %d has %d at %d, not %d", rank, v, i, want)
 			}
+		}
+		if round == 0 { // a goroutine looks up each new flow's route, and on a busy machine the job could end first
+			time.Sleep(100 * time.Millisecond)
 		}
 	}
 	if n := g.Stats().SwitchFailures; n > 0 {
