@@ -56,7 +56,7 @@ func describe(now packet.Time, v relay.View) Status {
 func (status *Status) count(all *relay.Stats, memory int64) {
 	status.Ranks = all.Ranks
 	status.Counters = Counters{
-		Partials: all.Partials, Forwarded: all.Forwarded, Merged: all.Slots.Merged, Declined: all.Slots.Declined,
+		Partials: all.Partials, PartialBytes: all.PartialBytes, Forwarded: all.Forwarded, Merged: all.Slots.Merged, Declined: all.Slots.Declined,
 		Expired: all.Slots.Expired, Evicted: all.Slots.Evicted, Results: all.Results, Sent: all.Hops.Sent, Resent: all.Hops.Resent, Shared: all.Hops.Shared,
 		Diverted: all.Diverted, Detoured: all.Detoured, LinkFailures: all.LinkFailures, Refused: all.Refused, Dropped: everyCause(all.Drops),
 	}

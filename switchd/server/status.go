@@ -26,8 +26,9 @@ type Status struct {
 
 // Counters are those of the whole switch.
 type Counters struct {
-	Partials     uint64            `json:"partials"`  // blocks taken in
-	Forwarded    uint64            `json:"forwarded"` // blocks sent on
+	Partials     uint64            `json:"partials"`      // blocks taken in
+	PartialBytes uint64            `json:"partial_bytes"` // of the values in them
+	Forwarded    uint64            `json:"forwarded"`     // blocks sent on
 	Merged       uint64            `json:"merged"`
 	Declined     uint64            `json:"declined"`
 	Expired      uint64            `json:"expired"`

@@ -18,6 +18,7 @@ type Stats struct {
 	Drops packet.Drops
 	// Blocks of partials taken in and sent on, and results taken in.
 	Partials, Forwarded, Results uint64
+	PartialBytes                 uint64 // of their values
 	// Packets sent to a switch off their default path, and those of them that went on a longer one.
 	Diverted, Detoured            uint64
 	Finished                      uint64 // results that it made itself, which are among Results
@@ -32,7 +33,7 @@ func (s *Switch) Stats() Stats {
 	c := s.merger.Counters
 	return Stats{
 		Slots: s.merger.Slots(), Hops: s.self.Port.Counters, Drops: *s.self.Drops,
-		Partials: c.Partials, Forwarded: c.Forwarded, Results: c.Results, Finished: c.Finished,
+		Partials: c.Partials, Forwarded: c.Forwarded, Results: c.Results, Finished: c.Finished, PartialBytes: c.PartialBytes,
 		Diverted: s.chooser.Diverted, Detoured: s.chooser.Detoured, LinkFailures: s.links.Failures, Refused: s.members.Refused,
 		Jobs: s.jobs.Len(), Ranks: s.members.Ranks, Names: s.reception.directory.Len(), Fragments: s.pool.Held(),
 		Links: len(s.links.All()), Records: s.fabric.Records.Len(),
@@ -47,6 +48,7 @@ func (s *Stats) Add(t *Stats) {
 	s.Partials, s.Forwarded, s.Results = s.Partials+t.Partials, s.Forwarded+t.Forwarded, s.Results+t.Results
 	s.Diverted, s.Detoured, s.Fragments = s.Diverted+t.Diverted, s.Detoured+t.Detoured, s.Fragments+t.Fragments
 	s.Finished += t.Finished
+	s.PartialBytes += t.PartialBytes
 	a, b := &s.Slots, &t.Slots
 	a.Merged, a.Declined = a.Merged+b.Merged, a.Declined+b.Declined
 	a.Expired, a.Evicted, a.Entries = a.Expired+b.Expired, a.Evicted+b.Evicted, a.Entries+b.Entries

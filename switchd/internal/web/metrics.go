@@ -70,6 +70,7 @@ func (c collector) collectSwitch(s series) {
 	s.add("unlinked_peers", "Peers that were named, and to which there is no link.", float64(len(c.Unlinked)))
 	s.add("link_failures_total", "Links that went down.", float64(n.LinkFailures))
 	s.add("received_blocks_total", "Blocks taken in on their way to a leader.", float64(n.Partials))
+	s.add("received_block_bytes_total", "Bytes of the values in those blocks.", float64(n.PartialBytes))
 	s.add("forwarded_blocks_total", "Blocks sent on to a leader.", float64(n.Forwarded))
 	s.add("merged_blocks_total", "Blocks added to others.", float64(n.Merged))
 	s.add("declined_blocks_total", "Blocks passed on for want of a slot, or because they overlapped it.", float64(n.Declined))

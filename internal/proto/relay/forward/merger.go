@@ -16,6 +16,7 @@ import (
 // Counters count what a Merger has taken in and sent on.
 type Counters struct {
 	Partials, Forwarded uint64 // blocks
+	PartialBytes        uint64 // of the values in Partials
 	Results             uint64 // packets, whether they came in or were made here
 	Finished            uint64 // the latter
 }
@@ -80,6 +81,7 @@ func (m *Merger) add(now packet.Time, j *job.Job, l *wire.Label, payload []byte)
 		blocks++
 	}
 	m.Counters.Partials += blocks
+	m.Counters.PartialBytes += uint64(len(payload))
 	j.Partials += blocks
 	to := j.Roster.Home(l.Leader)
 	if to == nil {
