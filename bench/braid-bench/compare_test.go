@@ -16,27 +16,45 @@ import (
 func TestASwitchTakesInEveryOtherRanksTensor(t *testing.T) {
 	testnet.Require(t)
 	file := filepath.Join(t.TempDir(), "results.json")
-	succeed(t, "compare --ranks 3 --rate none --contenders switched,tcp --sizes 4000..1M -f 1024 --rounds 1 -n 2 --most-iters 10 -m 2 --json",
+	succeed(t, "compare --ranks 3 --rate none --contenders switched,streamed,tcp --sizes 4000..1M -f 1024 --rounds 1 -n 2 --most-iters 10 -m 2 --json",
 		file, "--switchd", buildSwitchd(t))
 	assert.Contains(t, succeed(t, "plot", file), "results-latency.svg")
 	text, err := os.ReadFile(file)
 	require.NoError(t, err)
 	var got results.Comparison
 	require.NoError(t, json.Unmarshal(text, &got))
-	require.Len(t, got.Contenders, 2)
+	require.Len(t, got.Contenders, 3)
 	for i, iters := range []int{10, 8} {
-		switched, tcp := got.Contenders[0].Sizes[i], got.Contenders[1].Sizes[i]
+		switched, tcp := got.Contenders[0].Sizes[i], got.Contenders[2].Sizes[i]
 		assert.Len(t, switched.Times, iters)
 		assert.Len(t, switched.SwitchCPU, iters)
 		assert.Positive(t, tcp.RankCost)
 		assert.Empty(t, tcp.SwitchCPU)
 	}
-	small, large := got.Contenders[0].Sizes[0], got.Contenders[0].Sizes[1]
-	assert.Zero(t, small.IntakeRate)
-	assert.Positive(t, large.IntakeRate)
-	// A barrier's three blocks may fall on the wrong side of a count, on a machine that is busy.
-	const others, batch, rounds = 2, 2, 1 + 8
-	assert.InDelta(t, others*batch*rounds*large.Size, large.IntakeBytes, 3*1472)
+	for _, c := range got.Contenders[:2] {
+		small, large := c.Sizes[0], c.Sizes[1]
+		assert.Zero(t, small.IntakeRate)
+		assert.Positive(t, large.IntakeRate)
+		// A repair may send some again, on a machine that is busy.
+		const others, batch, rounds = 2, 2, 1 + 8
+		assert.InEpsilon(t, others*batch*rounds*large.Size, large.IntakeBytes, 0.05, c.Name)
+	}
+}
+
+func TestTheLinkBetweenSitesIsCounted(t *testing.T) {
+	testnet.Require(t)
+	file := filepath.Join(t.TempDir(), "results.json")
+	succeed(t, "compare --network sites --round-trip 4ms --ranks 4 --contenders switched --stock-buffers --sizes 512K --rounds 1 -n 1 -m 1 --json",
+		file, "--switchd", buildSwitchd(t))
+	text, err := os.ReadFile(file)
+	require.NoError(t, err)
+	var got results.Comparison
+	require.NoError(t, json.Unmarshal(text, &got))
+	require.Len(t, got.Contenders, 2)
+	for _, c := range got.Contenders {
+		assert.Greater(t, min(c.LongOut, c.LongIn), 1.0, c.Name)
+		assert.Len(t, c.Switches, 2, c.Name)
+	}
 }
 
 func TestAGridIsRedrawnFromItsFile(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 )
 
 // A Fabric is a switchd in every leaf and spine of a cluster's network. Each leaf names every spine as
-// a peer.
+// a peer, and the leaf of a second site names the first's.
 type Fabric struct {
 	cluster  *Cluster
 	program  string
@@ -66,8 +66,8 @@ func (f *Fabric) Access() Access {
 func (f *Fabric) Start(ctx context.Context, node *testnet.Node) error {
 	args := append([]string{"--listen", fabricAddr(node), "--name", node.Name}, f.flags...)
 	if slices.Contains(f.cluster.Network.Leaves, node) {
-		for _, spine := range f.cluster.Network.Spines {
-			args = append(args, "--peer", fabricAddr(spine))
+		for _, peer := range f.cluster.Network.Uplinks(node) {
+			args = append(args, "--peer", fabricAddr(peer))
 		}
 	}
 	argv := f.cluster.Cores.Switch(slices.Index(f.Nodes(), node)).Argv(f.program, args...)

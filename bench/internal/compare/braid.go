@@ -2,7 +2,6 @@ package compare
 
 import (
 	"context"
-	"errors"
 	"os/exec"
 	"slices"
 	"strings"
@@ -19,8 +18,12 @@ const encryptFlag = "--encrypt"
 
 func braidRunner(access cluster.Access) runner {
 	return func(ctx context.Context, c *cluster.Cluster, t turn) error {
+		access := access // each turn's own: twins share a runner
 		if t.topology != "" {
 			access.Named, access.Env = true, []string{"BRAID_TOPOLOGY=" + t.topology}
+		}
+		if t.variant.socketBuffer != "" {
+			access.Env = append(access.Env, "BRAID_SOCKET_BUFFER="+t.variant.socketBuffer)
 		}
 		ranks, err := c.StartJob(access, slices.Concat([]string{RankCommand}, t.variant.flags, t.args()), func(rank int, cmd *exec.Cmd) {
 			if t.variant.python != nil {
@@ -45,17 +48,14 @@ type conditions struct {
 }
 
 // throughSwitchd runs the switches only for the length of a turn, so that they are absent from the others'.
-func (o Options) throughSwitchd(via conditions, switches tally) runner {
-	return func(ctx context.Context, c *cluster.Cluster, t turn) (err error) {
-		if via.loss > 0 {
-			defer func() { err = errors.Join(err, c.Network.SetLoss(0)) }()
-			if err := c.Network.SetLoss(via.loss); err != nil {
-				return err
-			}
-		}
+func (o Options) throughSwitchd(via conditions) runner {
+	run := func(ctx context.Context, c *cluster.Cluster, t turn) error {
 		flags := append(strings.Fields(o.SwitchdFlags), metricsFlag)
 		if slices.Contains(t.variant.flags, encryptFlag) {
 			flags = append(flags, encryptFlag)
+		}
+		if t.variant.socketBuffer != "" {
+			flags = append(flags, "--socket-buffer="+t.variant.socketBuffer)
 		}
 		return c.WithFabric(ctx, o.Switchd, flags, func(f *cluster.Fabric) error {
 			access := f.Access()
@@ -64,9 +64,13 @@ func (o Options) throughSwitchd(via conditions, switches tally) runner {
 			if err := braidRunner(access)(ctx, c, t); err != nil {
 				return err
 			}
-			return switches.stopAndAdd(f)
+			return t.switches.stopAndAdd(f)
 		})
 	}
+	if via.loss > 0 {
+		return underLoss(via.loss, run)
+	}
+	return run
 }
 
 func (t tally) stopAndAdd(f *cluster.Fabric) error {

@@ -28,8 +28,6 @@ const (
 	mpiDefault        = "Open MPI default"
 	mpiRing           = "Open MPI ring"
 	mpiTwoCopies      = "Open MPI 2 copies"
-
-	interleaved = ", interleaved" // after another name
 )
 
 // The names that stand for one thing, which is as fast as the best of them.
@@ -53,6 +51,7 @@ type contender struct {
 	series      []series // one for each size
 	switches    tally
 	traffic     traffic
+	longLink    traffic
 }
 
 func (c *contender) standing() bool { return c.missing == nil && c.failure == nil }
@@ -63,8 +62,9 @@ func standing(contenders []*contender) []*contender {
 
 // A variant is how Braid's ranks differ from those that do the plain thing.
 type variant struct {
-	flags  []string // of Rank
-	python *peer    // its program runs instead
+	flags        []string // of Rank
+	python       *peer    // its program runs instead
+	socketBuffer string   // to ask for, at ranks and switches
 }
 
 // variants are the --contenders that are Braid through switchd, doing something else than the peers do.
@@ -98,12 +98,12 @@ func (o Options) enlist(ctx context.Context, dir string) (contenders []*contende
 			add(name, about, nil, noPython)
 			c := contenders[len(contenders)-1]
 			c.switches, c.variant.flags = tally{}, flags
-			c.run = o.throughSwitchd(via, c.switches)
+			c.run = o.throughSwitchd(via)
 		}
 	}
 	pieces, piece := fmt.Sprintf("the tensor in pieces of %v, ", o.Piece), fmt.Sprint("--piece=", int64(o.Piece)/4)
 	addSwitched(o.wants("braid"), braid, "through a switchd in every switch", conditions{})
-	addSwitched(o.Loss > 0, braidLossy, fmt.Sprintf("the same, losing %v%% at every switchd and every rank", o.Loss), conditions{loss: o.Loss})
+	addSwitched(o.Loss > 0 && !o.isLong(), braidLossy, fmt.Sprintf("the same, losing %v%% at every switchd and every rank", o.Loss), conditions{loss: o.Loss})
 	addSwitched(o.wants("switched"), braidSwitched, "with all data through switchd", conditions{transport: "switch"})
 	addSwitched(o.wants("streamed"), braidStreamed, "with all data through switchd, by TCP", conditions{transport: "stream"})
 	addSwitched(o.wants("bfloat16"), braidBFloat16, "as many bytes of bfloat16", conditions{}, "--bfloat16")
@@ -125,10 +125,7 @@ func (o Options) enlist(ctx context.Context, dir string) (contenders []*contende
 	if o.Firewall {
 		firewall(contenders)
 	}
-	if o.Interleaved {
-		contenders = o.interleave(contenders)
-	}
-	return contenders
+	return o.withTwins(contenders)
 }
 
 func (o Options) enlistPeers(ctx context.Context, dir string, add func(name, about string, run runner, missing error)) {
@@ -149,15 +146,4 @@ func (o Options) enlistPeers(ctx context.Context, dir string, add func(name, abo
 		add(mpiDefault, about, p.mpiRunner(""), err)
 		add(mpiRing, about, p.mpiRunner(mpiRingFlags), err)
 	}
-}
-
-// interleave follows each contender with a copy whose ranks are placed the other way.
-func (o Options) interleave(contenders []*contender) (all []*contender) {
-	for _, c := range contenders {
-		apart := *c
-		apart.name, apart.about, apart.interleaved = c.name+interleaved, "the same, with neighbouring ranks far apart", true
-		apart.series, apart.switches = make([]series, len(o.Sizes)), nil
-		all = append(all, c, &apart)
-	}
-	return all
 }

@@ -45,6 +45,7 @@ func (o Options) exportNetwork() results.Network {
 	if o.Network != oneHost {
 		config := o.network()
 		n.Hosts, n.Leaves, n.Spines, n.Rate, n.MTU = config.Hosts(), config.Leaves, config.Spines, config.Rate, config.MTU
+		n.RoundTrip, n.LongRate = config.RoundTrip.Seconds()*1e3, config.LongRate
 	}
 	return n
 }
@@ -84,6 +85,9 @@ func (o Options) exportContender(c *contender, measured []*contender) results.Co
 	slices.SortFunc(out.Switches, func(a, b results.Switch) int { return cmp.Compare(a.Name, b.Name) })
 	if o.NIC {
 		out.LinkOut, out.LinkIn = c.traffic.busiest()
+	}
+	if o.Network == sites {
+		out.LongOut, out.LongIn = c.longLink.busiest()
 	}
 	return out
 }

@@ -47,7 +47,7 @@ type meter struct {
 // readings are of all switches together.
 type readings struct {
 	CPU    []time.Duration // used in each round
-	Blocks []int64         // of partials taken in so far: before and after each shape that hasIntake
+	Intake []int64         // bytes of partials taken in so far: before and after each shape that hasIntake
 }
 
 func readingsFile(dir string) string { return filepath.Join(dir, "switches") }
@@ -96,7 +96,7 @@ func (m *meter) cpu() (sum time.Duration, err error) {
 	return sum, nil
 }
 
-func (m *meter) countBlocks(ctx context.Context) error {
+func (m *meter) countIntake(ctx context.Context) error {
 	if len(m.urls) == 0 {
 		return nil
 	}
@@ -104,13 +104,13 @@ func (m *meter) countBlocks(ctx context.Context) error {
 	start := time.Now()
 	var sum int64
 	for _, url := range m.urls {
-		blocks, err := fetchBlocks(ctx, url)
+		bytes, err := fetchIntake(ctx, url)
 		if err != nil {
-			return fmt.Errorf("counting the blocks of the switchd at %s: %w", url, err)
+			return fmt.Errorf("reading the intake of the switchd at %s: %w", url, err)
 		}
-		sum += blocks
+		sum += bytes
 	}
-	m.Blocks = append(m.Blocks, sum)
+	m.Intake = append(m.Intake, sum)
 	m.stale = time.Now().Add(min(max(keepFactor*time.Since(start), minKeep), maxKeep))
 	return nil
 }
@@ -118,9 +118,9 @@ func (m *meter) countBlocks(ctx context.Context) error {
 // metricsClient uses no proxy, and keeps no connection that would wake a switchd in a timed span.
 var metricsClient = http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 30 * time.Second}
 
-var blocksMetric = regexp.MustCompile(`(?m)^braid_received_blocks_total (\S+)$`)
+var intakeMetric = regexp.MustCompile(`(?m)^braid_received_block_bytes_total (\S+)$`)
 
-func fetchBlocks(ctx context.Context, url string) (int64, error) {
+func fetchIntake(ctx context.Context, url string) (int64, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return 0, err
@@ -134,10 +134,10 @@ func fetchBlocks(ctx context.Context, url string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	match := blocksMetric.FindSubmatch(text)
+	match := intakeMetric.FindSubmatch(text)
 	if match == nil {
-		return 0, fmt.Errorf("its answer, %s, has no received_blocks_total", response.Status)
+		return 0, fmt.Errorf("its answer, %s, has no received_block_bytes_total", response.Status)
 	}
-	blocks, err := strconv.ParseFloat(string(match[1]), 64)
-	return int64(blocks), err
+	bytes, err := strconv.ParseFloat(string(match[1]), 64)
+	return int64(bytes), err
 }

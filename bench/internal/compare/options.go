@@ -17,18 +17,19 @@ import (
 
 // Options are the flags of a comparison.
 type Options struct {
-	Network      string         `default:"star" enum:"star,clos,host" help:"star or clos; or host, where ranks share memory."`
+	Network      string         `default:"star" enum:"star,clos,wan,sites,host" help:"star, clos, wan or sites; or host, where ranks share memory."`
 	Ranks        int            `default:"8" help:"Ranks in the job."`
-	PerHost      int            `default:"1" help:"Ranks on each host of a star or clos."`
+	PerHost      int            `default:"1" help:"Ranks on each host of a network."`
 	Interleaved  bool           `help:"Also run each contender with neighbouring ranks under different leaves, or on different hosts."`
 	Topology     bool           `help:"Give Braid a topology file of the network."`
 	NIC          bool           `name:"nic" help:"Count the bytes on the hosts' links, which must be shaped."`
 	Collective   string         `default:"allreduce" enum:"allreduce,broadcast,allgather,reduce-scatter,ddp" help:"allreduce, broadcast, allgather or reduce-scatter; or ddp, a training step in PyTorch."`
 	Leaves       int            `default:"2" help:"Leaves of a clos."`
 	Spines       int            `default:"4" help:"Spines of a clos."`
-	Rate         string         `placeholder:"RATE" help:"Of every link, or none (default: 250mbit on a star, 200mbit on a clos)."`
+	Rate         string         `placeholder:"RATE" help:"Of every link, or none (default: 250mbit on a star, 200mbit on a clos, 400mbit on a wan, 1gbit inside sites)."`
 	MTU          int            `default:"1500" help:"Of every link."`
-	Loss         float64        `placeholder:"PERCENT" help:"Also run Braid with this UDP loss at every switchd and every rank."`
+	Loss         float64        `placeholder:"PERCENT" help:"Also run Braid with this UDP loss at every switchd and every rank. On wan and sites: also run every contender with this loss of UDP and TCP."`
+	StockBuffers bool           `help:"Also run Braid with the socket buffers of an untuned kernel, 212,992 bytes."`
 	Firewall     bool           `help:"In Braid's turns, have every host drop UDP and incoming TCP. The peers run with no firewall."`
 	Contenders   []string       `default:"braid,direct,gloo,mpi" enum:"braid,direct,gloo,mpi,switched,streamed,udp,tcp,bfloat16,reproducible,encrypted,fused,unfused" help:"Who runs: also udp and tcp, which are Braid over that alone; and switched, streamed, bfloat16, reproducible, encrypted, fused and unfused, which are Braid through switchd."`
 	Piece        option.Size    `default:"4K" help:"Size of the pieces that fused and unfused cut the tensor into."`
@@ -45,6 +46,7 @@ type Options struct {
 	Peers        string         `env:"BRAID_PEERS" default:".peers" placeholder:"DIR" help:"Where install-peers.sh put Gloo and Open MPI; otherwise .peers."`
 	Switchd      string         `placeholder:"PATH" help:"The switchd program (default: the one beside this one)."`
 	SwitchdFlags string         `placeholder:"FLAGS" help:"More flags for every switchd, split at spaces: --switchd-flags='--disable gso'."`
+	Distance
 	Pinning
 
 	plan cores.Plan // what Pinning comes to on this machine
@@ -54,6 +56,9 @@ func (o Options) network() testnet.Config {
 	config := testnet.Star(o.hosts(), cmp.Or(o.Rate, testnet.StarRate))
 	if o.Network == "clos" {
 		config = testnet.Clos(o.Leaves, o.hosts()/o.Leaves, o.Spines, cmp.Or(o.Rate, testnet.ClosRate))
+	}
+	if o.isLong() {
+		config = o.longNetwork()
 	}
 	config.MTU = o.MTU
 	return config
@@ -78,7 +83,7 @@ func (o Options) check() error {
 		option.Between("-w", o.Warmup, 0, 100_000), option.Between("-m", o.Batch, 1, 100_000),
 		option.Between("--most-iters", cmp.Or(o.MostIters, o.Iters), o.Iters, 100_000),
 		option.Between("--per-host", o.PerHost, 1, o.Ranks),
-		option.Between("--timeout", o.Timeout, time.Second, 24*time.Hour), o.checkFirewall())
+		option.Between("--timeout", o.Timeout, time.Second, 24*time.Hour), o.checkFirewall(), o.checkDistance())
 	switch {
 	case err != nil:
 		return err
@@ -92,15 +97,17 @@ func (o Options) check() error {
 		return errors.New("--network host has no links or switches, and takes only --contenders braid, direct and mpi, on a collective")
 	case strings.TrimSpace(o.SwitchdFlags) != "" && !o.usesSwitchd():
 		return errors.New("--switchd-flags has no effect: none of the contenders runs switchd")
+	case o.Topology && o.Network == sites:
+		return errors.New("--topology has no effect on --network sites, where ranks go by round trips")
 	case o.NIC && o.Rate == testnet.Unshaped:
 		return errors.New("--nic needs shaped links")
 	case o.Collective == ddp && slices.ContainsFunc(variants, o.wants):
 		return errors.New("--collective ddp is for --contenders braid, switched, streamed, direct, udp, tcp and gloo")
 	case o.inPieces() && o.Collective != workload.AllReduce:
 		return errors.New("--contenders fused and unfused are for --collective allreduce")
-	case o.Loss > 0 && o.Network == oneHost:
-		return errors.New("--loss applies to links, and --network host has none")
-	case o.Loss > 0 && !o.wants("braid"):
+	case (o.Loss > 0 || o.StockBuffers) && o.Network == oneHost:
+		return errors.New("--loss and --stock-buffers apply to links, and --network host has none")
+	case o.Loss > 0 && !o.isLong() && !o.wants("braid"):
 		return errors.New("--loss applies to Braid through switchd, so --contenders must include braid")
 	}
 	for _, size := range o.Sizes {

@@ -49,7 +49,7 @@ func writeTopology(c *cluster.Cluster) (string, error) {
 	return path, os.WriteFile(path, []byte(file.String()), 0o600)
 }
 
-// A load is the bytes that a host's link has carried.
+// A load is the bytes that a link has carried.
 type load struct{ out, in int64 }
 
 func readLoads(n *testnet.Network) ([]load, error) {
@@ -67,35 +67,38 @@ func readLoads(n *testnet.Network) ([]load, error) {
 	return loads, nil
 }
 
-// traffic adds up what each host's link carries during a contender's turns, and the tensors in those.
+// traffic adds up what some links carry during a contender's turns, and the tensors in those.
 type traffic struct {
-	hosts   []load
+	links   []load
 	tensors int64 // bytes
 }
 
-func (t *traffic) during(n *testnet.Network, tensors int64, take func() error) error {
-	before, err := readLoads(n)
-	if err != nil {
+// counting wraps the taking of one turn.
+func (t *traffic) counting(n *testnet.Network, read func(*testnet.Network) ([]load, error), tensors int64, take func() error) func() error {
+	return func() error {
+		before, err := read(n)
+		if err != nil {
+			return err
+		}
+		if err := take(); err != nil {
+			return err
+		}
+		after, err := read(n)
+		t.tensors += tensors
+		if t.links == nil {
+			t.links = make([]load, len(before))
+		}
+		for i := range after {
+			t.links[i].out += after[i].out - before[i].out
+			t.links[i].in += after[i].in - before[i].in
+		}
 		return err
 	}
-	if err := take(); err != nil {
-		return err
-	}
-	after, err := readLoads(n)
-	t.tensors += tensors
-	if t.hosts == nil {
-		t.hosts = make([]load, len(before))
-	}
-	for i := range after {
-		t.hosts[i].out += after[i].out - before[i].out
-		t.hosts[i].in += after[i].in - before[i].in
-	}
-	return err
 }
 
-// busiest is the most that any host's link carried each way, in tensors for each operation.
+// busiest is the most that any of the links carried each way, in tensors for each operation.
 func (t *traffic) busiest() (out, in float64) {
-	for _, l := range t.hosts {
+	for _, l := range t.links {
 		out, in = max(out, float64(l.out)/float64(t.tensors)), max(in, float64(l.in)/float64(t.tensors))
 	}
 	return out, in

@@ -84,13 +84,13 @@ func (p *player) playShape(ctx context.Context, text string) error {
 	if !counted {
 		return p.playRounds(ctx, shape, rounds)
 	}
-	if err := p.countBlocks(ctx); err != nil {
+	if err := p.countIntake(ctx); err != nil {
 		return err
 	}
 	if err := p.playRounds(ctx, shape, rounds); err != nil {
 		return err
 	}
-	return p.countBlocks(ctx)
+	return p.countIntake(ctx)
 }
 
 func (p *player) playRounds(ctx context.Context, shape workload.Shape, rounds int) (err error) {
@@ -100,9 +100,9 @@ func (p *player) playRounds(ctx context.Context, shape workload.Shape, rounds in
 	return err
 }
 
-// countBlocks holds all ranks between two sizes, while rank 0 asks the switches.
-func (p *player) countBlocks(ctx context.Context) error {
-	if err := p.meter.countBlocks(ctx); err != nil {
+// countIntake holds all ranks between two sizes, while rank 0 asks the switches.
+func (p *player) countIntake(ctx context.Context) error {
+	if err := p.meter.countIntake(ctx); err != nil {
 		return err
 	}
 	return p.group.Barrier(ctx)

@@ -71,12 +71,15 @@ func report(o Options, contenders []*contender) string {
 	measured := standing(contenders)
 	if len(measured) > 0 {
 		for i, size := range o.Sizes {
-			writeRatios(&b, writeTable(&b, size, o.shapeOf(size).Batch, i, measured))
+			writeRatios(&b, slices.Concat(ratios, twinRatios(measured)), writeTable(&b, size, o.shapeOf(size).Batch, i, measured))
 			writeCPU(&b, size, i, measured)
 		}
 	}
 	if o.NIC {
-		writeTraffic(&b, measured)
+		writeTraffic(&b, "Busiest host link", measured, func(c *contender) *traffic { return &c.traffic })
+	}
+	if o.Network == sites {
+		writeTraffic(&b, "The first site's long link", measured, func(c *contender) *traffic { return &c.longLink })
 	}
 	for _, c := range measured {
 		writeSwitches(&b, c)
@@ -93,10 +96,10 @@ func (o Options) describeMethod() string {
 	return text
 }
 
-func writeTraffic(b *strings.Builder, contenders []*contender) {
-	fmt.Fprintf(b, "\n%-31s %12s %12s   (tensors an operation, with all headers)\n", "Busiest host link", "out", "in")
+func writeTraffic(b *strings.Builder, title string, contenders []*contender, of func(*contender) *traffic) {
+	fmt.Fprintf(b, "\n%-31s %12s %12s   (tensors an operation, with all headers)\n", title, "out", "in")
 	for _, c := range contenders {
-		out, in := c.traffic.busiest()
+		out, in := of(c).busiest()
 		fmt.Fprintf(b, "  %-29s %12.3f %12.3f\n", c.name, out, in)
 	}
 }
@@ -135,7 +138,7 @@ func writeTable(b *strings.Builder, size option.Size, batch, index int, contende
 	return medians
 }
 
-func writeRatios(b *strings.Builder, medians map[string]time.Duration) {
+func writeRatios(b *strings.Builder, ratios []ratio, medians map[string]time.Duration) {
 	for _, r := range ratios {
 		best := medians[r.against[0]]
 		if third, ok := medians[mpiTwoCopies]; ok && slices.Contains(r.against, mpiDefault) {

@@ -87,7 +87,7 @@ func (o Options) play(ctx context.Context, c *cluster.Cluster, contenders []*con
 func (o Options) takeTurn(ctx context.Context, c *cluster.Cluster, who *contender) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, o.Timeout, fmt.Errorf("its turn took longer than --timeout, %v", o.Timeout))
 	defer cancel()
-	t := turn{ranks: o.Ranks, warmup: o.Warmup, collective: o.Collective, variant: who.variant}
+	t := turn{ranks: o.Ranks, warmup: o.Warmup, collective: o.Collective, variant: who.variant, switches: who.switches}
 	for _, size := range o.Sizes {
 		t.shapes, t.iters = append(t.shapes, o.shapeOf(size)), append(t.iters, o.itersOf(size))
 	}
@@ -101,7 +101,10 @@ func (o Options) takeTurn(ctx context.Context, c *cluster.Cluster, who *contende
 	}
 	take := func() error { return t.take(ctx, c, who.run, who.series) }
 	if o.NIC {
-		return who.traffic.during(c.Network, t.bytes(), take)
+		take = who.traffic.counting(c.Network, readLoads, t.bytes(), take)
+	}
+	if o.Network == sites {
+		take = who.longLink.counting(c.Network, readLongLink, t.bytes(), take)
 	}
 	return take()
 }

@@ -36,6 +36,7 @@ type turn struct {
 	iters      []int // of each shape
 	shapes     []workload.Shape
 	collective string // empty for allreduce
+	switches   tally  // the contender's
 	variant    variant
 	topology   string // the file that Braid's ranks are given, if any
 }

@@ -32,15 +32,17 @@ type Machine struct {
 
 // A Network is what joined the ranks.
 type Network struct {
-	Kind        string `json:"kind"`
-	Description string `json:"description"`
-	Ranks       int    `json:"ranks"`
-	Hosts       int    `json:"hosts"`
-	Leaves      int    `json:"leaves"`
-	Spines      int    `json:"spines"`
-	Rate        string `json:"rate"`
-	MTU         int    `json:"mtu,omitempty"`
-	Firewall    bool   `json:"firewall,omitempty"` // at every host, in Braid's turns alone
+	Kind        string  `json:"kind"`
+	Description string  `json:"description"`
+	Ranks       int     `json:"ranks"`
+	Hosts       int     `json:"hosts"`
+	Leaves      int     `json:"leaves"`
+	Spines      int     `json:"spines"`
+	Rate        string  `json:"rate"`
+	MTU         int     `json:"mtu,omitempty"`
+	RoundTrip   float64 `json:"round_trip_ms,omitempty"`
+	LongRate    string  `json:"long_rate,omitempty"` // between sites
+	Firewall    bool    `json:"firewall,omitempty"`  // at every host, in Braid's turns alone
 }
 
 // A Method is how all contenders were timed.
@@ -75,6 +77,8 @@ type Contender struct {
 	Switches []Switch      `json:"switches,omitempty"`
 	LinkOut  float64       `json:"busiest_link_out,omitempty"` // tensors an operation
 	LinkIn   float64       `json:"busiest_link_in,omitempty"`
+	LongOut  float64       `json:"long_link_out,omitempty"` // of the first site, likewise
+	LongIn   float64       `json:"long_link_in,omitempty"`
 }
 
 // A Measurement is of one size. Its slices have one operation's share of each timed iteration, in order.

@@ -3,6 +3,7 @@ package testnet
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 )
@@ -20,6 +21,9 @@ func TestValidate(t *testing.T) {
 		`"0mbit" is not a rate`:   Star(2, "0mbit"),
 		"between 576 and 65535":   {Leaves: 1, HostsPerLeaf: 1, MTU: 100},
 		"only a star":             {Leaves: 2, HostsPerLeaf: 1, Spines: 1, SecondRail: true},
+		"round trip of -1s":       WAN(2, Unshaped, -time.Second),
+		`"none" is not a rate`:    Sites(2, Unshaped, Unshaped, RoundTrip),
+		"can have long links":     {Leaves: 2, HostsPerLeaf: 1, Spines: 1, RoundTrip: RoundTrip},
 		"at least 1280":           {Leaves: 1, HostsPerLeaf: 1, MTU: 1000, IPv6: true},
 	} {
 		assert.ErrorContains(t, config.Validate(), want)

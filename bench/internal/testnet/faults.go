@@ -56,22 +56,28 @@ const lossSteps = 1_000_000
 
 // SetLoss drops at random a share of the UDP packets that are addressed to the node. What it only
 // forwards is spared. A socket with GRO is handed a batch as one packet, so one drop can take a batch.
-func (n *Node) SetLoss(percent float64) error {
+func (n *Node) SetLoss(percent float64) error { return n.setLoss(percent, "udp") }
+
+func (n *Node) setLoss(percent float64, protocols string) error {
 	if !(percent >= 0 && percent <= 100) {
 		return fmt.Errorf("a loss of %v%% is not between 0 and 100", percent)
 	}
 	chain := ""
 	if steps := int(math.Round(percent / 100 * lossSteps)); steps > 0 {
-		chain = fmt.Sprintf("type filter hook input priority 0; meta l4proto udp numgen random mod %d <= %d counter drop;",
-			lossSteps, steps-1)
+		chain = fmt.Sprintf("type filter hook input priority 0; meta l4proto { %s } numgen random mod %d <= %d counter drop;",
+			protocols, lossSteps, steps-1)
 	}
 	return n.setTable("inet loss", chain)
 }
 
-// SetLoss sets the loss of every node.
+// SetLoss sets the loss of every node. Where links are long, it takes TCP as well as UDP.
 func (n *Network) SetLoss(percent float64) error {
+	protocols := "udp"
+	if n.config.RoundTrip > 0 {
+		protocols = "udp, tcp"
+	}
 	for _, node := range n.Nodes() {
-		if err := node.SetLoss(percent); err != nil {
+		if err := node.setLoss(percent, protocols); err != nil {
 			return err
 		}
 	}

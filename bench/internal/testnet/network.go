@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/braid-collectives/braid/internal/testing/addrconf"
 )
@@ -32,6 +33,7 @@ type Network struct {
 
 	config  Config
 	janitor *janitor
+	delays  delays
 }
 
 // available returns an error that wraps errUnavailable if root or a tool is lacking.
@@ -82,7 +84,15 @@ func (n *Network) Nodes() []*Node { return slices.Concat(n.Hosts, n.Leaves, n.Sp
 func (n *Network) LeavesOf(host int) []*Node { return slices.Clone(n.Hosts[host].neighbours) }
 
 // Close kills every process in the network and removes it. It may be called more than once.
-func (n *Network) Close() error { return n.janitor.finish() }
+func (n *Network) Close() error { return errors.Join(n.delays.close(), n.janitor.finish()) }
+
+// Uplinks lists the switches that a leaf is linked to, with each link at only one of its ends.
+func (n *Network) Uplinks(leaf *Node) []*Node {
+	if n.config.hasSites() && leaf == n.Leaves[1] {
+		return []*Node{n.Leaves[0]}
+	}
+	return slices.Clone(n.Spines)
+}
 
 func (n *Network) build(ctx context.Context) error {
 	for _, node := range n.Nodes() {
@@ -103,7 +113,21 @@ func (n *Network) build(ctx context.Context) error {
 			}
 		}
 	}
+	if err := n.linkSites(); err != nil {
+		return err
+	}
+	n.delays.start()
 	return n.awaitAddrs()
+}
+
+func (n *Network) linkSites() error {
+	if !n.config.hasSites() {
+		return nil
+	}
+	if err := n.link(n.Leaves[0], n.Leaves[1], n.config.LongRate, n.config.RoundTrip/2); err != nil {
+		return err
+	}
+	return bothWays(n.Leaves[0], n.Leaves[1], func(from, to *Node) error { return from.route(n.everywhere(from), to) })
 }
 
 func (n *Network) awaitAddrs() error {
@@ -123,7 +147,7 @@ func (n *Network) linkSpines(leaf *Node) error {
 		return nil
 	}
 	for _, spine := range n.Spines {
-		if err := n.link(leaf, spine); err != nil {
+		if err := n.link(leaf, spine, n.config.Rate, 0); err != nil {
 			return err
 		}
 	}
@@ -131,7 +155,11 @@ func (n *Network) linkSpines(leaf *Node) error {
 }
 
 func (n *Network) linkHost(leaf, host *Node) error {
-	if err := n.link(leaf, host); err != nil {
+	var oneWay time.Duration
+	if !n.config.hasSites() {
+		oneWay = n.config.RoundTrip / 4
+	}
+	if err := n.link(leaf, host, n.config.Rate, oneWay); err != nil {
 		return err
 	}
 	for _, spine := range n.Spines {
@@ -150,17 +178,34 @@ func (n *Network) everywhere(leaf *Node) netip.Prefix {
 	return netip.PrefixFrom(leaf.Addr, 16).Masked()
 }
 
-func (n *Network) link(a, b *Node) error {
-	mtu := strconv.Itoa(n.config.mtu())
-	err := a.ip("link", "add", a.Port(b), "mtu", mtu, "type", "veth",
-		"peer", "name", b.Port(a), "mtu", mtu, "netns", b.Namespace)
+func (n *Network) link(a, b *Node, rate string, oneWay time.Duration) error {
+	err := n.makePorts(a, b, oneWay)
 	if err == nil {
 		err = bothWays(a, b, (*Node).plug)
 	}
-	if err != nil || !shaped(n.config.Rate) {
+	if err == nil && oneWay > 0 {
+		err = bothWays(a, b, (*Node).knowNeighbour)
+	}
+	if err != nil || !shaped(rate) {
 		return err
 	}
-	return n.SetRate(a, b, n.config.Rate)
+	return n.SetRate(a, b, rate)
+}
+
+// tapQueue is how many frames may wait for a delay line whose thread is late.
+const tapQueue = "16384"
+
+func (n *Network) makePorts(a, b *Node, oneWay time.Duration) error {
+	mtu := strconv.Itoa(n.config.mtu())
+	if oneWay == 0 {
+		return a.ip("link", "add", a.Port(b), "mtu", mtu, "type", "veth", "peer", "name", b.Port(a), "mtu", mtu, "netns", b.Namespace)
+	}
+	if err := n.delays.join(a, b, oneWay); err != nil {
+		return err
+	}
+	return bothWays(a, b, func(at, neighbour *Node) error {
+		return at.ip("link", "set", at.Port(neighbour), "mtu", mtu, "address", at.mac(), "txqueuelen", tapQueue)
+	})
 }
 
 func bothWays(a, b *Node, do func(from, to *Node) error) error {

@@ -181,6 +181,17 @@ func (n *Node) plug(neighbour *Node) error {
 	return n.ip("addr", "add", n.AddrTowards(neighbour).String(), "peer", neighbour.AddrTowards(n).String(), "dev", port)
 }
 
+// mac is the Ethernet address of the node's long links.
+func (n *Node) mac() string {
+	addr := n.Addr.As16()
+	return fmt.Sprintf("02:00:00:%02x:%02x:%02x", n.rail, byte(n.kind), addr[15])
+}
+
+// knowNeighbour spares the first packets on a long link a round trip of ARP.
+func (n *Node) knowNeighbour(neighbour *Node) error {
+	return n.ip("neigh", "replace", neighbour.AddrTowards(n).String(), "lladdr", neighbour.mac(), "dev", n.Port(neighbour), "nud", "permanent")
+}
+
 func (n *Node) route(to netip.Prefix, via ...*Node) error {
 	args := []string{"route", "add", to.String()}
 	for _, hop := range via {
