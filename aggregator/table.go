@@ -8,6 +8,7 @@ package aggregator
 import (
 	"cmp"
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -72,6 +73,8 @@ type Table struct {
 	weights     int64 // of the accounts that hold slots
 	sweepAt     time.Duration
 	later       wire.Label // room for the label that after returns, which would otherwise be allocated
+	packed      []byte     // room for the sum that pack returns
+	packs       uint64
 	stats       Stats
 }
 
@@ -208,7 +211,7 @@ func (t *Table) absorb(now time.Duration, e *entry, label *wire.Label, payload [
 	}
 	e.label.Short = e.label.Short || label.Short
 	if e.bytes > 0 {
-		t.kernels.Of(label.Signature).Fold(e.slot.bytes(e.bytes), payload, label.Wide, false)
+		t.kernels.Fold(label.Signature, e.slot.bytes(e.bytes), payload, label.Wide, false)
 	}
 	return true
 }
@@ -223,7 +226,7 @@ func (t *Table) open(now time.Duration, e *entry, label *wire.Label, payload []b
 		}
 		e.slot, e.bytes = s, elements*sig.WideSize()
 		e.label.Wide = true
-		t.kernels.Of(sig).Fold(s.bytes(e.bytes), payload, label.Wide, true)
+		t.kernels.Fold(sig, s.bytes(e.bytes), payload, label.Wide, true)
 	}
 	e.label.Ranks, e.label.Short = label.Ranks, label.Short
 	held.push(now, e)
@@ -234,11 +237,25 @@ func (t *Table) open(now time.Duration, e *entry, label *wire.Label, payload []b
 func (t *Table) send(e *entry, emit Emit) {
 	switch {
 	case e.bytes > 0:
-		emit(e.token, &e.label, e.slot.bytes(e.bytes))
+		emit(e.token, &e.label, t.pack(e))
 		t.free(e)
 	case e.holding():
 		emit(e.token, &e.label, nil)
 	}
+}
+
+// pack returns an entry's sum as it travels, until the next call.
+func (t *Table) pack(e *entry) []byte {
+	sum, l := e.slot.bytes(e.bytes), &e.label
+	code := l.Signature.Coding().Wider()
+	if code == wire.NoCode {
+		return sum
+	}
+	n := code.Len(len(sum) / l.Signature.WideSize())
+	t.packed = slices.Grow(t.packed[:0], n)[:n]
+	t.packs++
+	t.kernels.Codec(code).Encode(t.packed, sum, kernel.AtRandom(uint64(e.token), uint64(l.Operation), uint64(l.Block), t.packs))
+	return t.packed
 }
 
 func (t *Table) free(e *entry) {

@@ -128,7 +128,7 @@ func (d *Data) consistent(payload int) bool {
 	if d.Shared && !d.Shareable() || d.Short && !sig.Finishable(width) {
 		return false
 	}
-	if d.Streamed && !d.Frame || d.Frame && (d.Short || d.Shared || width*sig.Type.Size()*sig.BlocksPerDatagram() > MaxFrame) {
+	if d.Streamed && !d.Frame || d.Frame && (d.Short || d.Shared || width > sig.Width(MaxFrame)) {
 		return false
 	}
 	_, one := sig.Span(d.Block, 1, width)
@@ -137,13 +137,13 @@ func (d *Data) consistent(payload int) bool {
 	case d.Kind == KindResult && sig.Collective == ReduceScatter:
 		return payload == 0
 	case d.Kind == KindResult:
-		return payload == all*sig.Type.Size()
+		return payload == sig.PayloadLen(all, width)
 	case !sig.Reduces():
 		return !d.Wide && payload == 0
 	case d.Wide:
-		return payload == one*sig.WideSize()
+		return payload == sig.BlockLen(one, true)
 	}
-	return payload == one*sig.Type.Size() || payload == all*sig.Type.Size()
+	return payload == sig.BlockLen(one, false) || payload == sig.PayloadLen(all, width)
 }
 
 // Shareable reports whether a packet may be Shared. A hop can then deliver it twice, which transfers cannot bear.
@@ -158,7 +158,7 @@ func (l *Label) Within(size int) bool {
 func (l *Label) Cut(payload []byte) (first, rest []byte) {
 	n := len(payload)
 	if !l.Wide {
-		n = min(n, int(l.Width)*l.Signature.Type.Size())
+		n = min(n, l.Signature.BlockLen(int(l.Width), false))
 	}
 	return payload[:n], payload[n:]
 }

@@ -57,12 +57,32 @@ type Signature struct {
 	Op         Op
 	// Reproducible asks for bits that do not depend on the order of adding. It goes with Sum and Avg of floats.
 	Reproducible bool
+	// Code is the one that the call asks for. It must shorten Op on Type, and does not go with Reproducible.
+	Code Code
+	// Waived says that the values travel as they are all the same. No call has it: the ranks agree on it by measuring.
+	Waived bool
+}
+
+// Called returns the signature as its call had it.
+func (s Signature) Called() Signature {
+	s.Waived = false
+	return s
+}
+
+// Coding is the code in which the values travel.
+func (s Signature) Coding() Code {
+	if s.Waived {
+		return NoCode
+	}
+	return s.Code
 }
 
 func (s Signature) valid() bool {
 	switch {
 	case s.Collective < AllReduce || s.Collective > Recv || s.Root != 0 && !s.Rooted():
 		return false
+	case s.Code != NoCode || s.Waived:
+		return s.Reduces() && s.Code.Shortens(s.Op, s.Type) && !s.Reproducible
 	case s.Collective == Barrier:
 		return s == Signature{Collective: Barrier, Type: Uint8}
 	case s.Reduces():
@@ -94,10 +114,43 @@ func (s Signature) WideSize() int {
 	return s.Type.WideSize()
 }
 
+// BlockLen is the number of bytes in a block of so many elements: a merged one if wide, or else a rank's own or a result.
+func (s Signature) BlockLen(elements int, wide bool) int {
+	switch code := s.Coding(); {
+	case code != NoCode && wide:
+		return code.Wider().Len(elements)
+	case code != NoCode:
+		return code.Len(elements)
+	case wide:
+		return elements * s.WideSize()
+	}
+	return elements * s.Type.Size()
+}
+
+// PayloadLen is the number of bytes in so many elements that are not wide, in blocks of the given width.
+func (s Signature) PayloadLen(elements, width int) int {
+	if s.Coding() == NoCode {
+		return elements * s.Type.Size()
+	}
+	return elements/width*s.BlockLen(width, false) + s.BlockLen(elements%width, false)
+}
+
+// Width is the most elements in a block if no payload is to have more than so many bytes, nor any sum more than a frame.
+func (s Signature) Width(payload int) int {
+	room := payload / s.BlocksPerDatagram()
+	if code := s.Coding(); code != NoCode {
+		return max(1, min(code.fit(room), MaxFrame/s.WideSize()))
+	}
+	return max(1, room/s.Type.Size())
+}
+
 // BlocksPerDatagram is how many blocks of a valid type travel together when they are not wide.
 func (s Signature) BlocksPerDatagram() int {
 	if !s.Collective.reduces() {
 		return 1
+	}
+	if s.Code != NoCode && !s.Waived {
+		return 2
 	}
 	t := &types[s.Type%typeCodes]
 	if s.Reproducible && t.float {
@@ -130,9 +183,9 @@ func (s Signature) Blocks(width int) Block {
 }
 
 // Finishable reports whether a switch could finish the operation: all ranks get one result, and each block is a
-// datagram by itself. Reproducible sums are left to the leader, which treats a pair of ranks differently.
+// datagram by itself. Reproducible sums are left to the leader, which treats a pair of ranks differently, and so are coded ones.
 func (s Signature) Finishable(width int) bool {
-	reduces := (s.Collective == AllReduce || s.Collective == Reduce) && !s.Reproducible
+	reduces := (s.Collective == AllReduce || s.Collective == Reduce) && !s.Reproducible && s.Coding() == NoCode
 	return s.Collective == Barrier || reduces && (s.BlocksPerDatagram() == 1 || s.Count <= uint64(width))
 }
 
@@ -155,6 +208,9 @@ func (s Signature) operation() string {
 	op, values := s.Op.String(), fmt.Sprintf("%d %v", s.Count, s.Type)
 	if s.Reproducible {
 		op = "reproducible " + op
+	}
+	if s.Code != NoCode {
+		values += " coded as " + s.Code.String()
 	}
 	switch s.Collective {
 	case AllReduce:
@@ -182,13 +238,14 @@ func (s Signature) operation() string {
 func (s Signature) append(dst []byte) []byte {
 	dst = le.AppendUint64(dst, s.Count|uint64(s.Root)<<48)
 	dst = le.AppendUint32(dst, uint32(s.Tag))
-	return append(dst, uint8(s.Collective)<<4|uint8(s.Type), uint8(s.Op)<<1|bit(s.Reproducible))
+	return append(dst, uint8(s.Collective)<<4|uint8(s.Type), bit(s.Waived)<<7|uint8(s.Code)<<4|uint8(s.Op)<<1|bit(s.Reproducible))
 }
 
 func parseSignature(b []byte) (Signature, bool) {
 	s := Signature{
 		Count: le.Uint64(b) & maxCount, Root: Rank(le.Uint16(b[6:])), Tag: Tag(le.Uint32(b[8:])),
-		Collective: Collective(b[12] >> 4), Type: Type(b[12] % typeCodes), Op: Op(b[13] >> 1), Reproducible: b[13]&1 != 0,
+		Collective: Collective(b[12] >> 4), Type: Type(b[12] % typeCodes), Op: Op(b[13] >> 1 & 7), Reproducible: b[13]&1 != 0,
+		Code: Code(b[13] >> 4 & 7), Waived: b[13]>>7 != 0,
 	}
 	return s, s.valid()
 }

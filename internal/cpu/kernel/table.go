@@ -24,7 +24,7 @@ type routines struct {
 
 // newSet takes the scalar routines of each type that faster lacks.
 func newSet(name string, faster map[wire.Type]routines, exact map[wire.Type]tallyRoutines) *Set {
-	s, types := &Set{name: name}, scalarRoutines()
+	s, types := &Set{name: name, codecs: scalarCodecs()}, scalarRoutines()
 	maps.Copy(types, faster)
 	for t := wire.Int8; t.Valid(); t++ {
 		r, ok := types[t]

@@ -15,6 +15,10 @@ type Counters struct {
 	Contributions, Partials uint64
 	Repaired                uint64 // datagrams sent again end to end
 	Merged, Expired         uint64 // blocks that it added as a delegate, and that its timer sent on
+	// Coded counts the bytes of Src in the operations that have succeeded with a code asked for, by the code that they
+	// travelled in; so wire.NoCode has those that waived it. Saved is how much shorter the codes were.
+	Coded [wire.CodeInt4 + 1]uint64
+	Saved uint64
 }
 
 // Config is what an Engine and all its parts are given. None of them changes it.

@@ -24,6 +24,7 @@ type Operation struct {
 	// for is empty.
 	Dst, Src []byte
 	Peer     wire.Rank // of a Send or Recv
+	Feedback *Feedback // if its Code is to round to nearest, and make up for that later
 	Done     func(error)
 
 	progress

@@ -74,7 +74,7 @@ func (j *Job) Local() bool { return j.members != nil }
 
 // Carries reports whether a packet names only the job's ranks, and its blocks, once wide, still fit the job's datagrams.
 func (j *Job) Carries(d *wire.Data) bool {
-	block := int(d.Width) * d.Signature.Type.Size() * d.Signature.BlocksPerDatagram()
+	block := d.Signature.BlockLen(int(d.Width), false) * d.Signature.BlocksPerDatagram()
 	return d.Within(j.Size) && wire.DataHeaderLen(j.Size)+block <= j.longest
 }
 
