@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/braid-collectives/braid/internal/cpu/kernel"
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/internal/proto/rank"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -23,6 +24,8 @@ type call struct {
 	region     []byte // that holds both
 	inPlace    bool
 	long       bool // it is the Scenario's LongCall
+	feedsBack  bool // if it asks for a code
+	feedback   *collective.Feedback
 	returned   bool
 	tensors    tensors
 }
@@ -80,6 +83,9 @@ func newCall(s Scenario, g *rank.Group, index int, blunder bool) *call {
 		sig.Op = 0
 	}
 	sig.Reproducible = r.IntN(3) == 0 && sig.Op.NeedsExact(sig.Type)
+	if s.Codes {
+		c.addCode(rand.New(rand.NewPCG(s.Seed, 1<<32+uint64(index))), &sig)
+	}
 	if s.OnlySmallSums {
 		sig, c.rounds = wire.Signature{Collective: wire.AllReduce, Type: wire.Float32, Op: wire.Sum, Count: uint64(payload / 4 * (1 + r.IntN(2)))}, true
 	}
@@ -123,6 +129,8 @@ func unlike(r *rand.Rand, sig wire.Signature, size int) wire.Signature {
 	switch how := r.IntN(5); {
 	case sig.Collective == wire.Barrier:
 		sig.Collective, sig.Op = wire.AllReduce, wire.Sum
+	case sig.Code != wire.NoCode && how < 3:
+		sig.Code = map[bool]wire.Code{true: wire.CodeInt4, false: pick(r, wire.NoCode, wire.CodeInt8)}[sig.Code == wire.CodeInt8]
 	case how == 0 && sig.Rooted():
 		sig.Root = (sig.Root + 1) % wire.Rank(size)
 	case how == 0 && sig.Op.NeedsExact(sig.Type):
@@ -165,10 +173,12 @@ func (c *call) newInput(rank int) []byte {
 	r := rand.NewPCG(uint64(c.epoch), uint64(c.index)<<16+uint64(rank))
 	t := c.signature.Type
 	tensor := make([]byte, 0, c.inputCount(rank)*t.Size()+8)
-	for range c.inputCount(rank) {
+	for i := range c.inputCount(rank) {
 		bits := r.Uint64()
 		value := float32(1 + bits%7)
-		if c.rounds {
+		if c.signature.Code != wire.NoCode {
+			value = c.codedValue(rank, i, bits)
+		} else if c.rounds {
 			value = 1 + float32(bits%1e6)/1e6
 		} else if c.signature.Op == wire.Prod {
 			value = [...]float32{0.5, 2, -1}[bits%3]
@@ -231,6 +241,9 @@ func (c *call) reduced() []byte {
 }
 
 func (c *call) right() bool {
+	if c.signature.Code != wire.NoCode {
+		return within(c.shortfall(c.dst), codedBound)
+	}
 	want := c.expected()
 	if !c.rounds || c.signature.Reproducible {
 		return bytes.Equal(c.dst, want)

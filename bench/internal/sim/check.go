@@ -27,6 +27,7 @@ type epoch struct {
 	completed []int // operations, by rank
 	results   map[int][]byte
 	calls     map[int]wire.Signature // of the operations that some rank has completed
+	owed      map[int]*owed
 	successor *rank.Group
 }
 
@@ -43,7 +44,7 @@ func (p *process) checkEntry(g *rank.Group) {
 	if e == nil {
 		e = &epoch{
 			first: g.Origin.Ranks == nil && !p.node.Replacement, members: make([]*process, g.Size()), completed: make([]int, g.Size()),
-			results: map[int][]byte{}, calls: map[int]wire.Signature{},
+			results: map[int][]byte{}, calls: map[int]wire.Signature{}, owed: map[int]*owed{},
 		}
 		p.epochs[g.Epoch()] = e
 	}
@@ -64,6 +65,7 @@ func (p *process) checkCall(c *call, err error) {
 	if !c.inPlace && !bytes.Equal(c.src, c.input(c.rank)) {
 		p.violate("%s: the source of operation %d was written", p.name, c.index)
 	}
+	p.checkFeedback(c, err)
 	if err != nil {
 		p.checkError(err)
 		return
@@ -82,6 +84,9 @@ func (p *process) checkCall(c *call, err error) {
 	p.net.counts["result checked"]++
 	if c.long {
 		p.net.counts["result checked of more than a shipped window"]++
+	}
+	if code := c.signature.Code; code != wire.NoCode {
+		p.net.counts["result checked of a call that asks for "+code.String()]++
 	}
 	if p.onOneHost() {
 		p.net.counts["result checked of a job on one host"]++

@@ -38,6 +38,7 @@ func (p *process) start(c *call) {
 	c.allocate(&p.buffers)
 	p.calls = append(p.calls, c)
 	p.group.Start(p.net.now, &collective.Operation{
-		Signature: c.signature, Dst: c.dst, Src: c.src, Peer: wire.Rank(c.peer), Done: func(err error) { p.done(c, err) },
+		Signature: c.signature, Dst: c.dst, Src: c.src, Peer: wire.Rank(c.peer), Feedback: c.newFeedback(),
+		Done: func(err error) { p.done(c, err) },
 	})
 }

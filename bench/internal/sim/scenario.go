@@ -35,6 +35,7 @@ type Scenario struct {
 	Think           time.Duration // a rank pauses up to this long before some operations
 	Replacements    int           // processes that the job takes in before it ends
 	Places          []Place       // by process; if empty, each is on a host of its own
+	Codes           bool          // most sums ask for one
 	Messages        bool          // Sends and Recvs go beside the operations
 	OnlyAllReduce   bool
 	OnlySmallSums   bool  // of two datagrams at most, whose bits depend on the order of adding
@@ -157,6 +158,7 @@ func Generate(seed uint64) Scenario {
 	s.addFullHosts(r)
 	s.addShippedSizes(r)
 	s.addWays(r)
+	s.Codes = r.IntN(4) == 0
 	return s
 }
 

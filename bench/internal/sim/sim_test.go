@@ -31,6 +31,8 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		"result checked of more than a shipped window", "result checked of a job on one host",
 		"frame sent on a stream by a rank", "frame sent on a stream by a switch", "stream lost by a rank", "stream lost by a switch",
 		"frame sent in segments by a rank", "frame sent in segments by a switch", "segment sent", "result read in place",
+		"result checked of a call that asks for bf16", "result checked of a call that asks for int8",
+		"result checked of a call that asks for int4", "feedback checked",
 		"connection refused", string(reset), string(blackholed), string(corrupted),
 	}
 	for _, kind := range hostKinds {

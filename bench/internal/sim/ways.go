@@ -93,5 +93,5 @@ func (w *Ways) proposer(r *rand.Rand) func() steer.Way {
 
 func anyWay(r *rand.Rand) steer.Way {
 	size := uint8(r.IntN(steer.MaxSize + 1))
-	return steer.Way{Size: size, Route: steer.Route{Streamed: size > 0 && r.IntN(3) > 0, Direct: r.IntN(3) == 0, Spills: r.IntN(2) == 0}}
+	return steer.Way{Size: size, Route: steer.Route{Streamed: size > 0 && r.IntN(3) > 0, Direct: r.IntN(3) == 0, Spills: r.IntN(2) == 0}, Waives: r.IntN(4) == 0}
 }

@@ -52,6 +52,7 @@ type Engine struct {
 	judgeAt       packet.Time    // when unlike calls are reported, even though some ranks have yet to call
 
 	window    window
+	coder     coder
 	sender    sender
 	leader    leader
 	delegate  delegate
@@ -63,7 +64,8 @@ type Engine struct {
 func NewEngine(cfg Config) *Engine {
 	// A window of 1 makes the setup's operations take one position each, whatever window follows.
 	e := &Engine{Config: cfg, setup: newGrid(cfg.Size, Terms{Datagram: wire.MinDatagram}, Geometry{Window: 1}), judgeAt: packet.Never}
-	e.sender, e.leader, e.transfers = sender{Config: &e.Config}, leader{Config: &e.Config}, transfers{Config: &e.Config}
+	e.coder, e.transfers = coder{Config: &e.Config}, transfers{Config: &e.Config}
+	e.sender, e.leader = sender{Config: &e.Config, coder: &e.coder}, leader{Config: &e.Config, coder: &e.coder}
 	e.delegate = delegate{Config: &e.Config, upstream: e.upstreamOf}
 	e.repairer = repairer{Config: &e.Config, window: &e.window, sender: &e.sender, leader: &e.leader}
 	e.Messages = &Messages{cfg: &e.Config, transfers: &e.transfers, channels: map[wire.Rank]*channel{}}
@@ -231,6 +233,9 @@ func (e *Engine) completeStripes(now packet.Time) {
 		}
 		if op.completed == op.stripes() {
 			e.timeOperation(now, op)
+			if op.sig.Code != wire.NoCode {
+				e.coder.succeed(op)
+			}
 			e.Completed(now)
 		}
 	}

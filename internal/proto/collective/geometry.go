@@ -102,7 +102,7 @@ type layout struct {
 
 // layout cuts an operation into blocks that fit datagrams.
 func (g *grid) layout(number wire.Operation, sig wire.Signature) layout {
-	return g.cut(number, sig, max(1, g.payload/(sig.Type.Size()*sig.BlocksPerDatagram())), false)
+	return g.cut(number, sig, sig.Width(g.payload), false)
 }
 
 // frameBytes is the longest payload of a Way's frames. With its trailer it fills whole runs, or a part of one.
@@ -111,24 +111,21 @@ func (g *grid) frameBytes(way steer.Way) int {
 }
 
 // framesOf cuts an operation into frames of about equal length, of which every rank leads as many. It also returns the
-// positions that each takes in the window.
+// positions that each takes in the window. A block is whole groups of a code, and so whole cache lines.
 func (g *grid) framesOf(number wire.Operation, sig wire.Signature, way steer.Way) (l layout, positions int) {
 	longest := g.frameBytes(way)
 	inWindow := min(max(minFrames, 2*g.ranks, g.minStripes, windowBytes/longest), maxStripes)
 	longest = min(longest, frameWindowBytes/inWindow)
 
-	block := uint64(sig.Type.Size() * sig.BlocksPerDatagram()) // what each element of the width adds to a frame
-	bytes, turn := max(1, sig.Count*uint64(sig.Type.Size())), uint64(1)
+	widest, per := uint64(sig.Width(longest)), uint64(sig.BlocksPerDatagram())
+	count, turn := max(1, sig.Count), uint64(1)
 	if sig.Collective == wire.AllReduce || sig.Collective == wire.Reduce {
 		turn = uint64(g.ranks)
 	}
-	frames := ceil(ceil(bytes, uint64(longest)), turn) * turn
-	width := ceil(max(ceil(bytes, frames), uint64(minStripe*g.payload)), cacheLine*block) * cacheLine
-	width = max(1, min(width, uint64(longest)/block))
-	return g.cut(number, sig, int(width), true), max(1, g.window/inWindow)
+	frames := ceil(ceil(count, per*widest), turn) * turn
+	width := ceil(max(ceil(count, per*frames), uint64(sig.Width(minStripe*g.payload))), wire.CodeGroup) * wire.CodeGroup
+	return g.cut(number, sig, int(min(width, widest)), true), max(1, g.window/inWindow)
 }
-
-const cacheLine = 64
 
 func (g *grid) cut(number wire.Operation, sig wire.Signature, width int, frames bool) layout {
 	l := layout{number: number, sig: sig, ranks: g.ranks, width: width, per: sig.BlocksPerDatagram(), parts: 1, frames: frames}
@@ -152,6 +149,8 @@ func (g *grid) cut(number wire.Operation, sig wire.Signature, width int, frames 
 }
 
 func ceil[T int | uint64 | wire.Block](a, b T) T { return (a + b - 1) / b }
+
+func (l *layout) coded() bool { return l.sig.Coding() != wire.NoCode }
 
 // stripes is the number of stripes.
 func (l *layout) stripes() uint64 {

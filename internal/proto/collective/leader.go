@@ -14,6 +14,7 @@ const maxOpen = 4 * maxStripes
 // The leader adds up the stripes that fall to this rank, sends their results, and keeps those until all have them.
 type leader struct {
 	*Config
+	coder *coder
 	open  []*reduction             // until their stripe completes
 	kept  packet.Queue[*reduction] // from then until every rank is known to have their results
 	spare []*reduction
@@ -115,7 +116,8 @@ func (l *leader) addBlock(r *reduction, block int, d *wire.Data, values []byte) 
 		l.Counters.Partials++
 		l.Counters.Contributions += uint64(r.others(block) - before)
 	}
-	if r.frames && r.sums[block] == nil && (label.Wide || r.per == 1) { // the frame has the sum's form, and becomes it
+	formOfSum := label.Wide && r.sig.Coding().Wider() == wire.NoCode || r.per == 1
+	if r.frames && r.sums[block] == nil && formOfSum { // the frame becomes the sum
 		r.sums[block] = packet.Claim(d)
 		if r.sums[block] != nil {
 			return
@@ -132,7 +134,11 @@ func (l *leader) fold(r *reduction, block int, values []byte, wide, first bool) 
 		_, elements := r.sig.Span(r.first+wire.Block(block), 1, r.width)
 		r.sums[block] = l.Pool.Get(&wire.Label{}, elements*r.sig.WideSize())
 	}
-	l.Kernels.Of(r.sig).Among(l.Size).Fold(r.sums[block].Payload, values, wide, first)
+	if r.coded() {
+		l.Kernels.Fold(r.sig, r.sums[block].Payload, values, wide, first)
+	} else {
+		l.Kernels.Of(r.sig).Among(l.Size).Fold(r.sums[block].Payload, values, wide, first)
+	}
 }
 
 // keepShort keeps a copy of a result that a switch has made, for those who may lack it.

@@ -74,6 +74,11 @@ func (op *Operation) bytes() int {
 	return n
 }
 
+// travels is that as it is coded.
+func (op *Operation) travels() int {
+	return op.sig.BlockLen(op.bytes()/op.sig.Type.Size(), false)
+}
+
 // target returns where in Dst a result of a leader's belongs. That is empty if this rank does not want it.
 func (op *Operation) target(leader wire.Rank, b wire.Block) []byte {
 	dst := op.Dst
@@ -137,6 +142,9 @@ func (q *Queue) Push(now packet.Time, op *Operation) {
 		q.progressAt = now
 	}
 	op.progress = progress{layout: layout{number: q.entered}, startedAt: now}
+	if op.Feedback != nil {
+		op.Feedback.spoilt = false
+	}
 	q.entered++
 	q.ops.Push(op)
 }

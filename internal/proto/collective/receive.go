@@ -62,10 +62,10 @@ func (e *Engine) reductionFor(d *wire.Data) (*reduction, error) {
 		return nil, wire.ErrMalformed
 	}
 	index := l.indexOf(d.Block, d.Leader)
-	if op := e.Queue.find(d.Operation); op != nil && (index < op.completed || index > 0 && op.Signature != d.Signature) {
+	if op := e.Queue.find(d.Operation); op != nil && (index < op.completed || index > 0 && op.Signature != d.Signature.Called()) {
 		return nil, nil
 	}
-	if op := e.Queue.find(d.Operation); op != nil && op.positions > 0 && op.sig == d.Signature && !op.cutLike(d) {
+	if op := e.Queue.find(d.Operation); op != nil && op.positions > 0 && op.Signature == d.Signature.Called() && (op.sig != d.Signature || !op.cutLike(d)) {
 		return nil, wire.ErrMalformed
 	}
 	s := l.stripe(index)
@@ -125,7 +125,7 @@ func (e *Engine) awaiting(d *wire.Data) (f *inFlight, covered uint64, err error)
 // Place returns the part of the caller's tensor that a frame is the result for, to be read straight into; or nil. Its
 // leader has finished with this rank's values, so they may be overwritten before the payload has proved intact.
 func (e *Engine) Place(head *wire.Data) *packet.Fragment {
-	if head.Kind != wire.KindResult || head.Signature.Pairwise() {
+	if head.Kind != wire.KindResult || head.Signature.Pairwise() || head.Signature.Coding() != wire.NoCode {
 		return nil
 	}
 	f, covered, _ := e.awaiting(head)
@@ -150,7 +150,11 @@ func (e *Engine) receiveResult(now packet.Time, d *wire.Data) error {
 		e.delegate.passDown(f, d)
 	}
 	f.giveBack(covered)
-	op.store(f.leader, d.Block, d.Payload)
+	if op.coded() {
+		e.coder.store(op, f.leader, d.Block, d.Payload)
+	} else {
+		op.store(f.leader, d.Block, d.Payload)
+	}
 	if block == 0 {
 		f.advice = steer.Advice{Shares: d.Advice}
 		if f.leader == 0 {

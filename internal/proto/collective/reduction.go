@@ -47,6 +47,12 @@ func (r *reduction) release() {
 	}
 }
 
+// dropSum follows the result of a block.
+func (r *reduction) dropSum(b wire.Block) {
+	r.sums[b-r.first].Release()
+	r.sums[b-r.first] = nil
+}
+
 // others counts the ranks in a block's sum, but for the leader.
 func (r *reduction) others(block int) int {
 	if r.ledger.has(block, r.leader) {

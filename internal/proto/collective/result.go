@@ -13,7 +13,11 @@ func (l *leader) finish(f *inFlight, datagram int) {
 	first := r.first + wire.Block(datagram*r.per)
 	own := r.part(op.source(r.leader), first, r.per)
 	if r.sig.Collective == wire.ReduceScatter {
-		l.reduce(r, datagram, r.part(op.Dst, first, r.per), own)
+		if r.coded() {
+			l.coder.keep(op, r, first)
+		} else {
+			l.reduce(r, datagram, r.part(op.Dst, first, r.per), own)
+		}
 		if f.missing != 0 {
 			return
 		}
@@ -30,6 +34,9 @@ func (l *leader) finish(f *inFlight, datagram int) {
 	switch {
 	case !r.sig.Reduces():
 		result = l.Pool.Copy(&label, own)
+	case r.coded() && len(own) > 0:
+		result = l.Pool.Get(&label, r.payloadLen(first))
+		l.coder.result(op, r, first, result.Payload)
 	case r.per == 1 && len(own) > 0 && r.sums[datagram] != nil: // the sum is as long as its result, and becomes it
 		result = r.sums[datagram].Hold()
 		result.Label = label
@@ -38,7 +45,9 @@ func (l *leader) finish(f *inFlight, datagram int) {
 		result = l.Pool.Get(&label, len(own))
 		l.reduce(r, datagram, result.Payload, own)
 	}
-	if r.sig.Collective != wire.Broadcast {
+	if r.coded() {
+		l.coder.store(op, r.leader, first, result.Payload)
+	} else if r.sig.Collective != wire.Broadcast {
 		op.store(r.leader, first, result.Payload)
 	}
 	result.HopLimit = hopLimit
@@ -54,8 +63,7 @@ func (l *leader) reduce(r *reduction, datagram int, dst, own []byte) {
 			l.fold(r, block, own[:n], false, l.Size == 1)
 		}
 		l.Kernels.Of(r.sig).Finish(dst[:n], r.sums[block].Payload, l.Size)
-		r.sums[block].Release()
-		r.sums[block] = nil
+		r.dropSum(r.first + wire.Block(block))
 		dst, own = dst[n:], own[n:]
 	}
 }

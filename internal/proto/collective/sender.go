@@ -17,6 +17,7 @@ type borrowed [64]packet.Borrowed
 // The sender makes partials of this rank's own values.
 type sender struct {
 	*Config
+	coder *coder
 	label wire.Label // of the partial being made, which would otherwise escape to the heap
 	spare []*borrowed
 }
@@ -52,7 +53,11 @@ func (s *sender) partials(f *inFlight, datagrams uint64, yield func(datagram int
 	for source := op.source(f.leader); datagrams != 0; {
 		i := pop(&datagrams)
 		label.Block = f.first + wire.Block(i*op.per)
-		yield(i, label, op.part(source, label.Block, op.per))
+		if op.coded() {
+			yield(i, label, s.coder.partial(op, f.leader, label.Block))
+		} else {
+			yield(i, label, op.part(source, label.Block, op.per))
+		}
 	}
 }
 
@@ -86,7 +91,7 @@ func sendPartial(h *hop.Hop, fragment *packet.Fragment) {
 
 // borrow returns a fragment for this rank's values of a datagram.
 func (s *sender) borrow(f *inFlight, datagram int, label *wire.Label, values []byte) *packet.Fragment {
-	if f.datagrams == 1 && !f.op.frames || len(values) == 0 { // its acknowledgement is in no hurry
+	if f.datagrams == 1 && !f.op.frames || len(values) == 0 || f.op.coded() { // its acknowledgement is in no hurry, or it is not in Src
 		return s.Pool.Copy(label, values)
 	}
 	if f.borrowed == nil {

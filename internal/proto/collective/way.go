@@ -5,6 +5,7 @@ import (
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/steer"
+	"github.com/braid-collectives/braid/wire"
 )
 
 // layOut cuts an operation up, by the Way that holds at the position after the last stripe before it. It reports false
@@ -19,14 +20,21 @@ func (e *Engine) layOut(op *Operation, grid *grid) bool {
 	}
 	e.Split.Follow(e.window.end + 1)
 	way := e.Split.Way()
+	if op.sig.Code != wire.NoCode && (way.Waives || e.Size == 1) {
+		op.sig.Waived = true
+		op.layout = grid.layout(op.number, op.sig)
+	}
 	if !op.large(grid) {
 		op.way = steer.Way{Route: steer.Route{Spills: way.Spills}}
 		return true
 	}
 	op.way = way
-	e.Split.Begin(way, op.bytes())
+	e.Split.Begin(way, op.travels())
+	if op.sig.Code != wire.NoCode {
+		e.Split.BeginCoded(way, op.bytes())
+	}
 	if way.Size > 0 {
-		op.layout, op.positions = grid.framesOf(op.number, op.Signature, way)
+		op.layout, op.positions = grid.framesOf(op.number, op.sig, way)
 	}
 	return true
 }
@@ -51,8 +59,11 @@ func (e *Engine) timeOperation(now packet.Time, op *Operation) {
 	if !op.large(&e.agreed) {
 		return
 	}
-	if windows := op.bytes() / frameWindowBytes; windows > 0 {
+	if windows := op.travels() / frameWindowBytes; windows > 0 {
 		began = max(began, op.firstDoneAt-2*(now-op.firstDoneAt)/time.Duration(windows))
 	}
-	e.Split.End(op.way, op.bytes(), now-began)
+	e.Split.End(op.way, op.travels(), now-began)
+	if op.sig.Code != wire.NoCode {
+		e.Split.EndCoded(op.way, op.bytes(), now-began, float64(op.sig.Type.Size()*wire.CodeGroup)/float64(op.sig.Code.Len(wire.CodeGroup)))
+	}
 }

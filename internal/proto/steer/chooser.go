@@ -179,7 +179,7 @@ func (c *Chooser) Propose(sight Sight) Way {
 		c.nextTrial(sight)
 	}
 	if c.wanted > 0 {
-		return Way{c.way.Size, c.trial}
+		return Way{Size: c.way.Size, Route: c.trial}
 	}
 	return c.way
 }

@@ -35,6 +35,7 @@ type Split struct {
 
 	way     Way      // of the operations that start now
 	chooser *Chooser // nil but on rank 0
+	payoff  payoff   // used only there
 	// Propose, if set, takes the Chooser's place. Any Ways in any order must give the right results.
 	Propose func() Way
 }
@@ -90,6 +91,33 @@ func (s *Split) End(way Way, bytes int, took time.Duration) {
 	}
 }
 
+// BeginCoded follows Begin for an operation that asks for a code, and has its length with none.
+func (s *Split) BeginCoded(way Way, bytes int) {
+	if s.chooser != nil && way.Route == s.chooser.way.Route {
+		s.payoff.begin(way.Waives, bytes)
+	}
+}
+
+// EndCoded follows End likewise. The code makes it so many times shorter.
+func (s *Split) EndCoded(way Way, bytes int, took time.Duration, shrinks float64) {
+	if s.chooser != nil && way.Route == s.chooser.way.Route {
+		s.payoff.end(way.Waives, bytes, took, shrinks, s.chooser.fast)
+	}
+}
+
+// propose lets one trial run at a time.
+func (s *Split) propose() Way {
+	way := s.chooser.way
+	if s.chooser.wanted == 0 {
+		s.payoff.try()
+	}
+	if s.payoff.wanted == 0 {
+		way = s.chooser.Propose(s.sight())
+	}
+	way.Waives = s.payoff.propose()
+	return way
+}
+
 func (s *Split) sight() Sight {
 	return Sight{Switched: s.uplinks.Serving() > 0, Behind: s.bottleneck.atSwitch}
 }
@@ -139,7 +167,7 @@ func (s *Split) Advise(now packet.Time, route Route) Advice {
 	case s.self() == 0 && s.Propose != nil:
 		advice.Proposal = s.Propose().Proposal()
 	case s.chooser != nil:
-		advice.Proposal = s.chooser.Propose(s.sight()).Proposal()
+		advice.Proposal = s.propose().Proposal()
 	}
 	return advice
 }

@@ -7,6 +7,8 @@ type Way struct {
 	// Size is 0 for blocks of one datagram. Otherwise they are frames, of 2^(Size-RunSize) runs of datagrams.
 	Size uint8
 	Route
+	// Waives says that operations which ask for a code go without, whatever their length.
+	Waives bool
 }
 
 // The Sizes of frames.
@@ -39,13 +41,13 @@ func (r Route) String() string {
 
 // Proposal returns the Way as a wire.Label has it.
 func (w Way) Proposal() uint8 {
-	return 1<<6 | flag(w.Spills)<<5 | flag(w.Direct)<<4 | flag(w.Streamed)<<3 | w.Size
+	return flag(w.Waives)<<6 | flag(w.Spills)<<5 | flag(w.Direct)<<4 | flag(w.Streamed)<<3 | (w.Size + 1)
 }
 
 // wayOf reads a proposal, and reports whether it is one.
 func wayOf(proposal uint8) (Way, bool) {
-	w := Way{proposal & 7, Route{Streamed: proposal>>3&1 != 0, Direct: proposal>>4&1 != 0, Spills: proposal>>5&1 != 0}}
-	return w, proposal>>6 != 0 && w.Size <= MaxSize && (w.Size > 0 || !w.Streamed)
+	w := Way{proposal&7 - 1, Route{Streamed: proposal>>3&1 != 0, Direct: proposal>>4&1 != 0, Spills: proposal>>5&1 != 0}, proposal>>6 != 0}
+	return w, w.Size <= MaxSize && (w.Size > 0 || !w.Streamed)
 }
 
 func flag(b bool) uint8 {
@@ -99,7 +101,7 @@ func (t Transports) FirstWay(switched bool) Way {
 	r.Spills = t == 0 || t&(DirectUDP|DirectTCP) != 0
 	r.Direct = r.Direct && t&(SwitchUDP|SwitchTCP) == 0 // a switch that comes late is used
 	if r.Streamed {
-		return Way{RunSize, r}
+		return Way{Size: RunSize, Route: r}
 	}
-	return Way{0, r}
+	return Way{Route: r}
 }
