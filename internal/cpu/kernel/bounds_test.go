@@ -3,6 +3,7 @@
 package kernel
 
 import (
+	"math/rand/v2"
 	"os"
 	"runtime/debug"
 	"testing"
@@ -36,6 +37,29 @@ func TestNothingOutsideTheSlicesIsRead(t *testing.T) {
 					c.run(k, dst[len(dst)-d:], src[len(src)-s:])
 				}, "%s of %d elements", c.name, count)
 			}
+		}
+	})
+}
+
+func TestCodecsReadNothingOutsideTheirSlices(t *testing.T) {
+	values, coded := island(t), island(t)
+	eachCodec(t, func(t *testing.T, c *Codec, _ *rand.Rand) {
+		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+		run := func(values, coded []byte) {
+			for i := 0; i < len(values); i += 4 {
+				putFloat(values[i:], float32(i))
+			}
+			c.Encode(coded, values, Nearest)
+			for _, d := range decodings {
+				d.run(c, values, coded)
+			}
+		}
+		for count := range 2*wire.CodeGroup + 1 {
+			v, n := 4*count, c.code.Len(count)
+			require.NotPanics(t, func() {
+				run(values[:v], coded[:n])
+				run(values[len(values)-v:], coded[len(coded)-n:])
+			}, "%d values", count)
 		}
 	})
 }

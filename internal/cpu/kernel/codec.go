@@ -36,6 +36,9 @@ type Codec struct {
 	decode, add, subtract loop
 }
 
+// codecs is indexed by wire.Code.
+type codecs [wire.CodeInt4 + 1]Codec
+
 // Codec returns that of a code other than wire.NoCode.
 func (s *Set) Codec(code wire.Code) *Codec { return &s.codecs[code] }
 

@@ -104,7 +104,7 @@ type Set struct {
 	name    string
 	kernels [wire.LastType + 1][wire.Prod + 1]Kernel
 	exact   [wire.LastType + 1][wire.Avg + 1]Kernel
-	codecs  [wire.CodeInt4 + 1]Codec
+	codecs  codecs
 }
 
 var (

@@ -192,3 +192,33 @@ func mergeTally32AVX2(dst []byte, src []byte)
 
 //go:noescape
 func mergeTally64AVX2(dst []byte, src []byte)
+
+//go:noescape
+func encodeBF16AVX2(dst []byte, src []byte, start uint32, step uint32) (left int)
+
+//go:noescape
+func subtractBF16AVX2(dst []byte, src []byte)
+
+//go:noescape
+func encodeInt8AVX2(dst []byte, src []byte, start uint32, step uint32) (left int)
+
+//go:noescape
+func decodeInt8AVX2(dst []byte, src []byte) (left int)
+
+//go:noescape
+func addInt8AVX2(dst []byte, src []byte) (left int)
+
+//go:noescape
+func subtractInt8AVX2(dst []byte, src []byte) (left int)
+
+//go:noescape
+func encodeInt4AVX2(dst []byte, src []byte, start uint32, step uint32) (left int)
+
+//go:noescape
+func decodeInt4AVX2(dst []byte, src []byte) (left int)
+
+//go:noescape
+func addInt4AVX2(dst []byte, src []byte) (left int)
+
+//go:noescape
+func subtractInt4AVX2(dst []byte, src []byte) (left int)

@@ -7013,3 +7013,1011 @@ after96:
 done:
 	VZEROUPPER
 	RET
+
+// func encodeBF16AVX2(dst []byte, src []byte, start uint32, step uint32) (left int)
+// Requires: AVX, AVX2
+TEXT ·encodeBF16AVX2(SB), NOSPLIT, $0-64
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         src_len+32(FP), DX
+	MOVQ         $0x0706050403020100, BX
+	VMOVQ        BX, X8
+	VPBROADCASTQ X8, Y8
+	VPMOVZXBD    X8, Y8
+	MOVL         start+48(FP), BX
+	VMOVD        BX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         step+52(FP), BX
+	VMOVD        BX, X1
+	VPBROADCASTD X1, Y1
+	VPMULLD      Y1, Y8, Y8
+	VPADDD       Y0, Y8, Y8
+	VPSLLD       $0x03, Y1, Y7
+	MOVQ         $0x7fffffff7fffffff, BX
+	VMOVQ        BX, X9
+	VPBROADCASTQ X9, Y9
+	MOVQ         $0x7f7fffff7f7fffff, BX
+	VMOVQ        BX, X10
+	VPBROADCASTQ X10, Y10
+	MOVQ         $0x0040000000400000, BX
+	VMOVQ        BX, X11
+	VPBROADCASTQ X11, Y11
+
+loop:
+	CMPQ      DX, $0x00000040
+	JB        done
+	VMOVDQU   (CX), Y2
+	VPAND     Y9, Y2, Y3
+	VPSRLD    $0x10, Y8, Y0
+	VPADDD    Y7, Y8, Y8
+	VPADDD    Y3, Y0, Y0
+	VPMINUD   Y10, Y0, Y0
+	VPMAXUD   Y3, Y0, Y0
+	VPXOR     Y2, Y3, Y3
+	VPOR      Y3, Y0, Y0
+	VCMPPS    $0x03, Y2, Y2, Y2
+	VPAND     Y11, Y2, Y2
+	VPOR      Y2, Y0, Y0
+	VPSRLD    $0x10, Y0, Y0
+	VMOVDQU   32(CX), Y2
+	VPAND     Y9, Y2, Y3
+	VPSRLD    $0x10, Y8, Y1
+	VPADDD    Y7, Y8, Y8
+	VPADDD    Y3, Y1, Y1
+	VPMINUD   Y10, Y1, Y1
+	VPMAXUD   Y3, Y1, Y1
+	VPXOR     Y2, Y3, Y3
+	VPOR      Y3, Y1, Y1
+	VCMPPS    $0x03, Y2, Y2, Y2
+	VPAND     Y11, Y2, Y2
+	VPOR      Y2, Y1, Y1
+	VPSRLD    $0x10, Y1, Y1
+	VPACKUSDW Y1, Y0, Y0
+	VPERMQ    $0xd8, Y0, Y0
+	VMOVDQU   Y0, (AX)
+	ADDQ      $0x00000020, AX
+	ADDQ      $0x00000040, CX
+	SUBQ      $0x00000040, DX
+	JMP       loop
+
+done:
+	MOVQ DX, left+56(FP)
+	VZEROUPPER
+	RET
+
+// func subtractBF16AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2
+TEXT ·subtractBF16AVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	SUBQ $0x00000080, DX
+	JB   after128
+
+loop128:
+	VMOVDQU   (AX), Y0
+	VMOVDQU   (CX), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VSUBPS    Y1, Y0, Y0
+	VMOVDQU   Y0, (AX)
+	VMOVDQU   32(AX), Y0
+	VMOVDQU   16(CX), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VSUBPS    Y1, Y0, Y0
+	VMOVDQU   Y0, 32(AX)
+	VMOVDQU   64(AX), Y0
+	VMOVDQU   32(CX), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VSUBPS    Y1, Y0, Y0
+	VMOVDQU   Y0, 64(AX)
+	VMOVDQU   96(AX), Y0
+	VMOVDQU   48(CX), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VSUBPS    Y1, Y0, Y0
+	VMOVDQU   Y0, 96(AX)
+	ADDQ      $0x00000080, AX
+	ADDQ      $0x00000040, CX
+	SUBQ      $0x00000080, DX
+	JAE       loop128
+
+after128:
+	ADDQ $0x00000080, DX
+	JZ   done
+	SUBQ $0x00000020, DX
+	JB   after32
+
+loop32:
+	VMOVDQU   (AX), Y0
+	VMOVDQU   (CX), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VSUBPS    Y1, Y0, Y0
+	VMOVDQU   Y0, (AX)
+	ADDQ      $0x00000020, AX
+	ADDQ      $0x00000010, CX
+	SUBQ      $0x00000020, DX
+	JAE       loop32
+
+after32:
+	ADDQ      $0x00000020, DX
+	JZ        done
+	TESTQ     $0x00000010, DX
+	JZ        after16
+	VMOVDQU   (AX), X0
+	VMOVQ     (CX), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VSUBPS    Y1, Y0, Y0
+	VMOVDQU   X0, (AX)
+	ADDQ      $0x00000010, AX
+	ADDQ      $0x00000008, CX
+
+after16:
+	TESTQ     $0x00000008, DX
+	JZ        after8
+	VMOVQ     (AX), X0
+	VMOVD     (CX), X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VSUBPS    Y1, Y0, Y0
+	VMOVQ     X0, (AX)
+	ADDQ      $0x00000008, AX
+	ADDQ      $0x00000004, CX
+
+after8:
+	TESTQ     $0x00000004, DX
+	JZ        after4
+	VMOVD     (AX), X0
+	VPXOR     X1, X1, X1
+	VPINSRW   $0x00, (CX), X1, X1
+	VPMOVZXWD X1, Y1
+	VPSLLD    $0x10, Y1, Y1
+	VSUBPS    Y1, Y0, Y0
+	VMOVD     X0, (AX)
+	ADDQ      $0x00000004, AX
+	ADDQ      $0x00000002, CX
+
+after4:
+done:
+	VZEROUPPER
+	RET
+
+// func encodeInt8AVX2(dst []byte, src []byte, start uint32, step uint32) (left int)
+// Requires: AVX, AVX2
+TEXT ·encodeInt8AVX2(SB), NOSPLIT, $0-64
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         src_len+32(FP), DX
+	MOVQ         $0x0706050403020100, BX
+	VMOVQ        BX, X8
+	VPBROADCASTQ X8, Y8
+	VPMOVZXBD    X8, Y8
+	MOVL         start+48(FP), BX
+	VMOVD        BX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         step+52(FP), BX
+	VMOVD        BX, X1
+	VPBROADCASTD X1, Y1
+	VPMULLD      Y1, Y8, Y8
+	VPADDD       Y0, Y8, Y8
+	VPSLLD       $0x03, Y1, Y7
+	MOVQ         $0x7fffffff7fffffff, BX
+	VMOVQ        BX, X9
+	VPBROADCASTQ X9, Y9
+	MOVQ         $0x4afe00004afe0000, BX
+	VMOVQ        BX, X10
+	VPBROADCASTQ X10, Y10
+	MOVQ         $0x0703060205010400, BX
+	VMOVQ        BX, X11
+	VPBROADCASTQ X11, Y11
+	VPMOVZXBD    X11, Y11
+
+loop:
+	CMPQ       DX, $0x00000100
+	JB         done
+	VPAND      (CX), Y9, Y0
+	VPAND      32(CX), Y9, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPAND      64(CX), Y9, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPAND      96(CX), Y9, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPAND      128(CX), Y9, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPAND      160(CX), Y9, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPAND      192(CX), Y9, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPAND      224(CX), Y9, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPERM2I128 $0x01, Y0, Y0, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPSHUFD    $0x4e, Y0, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPSHUFD    $0xb1, Y0, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VMOVD      X0, BX
+	TESTL      BX, BX
+	JNZ        nonzero
+	MOVW       BX, (AX)
+	VMOVDQU    Y0, 2(AX)
+	VMOVDQU    Y0, 34(AX)
+	VPSLLD     $0x03, Y7, Y2
+	VPADDD     Y2, Y8, Y8
+	JMP        next
+
+nonzero:
+	ADDL         $0x0001ffff, BX
+	SHRL         $0x11, BX
+	ADDL         $0x00002040, BX
+	LEAL         -9984(BX), SI
+	CMPL         SI, $0x00003200
+	JA           done
+	MOVW         BX, (AX)
+	SUBL         $0x00002040, BX
+	SHLL         $0x11, BX
+	VMOVD        BX, X6
+	VPBROADCASTD X6, Y6
+	VDIVPS       Y6, Y10, Y6
+	VMULPS       (CX), Y6, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPSRLD       $0x10, Y8, Y5
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y5, Y0, Y0
+	VPSRAD       $0x10, Y0, Y0
+	VMULPS       32(CX), Y6, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPSRLD       $0x10, Y8, Y5
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y5, Y2, Y2
+	VPSRAD       $0x10, Y2, Y2
+	VMULPS       64(CX), Y6, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPSRLD       $0x10, Y8, Y5
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y5, Y3, Y3
+	VPSRAD       $0x10, Y3, Y3
+	VMULPS       96(CX), Y6, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPSRLD       $0x10, Y8, Y5
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y5, Y4, Y4
+	VPSRAD       $0x10, Y4, Y4
+	VPACKSSDW    Y2, Y0, Y0
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSWB    Y3, Y0, Y0
+	VPERMD       Y0, Y11, Y0
+	VMOVDQU      Y0, 2(AX)
+	VMULPS       128(CX), Y6, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPSRLD       $0x10, Y8, Y5
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y5, Y0, Y0
+	VPSRAD       $0x10, Y0, Y0
+	VMULPS       160(CX), Y6, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPSRLD       $0x10, Y8, Y5
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y5, Y2, Y2
+	VPSRAD       $0x10, Y2, Y2
+	VMULPS       192(CX), Y6, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPSRLD       $0x10, Y8, Y5
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y5, Y3, Y3
+	VPSRAD       $0x10, Y3, Y3
+	VMULPS       224(CX), Y6, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPSRLD       $0x10, Y8, Y5
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y5, Y4, Y4
+	VPSRAD       $0x10, Y4, Y4
+	VPACKSSDW    Y2, Y0, Y0
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSWB    Y3, Y0, Y0
+	VPERMD       Y0, Y11, Y0
+	VMOVDQU      Y0, 34(AX)
+
+next:
+	ADDQ $0x00000042, AX
+	ADDQ $0x00000100, CX
+	SUBQ $0x00000100, DX
+	JMP  loop
+
+done:
+	MOVQ DX, left+56(FP)
+	VZEROUPPER
+	RET
+
+// func decodeInt8AVX2(dst []byte, src []byte) (left int)
+// Requires: AVX, AVX2
+TEXT ·decodeInt8AVX2(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         $0x42fe000042fe0000, BX
+	VMOVQ        BX, X8
+	VPBROADCASTQ X8, Y8
+
+loop:
+	CMPQ    DX, $0x00000100
+	JB      done
+	MOVWLZX (CX), BX
+	TESTL   BX, BX
+	JZ      bounded
+	LEAL    -9984(BX), SI
+	CMPL    SI, $0x00003200
+	JA      done
+	SUBL    $0x00002040, BX
+	SHLL    $0x11, BX
+
+bounded:
+	VMOVD        BX, X6
+	VPBROADCASTD X6, Y6
+	VDIVPS       Y8, Y6, Y6
+	VPMOVSXBD    2(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      Y1, (AX)
+	VPMOVSXBD    10(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      Y1, 32(AX)
+	VPMOVSXBD    18(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      Y1, 64(AX)
+	VPMOVSXBD    26(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      Y1, 96(AX)
+	VPMOVSXBD    34(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      Y1, 128(AX)
+	VPMOVSXBD    42(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      Y1, 160(AX)
+	VPMOVSXBD    50(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      Y1, 192(AX)
+	VPMOVSXBD    58(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      Y1, 224(AX)
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000042, CX
+	SUBQ         $0x00000100, DX
+	JMP          loop
+
+done:
+	MOVQ DX, left+48(FP)
+	VZEROUPPER
+	RET
+
+// func addInt8AVX2(dst []byte, src []byte) (left int)
+// Requires: AVX, AVX2
+TEXT ·addInt8AVX2(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         $0x42fe000042fe0000, BX
+	VMOVQ        BX, X8
+	VPBROADCASTQ X8, Y8
+
+loop:
+	CMPQ    DX, $0x00000100
+	JB      done
+	MOVWLZX (CX), BX
+	TESTL   BX, BX
+	JZ      bounded
+	LEAL    -9984(BX), SI
+	CMPL    SI, $0x00003200
+	JA      done
+	SUBL    $0x00002040, BX
+	SHLL    $0x11, BX
+
+bounded:
+	VMOVD        BX, X6
+	VPBROADCASTD X6, Y6
+	VDIVPS       Y8, Y6, Y6
+	VPMOVSXBD    2(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      (AX), Y0
+	VADDPS       Y1, Y0, Y1
+	VMOVDQU      Y1, (AX)
+	VPMOVSXBD    10(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      32(AX), Y0
+	VADDPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 32(AX)
+	VPMOVSXBD    18(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      64(AX), Y0
+	VADDPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 64(AX)
+	VPMOVSXBD    26(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      96(AX), Y0
+	VADDPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 96(AX)
+	VPMOVSXBD    34(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      128(AX), Y0
+	VADDPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 128(AX)
+	VPMOVSXBD    42(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      160(AX), Y0
+	VADDPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 160(AX)
+	VPMOVSXBD    50(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      192(AX), Y0
+	VADDPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 192(AX)
+	VPMOVSXBD    58(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      224(AX), Y0
+	VADDPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 224(AX)
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000042, CX
+	SUBQ         $0x00000100, DX
+	JMP          loop
+
+done:
+	MOVQ DX, left+48(FP)
+	VZEROUPPER
+	RET
+
+// func subtractInt8AVX2(dst []byte, src []byte) (left int)
+// Requires: AVX, AVX2
+TEXT ·subtractInt8AVX2(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         $0x42fe000042fe0000, BX
+	VMOVQ        BX, X8
+	VPBROADCASTQ X8, Y8
+
+loop:
+	CMPQ    DX, $0x00000100
+	JB      done
+	MOVWLZX (CX), BX
+	TESTL   BX, BX
+	JZ      bounded
+	LEAL    -9984(BX), SI
+	CMPL    SI, $0x00003200
+	JA      done
+	SUBL    $0x00002040, BX
+	SHLL    $0x11, BX
+
+bounded:
+	VMOVD        BX, X6
+	VPBROADCASTD X6, Y6
+	VDIVPS       Y8, Y6, Y6
+	VPMOVSXBD    2(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      (AX), Y0
+	VSUBPS       Y1, Y0, Y1
+	VMOVDQU      Y1, (AX)
+	VPMOVSXBD    10(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      32(AX), Y0
+	VSUBPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 32(AX)
+	VPMOVSXBD    18(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      64(AX), Y0
+	VSUBPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 64(AX)
+	VPMOVSXBD    26(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      96(AX), Y0
+	VSUBPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 96(AX)
+	VPMOVSXBD    34(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      128(AX), Y0
+	VSUBPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 128(AX)
+	VPMOVSXBD    42(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      160(AX), Y0
+	VSUBPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 160(AX)
+	VPMOVSXBD    50(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      192(AX), Y0
+	VSUBPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 192(AX)
+	VPMOVSXBD    58(CX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      224(AX), Y0
+	VSUBPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 224(AX)
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000042, CX
+	SUBQ         $0x00000100, DX
+	JMP          loop
+
+done:
+	MOVQ DX, left+48(FP)
+	VZEROUPPER
+	RET
+
+// func encodeInt4AVX2(dst []byte, src []byte, start uint32, step uint32) (left int)
+// Requires: AVX, AVX2
+TEXT ·encodeInt4AVX2(SB), NOSPLIT, $0-64
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         src_len+32(FP), DX
+	MOVQ         $0x0706050403020100, BX
+	VMOVQ        BX, X8
+	VPBROADCASTQ X8, Y8
+	VPMOVZXBD    X8, Y8
+	MOVL         start+48(FP), BX
+	VMOVD        BX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         step+52(FP), BX
+	VMOVD        BX, X1
+	VPBROADCASTD X1, Y1
+	VPMULLD      Y1, Y8, Y8
+	VPADDD       Y0, Y8, Y8
+	VPSLLD       $0x03, Y1, Y7
+	MOVQ         $0x7fffffff7fffffff, BX
+	VMOVQ        BX, X9
+	VPBROADCASTQ X9, Y9
+	MOVQ         $0x48e0000048e00000, BX
+	VMOVQ        BX, X10
+	VPBROADCASTQ X10, Y10
+	MOVQ         $0x0703060205010400, BX
+	VMOVQ        BX, X11
+	VPBROADCASTQ X11, Y11
+	VPMOVZXBD    X11, Y11
+	MOVQ         $0x0f0f0f0f0f0f0f0f, BX
+	VMOVQ        BX, X12
+	VPBROADCASTQ X12, Y12
+	MOVQ         $0x1001100110011001, BX
+	VMOVQ        BX, X13
+	VPBROADCASTQ X13, Y13
+
+loop:
+	CMPQ       DX, $0x00000100
+	JB         done
+	VPAND      (CX), Y9, Y0
+	VPAND      32(CX), Y9, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPAND      64(CX), Y9, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPAND      96(CX), Y9, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPAND      128(CX), Y9, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPAND      160(CX), Y9, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPAND      192(CX), Y9, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPAND      224(CX), Y9, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPERM2I128 $0x01, Y0, Y0, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPSHUFD    $0x4e, Y0, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPSHUFD    $0xb1, Y0, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VMOVD      X0, BX
+	TESTL      BX, BX
+	JNZ        nonzero
+	MOVW       BX, (AX)
+	VMOVDQU    Y0, 2(AX)
+	VPSLLD     $0x03, Y7, Y2
+	VPADDD     Y2, Y8, Y8
+	JMP        next
+
+nonzero:
+	ADDL         $0x0001ffff, BX
+	SHRL         $0x11, BX
+	ADDL         $0x00002040, BX
+	LEAL         -9984(BX), SI
+	CMPL         SI, $0x00003200
+	JA           done
+	MOVW         BX, (AX)
+	SUBL         $0x00002040, BX
+	SHLL         $0x11, BX
+	VMOVD        BX, X6
+	VPBROADCASTD X6, Y6
+	VDIVPS       Y6, Y10, Y6
+	VMULPS       (CX), Y6, Y0
+	VCVTPS2DQ    Y0, Y0
+	VPSRLD       $0x10, Y8, Y5
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y5, Y0, Y0
+	VPSRAD       $0x10, Y0, Y0
+	VMULPS       32(CX), Y6, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPSRLD       $0x10, Y8, Y5
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y5, Y2, Y2
+	VPSRAD       $0x10, Y2, Y2
+	VMULPS       64(CX), Y6, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPSRLD       $0x10, Y8, Y5
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y5, Y3, Y3
+	VPSRAD       $0x10, Y3, Y3
+	VMULPS       96(CX), Y6, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPSRLD       $0x10, Y8, Y5
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y5, Y4, Y4
+	VPSRAD       $0x10, Y4, Y4
+	VPACKSSDW    Y2, Y0, Y0
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSWB    Y3, Y0, Y0
+	VPERMD       Y0, Y11, Y0
+	VPAND        Y12, Y0, Y0
+	VPMADDUBSW   Y13, Y0, Y0
+	VMULPS       128(CX), Y6, Y1
+	VCVTPS2DQ    Y1, Y1
+	VPSRLD       $0x10, Y8, Y5
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y5, Y1, Y1
+	VPSRAD       $0x10, Y1, Y1
+	VMULPS       160(CX), Y6, Y2
+	VCVTPS2DQ    Y2, Y2
+	VPSRLD       $0x10, Y8, Y5
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y5, Y2, Y2
+	VPSRAD       $0x10, Y2, Y2
+	VMULPS       192(CX), Y6, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPSRLD       $0x10, Y8, Y5
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y5, Y3, Y3
+	VPSRAD       $0x10, Y3, Y3
+	VMULPS       224(CX), Y6, Y4
+	VCVTPS2DQ    Y4, Y4
+	VPSRLD       $0x10, Y8, Y5
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y5, Y4, Y4
+	VPSRAD       $0x10, Y4, Y4
+	VPACKSSDW    Y2, Y1, Y1
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSWB    Y3, Y1, Y1
+	VPERMD       Y1, Y11, Y1
+	VPAND        Y12, Y1, Y1
+	VPMADDUBSW   Y13, Y1, Y1
+	VPACKUSWB    Y1, Y0, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVDQU      Y0, 2(AX)
+
+next:
+	ADDQ $0x00000022, AX
+	ADDQ $0x00000100, CX
+	SUBQ $0x00000100, DX
+	JMP  loop
+
+done:
+	MOVQ DX, left+56(FP)
+	VZEROUPPER
+	RET
+
+// func decodeInt4AVX2(dst []byte, src []byte) (left int)
+// Requires: AVX, AVX2
+TEXT ·decodeInt4AVX2(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         $0x40e0000040e00000, BX
+	VMOVQ        BX, X8
+	VPBROADCASTQ X8, Y8
+	MOVQ         $0x0004080c1014181c, BX
+	VMOVQ        BX, X9
+	VPBROADCASTQ X9, Y9
+	VPMOVZXBD    X9, Y9
+
+loop:
+	CMPQ    DX, $0x00000100
+	JB      done
+	MOVWLZX (CX), BX
+	TESTL   BX, BX
+	JZ      bounded
+	LEAL    -9984(BX), SI
+	CMPL    SI, $0x00003200
+	JA      done
+	SUBL    $0x00002040, BX
+	SHLL    $0x11, BX
+
+bounded:
+	VMOVD        BX, X6
+	VPBROADCASTD X6, Y6
+	VDIVPS       Y8, Y6, Y6
+	VPBROADCASTD 2(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      Y1, (AX)
+	VPBROADCASTD 6(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      Y1, 32(AX)
+	VPBROADCASTD 10(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      Y1, 64(AX)
+	VPBROADCASTD 14(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      Y1, 96(AX)
+	VPBROADCASTD 18(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      Y1, 128(AX)
+	VPBROADCASTD 22(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      Y1, 160(AX)
+	VPBROADCASTD 26(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      Y1, 192(AX)
+	VPBROADCASTD 30(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      Y1, 224(AX)
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000022, CX
+	SUBQ         $0x00000100, DX
+	JMP          loop
+
+done:
+	MOVQ DX, left+48(FP)
+	VZEROUPPER
+	RET
+
+// func addInt4AVX2(dst []byte, src []byte) (left int)
+// Requires: AVX, AVX2
+TEXT ·addInt4AVX2(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         $0x40e0000040e00000, BX
+	VMOVQ        BX, X8
+	VPBROADCASTQ X8, Y8
+	MOVQ         $0x0004080c1014181c, BX
+	VMOVQ        BX, X9
+	VPBROADCASTQ X9, Y9
+	VPMOVZXBD    X9, Y9
+
+loop:
+	CMPQ    DX, $0x00000100
+	JB      done
+	MOVWLZX (CX), BX
+	TESTL   BX, BX
+	JZ      bounded
+	LEAL    -9984(BX), SI
+	CMPL    SI, $0x00003200
+	JA      done
+	SUBL    $0x00002040, BX
+	SHLL    $0x11, BX
+
+bounded:
+	VMOVD        BX, X6
+	VPBROADCASTD X6, Y6
+	VDIVPS       Y8, Y6, Y6
+	VPBROADCASTD 2(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      (AX), Y0
+	VADDPS       Y1, Y0, Y1
+	VMOVDQU      Y1, (AX)
+	VPBROADCASTD 6(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      32(AX), Y0
+	VADDPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 32(AX)
+	VPBROADCASTD 10(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      64(AX), Y0
+	VADDPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 64(AX)
+	VPBROADCASTD 14(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      96(AX), Y0
+	VADDPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 96(AX)
+	VPBROADCASTD 18(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      128(AX), Y0
+	VADDPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 128(AX)
+	VPBROADCASTD 22(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      160(AX), Y0
+	VADDPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 160(AX)
+	VPBROADCASTD 26(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      192(AX), Y0
+	VADDPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 192(AX)
+	VPBROADCASTD 30(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      224(AX), Y0
+	VADDPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 224(AX)
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000022, CX
+	SUBQ         $0x00000100, DX
+	JMP          loop
+
+done:
+	MOVQ DX, left+48(FP)
+	VZEROUPPER
+	RET
+
+// func subtractInt4AVX2(dst []byte, src []byte) (left int)
+// Requires: AVX, AVX2
+TEXT ·subtractInt4AVX2(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         $0x40e0000040e00000, BX
+	VMOVQ        BX, X8
+	VPBROADCASTQ X8, Y8
+	MOVQ         $0x0004080c1014181c, BX
+	VMOVQ        BX, X9
+	VPBROADCASTQ X9, Y9
+	VPMOVZXBD    X9, Y9
+
+loop:
+	CMPQ    DX, $0x00000100
+	JB      done
+	MOVWLZX (CX), BX
+	TESTL   BX, BX
+	JZ      bounded
+	LEAL    -9984(BX), SI
+	CMPL    SI, $0x00003200
+	JA      done
+	SUBL    $0x00002040, BX
+	SHLL    $0x11, BX
+
+bounded:
+	VMOVD        BX, X6
+	VPBROADCASTD X6, Y6
+	VDIVPS       Y8, Y6, Y6
+	VPBROADCASTD 2(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      (AX), Y0
+	VSUBPS       Y1, Y0, Y1
+	VMOVDQU      Y1, (AX)
+	VPBROADCASTD 6(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      32(AX), Y0
+	VSUBPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 32(AX)
+	VPBROADCASTD 10(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      64(AX), Y0
+	VSUBPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 64(AX)
+	VPBROADCASTD 14(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      96(AX), Y0
+	VSUBPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 96(AX)
+	VPBROADCASTD 18(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      128(AX), Y0
+	VSUBPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 128(AX)
+	VPBROADCASTD 22(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      160(AX), Y0
+	VSUBPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 160(AX)
+	VPBROADCASTD 26(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      192(AX), Y0
+	VSUBPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 192(AX)
+	VPBROADCASTD 30(CX), Y1
+	VPSLLVD      Y9, Y1, Y1
+	VPSRAD       $0x1c, Y1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y6, Y1, Y1
+	VMOVDQU      224(AX), Y0
+	VSUBPS       Y1, Y0, Y1
+	VMOVDQU      Y1, 224(AX)
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000022, CX
+	SUBQ         $0x00000100, DX
+	JMP          loop
+
+done:
+	MOVQ DX, left+48(FP)
+	VZEROUPPER
+	RET

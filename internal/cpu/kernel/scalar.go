@@ -20,7 +20,7 @@ type integer interface {
 
 type float interface{ float32 | float64 }
 
-func newScalar() *Set { return newSet("scalar", nil, scalarTallies()) }
+func newScalar() *Set { return newSet("scalar", nil, scalarTallies(), scalarCodecs()) }
 
 func scalarRoutines() map[wire.Type]routines {
 	return map[wire.Type]routines{

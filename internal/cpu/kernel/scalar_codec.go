@@ -6,7 +6,7 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-func scalarCodecs() (all [wire.CodeInt4 + 1]Codec) {
+func scalarCodecs() (all codecs) {
 	all[wire.CodeBF16] = newCodec(wire.CodeBF16, encodeBF16, eachBF16)
 	for _, q := range [...]quantiser{{wire.CodeInt8, 127}, {wire.CodeInt4, 7}} {
 		all[q.code] = newCodec(q.code, q.encode, q.each)
@@ -143,7 +143,8 @@ func (q quantiser) encode(coded, values []byte, d Dither) {
 	})
 }
 
-// level rounds a value. It goes by way of a fixed-point number with 16 bits of fraction.
+// level rounds a value. It goes by way of a fixed-point number with 16 bits of fraction. That needs no clamp: the
+// bound itself comes to at most half a unit over the top level, which is even.
 func (q quantiser) level(s scale, bits, dither uint32) int32 {
 	top := q.top - int32(s/hasSpecials)
 	var fixed float64
@@ -159,7 +160,7 @@ func (q quantiser) level(s scale, bits, dither uint32) int32 {
 	default:
 		fixed = widen(bits) * float64(float64(top<<16)/s.bound())
 	}
-	return (min(max(int32(math.RoundToEven(fixed)), -top<<16), top<<16) + int32(dither)) >> 16
+	return (int32(math.RoundToEven(fixed)) + int32(dither)) >> 16
 }
 
 func (q quantiser) value(s scale, level int32) float32 {

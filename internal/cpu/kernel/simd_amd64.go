@@ -16,11 +16,11 @@ func simdSets() []*Set {
 	if !cpuid.CPU.Supports(cpuid.AVX, cpuid.AVX2, cpuid.F16C, cpuid.FMA3) {
 		return nil
 	}
-	sets := []*Set{newSet("avx2", avx2Routines(sumFloat32AVX2, sumFloat64AVX2), avx2Tallies())}
+	sets := []*Set{newSet("avx2", avx2Routines(sumFloat32AVX2, sumFloat64AVX2), avx2Tallies(), avx2Codecs())}
 	// Asking for VBMI2 leaves out Skylake and Cascade Lake, where 512-bit arithmetic lowers the
 	// clock for everything else that the core runs.
 	if cpuid.CPU.Supports(cpuid.AVX512F, cpuid.AVX512VBMI2) {
-		sets = append(sets, newSet("avx512", avx2Routines(sumFloat32AVX512, sumFloat64AVX512), avx2Tallies()))
+		sets = append(sets, newSet("avx512", avx2Routines(sumFloat32AVX512, sumFloat64AVX512), avx2Tallies(), avx2Codecs()))
 	}
 	return sets
 }
@@ -60,5 +60,15 @@ func avx2Tallies() map[wire.Type]tallyRoutines {
 	} {
 		all[t] = vectors.withTails(all[t], t)
 	}
+	return all
+}
+
+func avx2Codecs() (all codecs) {
+	all[wire.CodeBF16] = Codec{
+		code: wire.CodeBF16, encode: groupEncoder(encodeBF16AVX2).completed(wire.CodeBF16),
+		decode: widenBFloat16AVX2, add: sumBFloat16AVX2, subtract: subtractBF16AVX2,
+	}
+	all[wire.CodeInt8] = groupCodec(wire.CodeInt8, encodeInt8AVX2, decodeInt8AVX2, addInt8AVX2, subtractInt8AVX2)
+	all[wire.CodeInt4] = groupCodec(wire.CodeInt4, encodeInt4AVX2, decodeInt4AVX2, addInt4AVX2, subtractInt4AVX2)
 	return all
 }

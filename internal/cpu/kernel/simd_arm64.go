@@ -7,7 +7,7 @@ import "github.com/braid-collectives/braid/wire"
 const vectorBytes = 16
 
 // simdSets probes nothing: Go runs on no arm64 CPU that lacks NEON.
-func simdSets() []*Set { return []*Set{newSet("neon", neonRoutines(), neonTallies())} }
+func simdSets() []*Set { return []*Set{newSet("neon", neonRoutines(), neonTallies(), scalarCodecs())} }
 
 // neonRoutines leaves 64-bit products to the scalar loop, since NEON cannot multiply such lanes.
 func neonRoutines() map[wire.Type]routines {

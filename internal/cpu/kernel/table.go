@@ -23,8 +23,8 @@ type routines struct {
 }
 
 // newSet takes the scalar routines of each type that faster lacks.
-func newSet(name string, faster map[wire.Type]routines, exact map[wire.Type]tallyRoutines) *Set {
-	s, types := &Set{name: name, codecs: scalarCodecs()}, scalarRoutines()
+func newSet(name string, faster map[wire.Type]routines, exact map[wire.Type]tallyRoutines, codecs codecs) *Set {
+	s, types := &Set{name: name, codecs: codecs}, scalarRoutines()
 	maps.Copy(types, faster)
 	for t := wire.Int8; t.Valid(); t++ {
 		r, ok := types[t]

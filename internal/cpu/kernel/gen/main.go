@@ -12,5 +12,6 @@ func main() {
 	halves()
 	sumsAVX512()
 	tallies()
+	codecs()
 	asm.Generate()
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/binary"
 	"fmt"
 
 	asm "github.com/mmcloughlin/avo/build"
@@ -37,13 +38,16 @@ type function struct {
 	free           []reg.VecPhysical
 }
 
-func begin(name, signature string) *function {
+func begin(name, signature string) *function { return beginCounting("dst", name, signature) }
+
+// beginCounting is begin with a choice of the slice whose bytes left counts.
+func beginCounting(counted, name, signature string) *function {
 	asm.TEXT(name, asm.NOSPLIT, signature)
 	asm.Pragma("noescape")
 	return &function{
 		dst:  asm.Load(asm.Param("dst").Base(), asm.GP64()),
 		src:  asm.Load(asm.Param("src").Base(), asm.GP64()),
-		left: asm.Load(asm.Param("dst").Len(), asm.GP64()),
+		left: asm.Load(asm.Param(counted).Len(), asm.GP64()),
 		free: constants,
 	}
 }
@@ -62,6 +66,13 @@ func (f *function) splat64(x uint64) reg.VecPhysical {
 }
 
 func (f *function) splat32(x uint32) reg.VecPhysical { return f.splat64(uint64(x)<<32 | uint64(x)) }
+
+// list32 returns a register that holds the given numbers in its 32-bit lanes from here on.
+func (f *function) list32(lanes [8]byte) reg.VecPhysical {
+	v := f.splat64(binary.LittleEndian.Uint64(lanes[:]))
+	asm.VPMOVZXBD(v.AsX(), v)
+	return v
+}
 
 func (f *function) advance(dstBytes, srcBytes int) {
 	asm.ADDQ(operand.U32(dstBytes), f.dst)
