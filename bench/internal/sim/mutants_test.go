@@ -119,6 +119,18 @@ func TestAimedTestsNotice(t *testing.T) {
 			edit{"internal/proto/collective/receive.go", "op.sig || !op.cutLike(d)", "op.sig || !op.cutLike(d) && !" + on},
 			"TestResultsOfAnotherCutChangeNothing", "wrong result",
 		},
+		"a coded partial counts twice": {
+			edit{"internal/proto/collective/leader.go", "if r.coded() {", "if r.coded() && " + on + " { l.Kernels.Fold(r.sig, r.sums[block].Payload, values, wide, first); first = false }; if r.coded() {"},
+			"TestCodedSumsUnderLoss", "wrong result",
+		},
+		"a coded sum lacks its leader": {
+			edit{"internal/proto/collective/coder.go", "c.Kernels.Of(op.sig).Merge(sum, c.own(op, s))", "if !" + on + " { c.Kernels.Of(op.sig).Merge(sum, c.own(op, s)) }"},
+			"TestCodedSumsUnderLoss", "wrong result",
+		},
+		"an average feeds back too little": {
+			edit{"internal/proto/collective/coder.go", "op.sig.Op == wire.Avg {", "op.sig.Op == wire.Avg && !" + on + " {"},
+			"TestCodedSumsUnderLoss", "is not what its result lacks",
+		},
 		"a transfer's frame counts twice": {
 			edit{"internal/proto/collective/transfer.go", "!op.arrived.note(d.Rank, d.Block)", "!op.arrived.note(d.Rank, d.Block) && !" + on},
 			"TestStreamsMayEndAtAnyByte", "wrong result|" + stuck,
@@ -152,6 +164,7 @@ func TestAimedTestsNotice(t *testing.T) {
 	edits := []edit{{"internal/proto/packet/borrowed.go", "// Borrowed is", `import "os"
 		func Mutant(name string) bool { return os.Getenv("MUTANT") == name }
 		// Borrowed is`}}
+	edits = append(edits, edit{"internal/proto/collective/coder.go", "/kernel\"", "/kernel\"; \"github.com/braid-collectives/braid/internal/proto/packet\""})
 	for name, m := range mutants {
 		m.new = strings.ReplaceAll(m.new, "Mutant()", "Mutant("+strconv.Quote(name)+")")
 		edits = append(edits, m.edit)

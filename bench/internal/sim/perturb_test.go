@@ -66,12 +66,16 @@ func (p *perturber) signature(old wire.Signature) wire.Signature {
 		s.Count = p.number(s.Count) % (1 << 48)
 	}
 	s.Root, s.Op, s.Reproducible = 0, 0, false
+	s.Code, s.Waived = wire.NoCode, false
 	switch {
 	case s.Collective == wire.Barrier:
 		s.Type, s.Count = wire.Uint8, 0
 	case s.Reduces():
 		s.Op = pick(p.Rand, wire.Sum, wire.Sum, wire.Max, wire.Prod)
 		s.Reproducible = s.Op.NeedsExact(s.Type) && p.IntN(2) == 0
+	}
+	if code := pick(p.Rand, old.Code, wire.Code(p.IntN(4))); code.Shortens(s.Op, s.Type) {
+		s.Code, s.Waived, s.Reproducible = code, p.IntN(4) == 0, false
 	}
 	if s.Rooted() {
 		s.Root = wire.Rank(p.IntN(p.size))
@@ -179,14 +183,14 @@ func (p *perturber) data(d *wire.Data) {
 
 	_, one := sig.Span(d.Block, 1, int(d.Width))
 	_, all := sig.Span(d.Block, sig.BlocksPerDatagram(), int(d.Width))
-	length := pick(p.Rand, one, all) * sig.Type.Size()
+	length := sig.PayloadLen(pick(p.Rand, one, all), int(d.Width))
 	switch {
 	case d.Kind == wire.KindResult && sig.Collective == wire.ReduceScatter, d.Kind == wire.KindPartial && !sig.Reduces():
 		length = 0
 	case d.Kind == wire.KindResult:
-		length = all * sig.Type.Size()
+		length = sig.PayloadLen(all, int(d.Width))
 	case d.Wide:
-		length = one * sig.WideSize()
+		length = sig.BlockLen(one, true)
 	}
 	d.Payload = append(slices.Clone(d.Payload), make([]byte, min(length, longest))...)[:min(length, longest)]
 	for i := 0; length > 0 && i < p.IntN(8); i++ {

@@ -59,6 +59,9 @@ func (s *script) signature(size int) wire.Signature {
 			sig.Op = wire.Max
 		}
 		sig.Reproducible = s.oneIn(4) && sig.Op.NeedsExact(sig.Type)
+		if code := wire.Code(s.below(8)); code.Shortens(sig.Op, sig.Type) && !sig.Reproducible {
+			sig.Code, sig.Waived = code, s.oneIn(4)
+		}
 	}
 	if sig.Rooted() {
 		sig.Root = s.rank(size)
@@ -159,7 +162,7 @@ func (z *fuzzer) label(of *rank) wire.Label {
 	l, known := z.labels[of.Token]
 	if !known || s.oneIn(3) {
 		l = wire.Label{Signature: s.signature(size), Operation: wire.Operation(s.below(2)), Leader: s.rank(size)}
-		widest := (int(of.request.Datagram) - wire.DataHeaderLen(size)) / max(1, l.Signature.Type.Size()*l.Signature.BlocksPerDatagram())
+		widest := l.Signature.Width(int(of.request.Datagram) - wire.DataHeaderLen(size))
 		l.Width = uint32(max(1, oneOf(s, widest, widest, widest+1, 2*widest, 1, 8, s.below(widest+2))))
 		l.Block = oneOf(s, 0, 1, l.Signature.Blocks(int(l.Width))-1)
 	}
@@ -180,9 +183,9 @@ func payloadLength(l *wire.Label, single bool) int {
 	case l.Kind == wire.KindPartial && !sig.Reduces(), l.Kind == wire.KindResult && sig.Collective == wire.ReduceScatter:
 		return 0
 	case l.Wide:
-		return elements * sig.WideSize()
+		return sig.BlockLen(elements, true)
 	}
-	return elements * sig.Type.Size()
+	return sig.PayloadLen(elements, int(l.Width))
 }
 
 func (z *fuzzer) data(from, of *rank) {

@@ -34,7 +34,7 @@ func (z *fuzzer) frame(from, of *rank) (header wire.HopHeader, l wire.Label, pay
 	s := &z.script
 	l = z.label(of)
 	if !l.Frame {
-		widest := wire.MaxFrame / (l.Signature.Type.Size() * l.Signature.BlocksPerDatagram())
+		widest := l.Signature.Width(wire.MaxFrame)
 		l.Width = uint32(oneOf(s, int(l.Width), int(l.Width), 1000, 1000, 1+s.below(widest/8), widest+s.below(2)))
 		l.Block %= l.Signature.Blocks(int(l.Width))
 	}
