@@ -9,6 +9,7 @@ import (
 
 	"github.com/braid-collectives/braid/internal/proto/member"
 	"github.com/braid-collectives/braid/internal/proto/rank"
+	"github.com/braid-collectives/braid/internal/proto/steer"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -22,6 +23,7 @@ type checker struct {
 
 // epoch is what the ranks of one epoch have shown.
 type epoch struct {
+	sites     steer.Sites
 	first     bool
 	members   []*process
 	completed []int // operations, by rank
@@ -69,6 +71,9 @@ func (p *process) checkCall(c *call, err error) {
 		return
 	}
 	e, paired := p.epochs[c.epoch], c.signature.Collective >= wire.Send
+	if c.index == 0 && !paired && c.epoch == p.group.Epoch() {
+		p.checkSites(e)
+	}
 	if _, seen := e.calls[c.index]; !seen && !paired {
 		e.calls[c.index], e.results[c.index] = c.signature, bytes.Clone(c.dst)
 	}

@@ -27,6 +27,8 @@ type network struct {
 	counts   Counts
 	cuts     map[[2]*host]int // from, to: how many partitions lie between
 	slow     map[[2]*host]int // likewise, how many times slowBy is added
+	sites    map[*host]int
+	distance time.Duration // between any two of those
 	holes    []*hole
 	mtus     mtus
 	ways     *Ways
@@ -132,6 +134,9 @@ func (n *network) transit(f flow, datagram []byte) {
 
 func (n *network) delay(f flow) time.Duration {
 	delay := n.Latency + time.Duration(n.slow[[2]*host{f.from, f.to}])*slowBy
+	if n.sites[f.from] != n.sites[f.to] {
+		delay += n.distance
+	}
 	if n.happens(n.Reorder, "packet reordered") {
 		delay += n.upTo(4 * n.Latency)
 	}

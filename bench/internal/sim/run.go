@@ -124,6 +124,7 @@ func (r *run) start() {
 	for range r.Replacements {
 		r.launch(r.net.addHost(), 0, replacement)
 	}
+	r.locate()
 }
 
 func (r *run) play() {

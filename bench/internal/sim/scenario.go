@@ -37,8 +37,9 @@ type Scenario struct {
 	Places          []Place       // by process; if empty, each is on a host of its own
 	Messages        bool          // Sends and Recvs go beside the operations
 	OnlyAllReduce   bool
-	OnlySmallSums   bool  // of two datagrams at most, whose bits depend on the order of adding
-	Ways            *Ways // if nil, every block is one datagram
+	OnlySmallSums   bool   // of two datagrams at most, whose bits depend on the order of adding
+	Ways            *Ways  // if nil, every block is one datagram
+	Sites           *Sites // if nil, there is one
 	Faults          []Fault
 }
 
@@ -157,6 +158,7 @@ func Generate(seed uint64) Scenario {
 	s.addFullHosts(r)
 	s.addShippedSizes(r)
 	s.addWays(r)
+	s.addSites(r)
 	return s
 }
 

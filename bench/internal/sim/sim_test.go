@@ -3,6 +3,7 @@ package sim
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -31,6 +32,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		"result checked of more than a shipped window", "result checked of a job on one host",
 		"frame sent on a stream by a rank", "frame sent on a stream by a switch", "stream lost by a rank", "stream lost by a switch",
 		"frame sent in segments by a rank", "frame sent in segments by a switch", "segment sent", "result read in place",
+		sitesFound, "site without a switch of its own",
 		"connection refused", string(reset), string(blackholed), string(corrupted),
 	}
 	for _, kind := range hostKinds {
@@ -67,10 +69,15 @@ func TestLargeJobsWhoseSetsTravelAsRuns(t *testing.T) {
 		s.Operations = 1
 		s.OnlyAllReduce = true // the others have a stripe for each rank, and would take minutes
 		s.Switches, s.Memory, s.Geometry.Datagram, s.Weather.Reorder = 1, 1<<20, 256, 0.3
+		if ranks > 100 { // and whose ballot takes several stripes
+			s.Sites = &Sites{Distance: 5 * time.Millisecond, Switches: []int{0}, Processes: make([]int, ranks)}
+			s.Sites.Processes[ranks-2], s.Sites.Processes[ranks-1] = 1, 1
+		}
 		counts, err := Run(s, nil)
 		require.NoError(t, err)
 		require.Equal(t, ranks*s.Operations, counts["result checked"])
 		require.Positive(t, counts["block merged by a switch"])
+		require.Equal(t, s.Sites != nil, counts[sitesFound] == ranks)
 	}
 }
 

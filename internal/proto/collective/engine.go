@@ -77,6 +77,9 @@ func (e *Engine) Agree(terms Terms) int {
 	return e.agreed.stripe
 }
 
+// Arrange replaces the Tiers, before any of the user's operations is allowed.
+func (e *Engine) Arrange(tiers *steer.Tiers) { e.Tiers = tiers }
+
 // AllowTransfers follows the setup, when every rank is known to have those terms.
 func (e *Engine) AllowTransfers() { e.transfers.grid = &e.agreed }
 

@@ -28,6 +28,7 @@ type Peer struct {
 	proved  uint8 // a bit for each rail that has answered, and that the hop has
 	search  railSearch
 	sizer   sizer
+	ranging ranging
 	crawl   Crawl
 	detour  detour
 	pinhole pinhole
@@ -190,6 +191,9 @@ func (p *Peer) noteAnswer(now packet.Time, m *wire.Probe) (first bool) {
 	first, p.unanswered = p.unanswered, false
 	if first {
 		p.set.timeAnswer(p.answerTook)
+	}
+	if p.ranging.answered(took, first) {
+		p.set.unranged--
 	}
 	return first
 }

@@ -38,11 +38,12 @@ type Config struct {
 
 // A Set is all the peers of an epoch.
 type Set struct {
-	cfg     Config
-	peers   []Peer // by rank; this rank's own is unused
-	agreed  bool   // the epoch has its datagram
-	unsized int
-	lag     time.Duration // how long answers have lately taken
+	cfg      Config
+	peers    []Peer // by rank; this rank's own is unused
+	agreed   bool   // the epoch has its datagram
+	unsized  int
+	unranged int
+	lag      time.Duration // how long answers have lately taken
 
 	probing     join.Silence // since the first probe
 	mailboxUsed bool         // to or by some peer
@@ -61,6 +62,10 @@ func New(cfg Config) *Set {
 		// Only a driver that sets Silent has real firewalls, and calls Crawling, which repeats the test.
 		h.MainPortOnly = cfg.Silent != nil && s.Sources() > 1 && cfg.Card.Host != cfg.Table.Cards[i].Host
 		s.peers[i] = Peer{Hop: h, set: s, rank: r, rails: rails, sizer: newSizer(rails)}
+		s.peers[i].ranging.sameHost = cfg.Card.Host == cfg.Table.Cards[i].Host
+		if !s.peers[i].Ranged() {
+			s.unranged++
+		}
 		if mailbox, ok := join.MailboxRail(cfg.Card, &cfg.Table.Cards[i]); ok && len(rails) < wire.MaxRails {
 			s.peers[i].detour.Rail = mailbox
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/peer"
 	"github.com/braid-collectives/braid/internal/proto/steer"
+	"github.com/braid-collectives/braid/internal/text/ranklist"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -73,7 +74,7 @@ func newGroup(now packet.Time, n *Node, table *join.Table) *Group {
 	g.split.Propose = n.Propose
 	g.engine = collective.NewEngine(collective.Config{
 		Self: g.self, Size: size, Others: g.view.Others, Geometry: n.Geometry, Queue: &g.calls,
-		Peers: g.peers, Tiers: steer.NewTiers(table.Cards), Split: g.split,
+		Peers: g.peers, Tiers: steer.NewTiers(table.Cards, nil), Split: g.split,
 		Pool: &n.buffers.fragments, Kernels: n.Kernels, Counters: &n.stats.Blocks, Drops: &n.stats.Drops,
 		Completed: g.complete, Mismatched: func(now packet.Time, f *wire.Fault) { g.breakFor(now, g.watch.Found(now, f)) },
 	})
@@ -100,6 +101,9 @@ func (g *Group) Size() int { return len(g.table.Cards) }
 
 // Epoch names the group.
 func (g *Group) Epoch() wire.Epoch { return g.table.Epoch }
+
+// Sites are those that the setup has found, or nil for a single one.
+func (g *Group) Sites() steer.Sites { return g.setup.sites }
 
 // Addresses returns where the other ranks were first reached: those on this host, and the rest.
 func (g *Group) Addresses() (near, far []netip.AddrPort) {
@@ -140,7 +144,7 @@ func (g *Group) confirmed(err error) {
 }
 
 func (g *Group) ready(now packet.Time) {
-	g.setup.finish()
+	g.setup.finish(g.table.Cards)
 	g.Monitor.begin(now, g.setup.inMemory)
 	if g.setup.inMemory {
 		g.memory.Use()
@@ -149,6 +153,9 @@ func (g *Group) ready(now packet.Time) {
 	}
 	g.node.Log.Info("group ready", "epoch", g.Epoch(), "rank", g.Rank(), "size", g.Size(),
 		"datagram", g.setup.terms.Datagram, "stripe", g.setup.stripe, "switches", g.uplinks.Serving(), "shm", g.setup.inMemory)
+	if sites := g.Sites(); sites != nil {
+		g.node.Log.Info("the group spans sites", "sites", sites.Count(), "here", ranklist.Format(sites.With(g.self.Rank)), "switch", !sites[g.Rank()].LacksSwitch && g.setup.switched)
+	}
 	if g.node.Joined != nil {
 		g.Origin = Origin{}
 		g.node.joined(g, nil)

@@ -141,7 +141,7 @@ func (g *Group) receiveProbe(now packet.Time, from packet.Path, r wire.Rank, m *
 		if err != nil {
 			return err
 		}
-		if sized {
+		if sized || g.setup.ranging() {
 			g.setup.advance(now)
 		}
 		g.timeout.Answered(r)

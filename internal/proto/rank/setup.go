@@ -14,7 +14,17 @@ import (
 // switchWait is how long each step of the setup waits for switches. One that comes later is still used.
 const switchWait = 300 * time.Millisecond
 
-const offerLen = 4 + steer.NumTransports
+// The offer is int32s, of which operation 0 leaves the least. So what holds if any rank says so is negated.
+const (
+	termDatagram   = iota
+	termMerging                                           // this rank has a switch
+	termMinStripes                                        // negated
+	termMemory                                            // it has shared memory
+	termTransports                                        // and on: it can use each of those
+	termSwitched   = termTransports + steer.NumTransports // termMerging, negated
+	termDivided    = termSwitched + 1                     // it sees sites; negated
+	offerLen       = termDivided + 1
+)
 
 // The steps of the setup. Each but the last allows one more operation.
 const (
@@ -26,7 +36,7 @@ const (
 
 // setup makes an epoch ready. Once a rank has probed every path, operation 0 finds the terms, such as the longest
 // datagram that reaches every rank and switch. Once it has attached to its switches, operation 1 is a barrier, after
-// which every rank is known to have those terms.
+// which every rank is known to have those terms. If some rank sees sites, that operation also finds them.
 type setup struct {
 	cfg     *Config
 	peers   *peer.Set
@@ -38,19 +48,22 @@ type setup struct {
 	// attaching is set while this rank's shared memory is awaited, and attached if it has come.
 	attaching, attached bool
 
-	// offer is int32s, of which operation 0 leaves the least: the datagram, whether there is a switch, MinStripes
-	// negated, whether there is shared memory, and whether each of the transports can be used.
 	offer    [4 * offerLen]byte
 	terms    collective.Terms // zero until they are agreed
 	stripe   int
 	inMemory bool
+
+	switched, divided bool // some rank has a switch; some rank sees sites
+	confirmation      *collective.Operation
+	sites             steer.Sites
 }
 
 // operations returns the two, which call the given functions when they end.
 func (s *setup) operations(agreed, confirmed func(error)) [2]*collective.Operation {
+	s.confirmation = &collective.Operation{Signature: wire.Signature{Collective: wire.Barrier, Type: wire.Uint8}, Done: confirmed}
 	return [2]*collective.Operation{
 		{Signature: wire.Signature{Collective: wire.AllReduce, Type: wire.Int32, Op: wire.Min, Count: offerLen}, Dst: s.offer[:], Src: s.offer[:], Done: agreed},
-		{Signature: wire.Signature{Collective: wire.Barrier, Type: wire.Uint8}, Done: confirmed},
+		s.confirmation,
 	}
 }
 
@@ -72,10 +85,33 @@ func (s *setup) advance(now packet.Time) {
 		s.makeOffer()
 		s.step, s.waitUntil = agreeing, packet.Never
 		s.engine.Allow(1)
-	case s.step == agreeing && s.terms.Datagram > 0 && (!s.terms.Merging || waited || s.uplinks.Ready()):
+	case s.step == agreeing && s.terms.Datagram > 0 && (waited || s.attachedAndRanged()):
+		s.castBallot()
 		s.step = confirming
 		s.engine.Allow(collective.SetupOperations)
 	}
+}
+
+func (s *setup) attachedAndRanged() bool {
+	return (!s.terms.Merging || s.uplinks.Ready()) && (!s.divided || s.peers.Ranged())
+}
+
+// ranging reports whether round trips may yet decide the sites.
+func (s *setup) ranging() bool { return s.step < confirming }
+
+// castBallot turns operation 1, which has not been allowed yet, into the one that finds the sites. Partials that come
+// early are of its first stripe alone, which takes any signature.
+func (s *setup) castBallot() {
+	if !s.divided {
+		return
+	}
+	var reach time.Duration
+	if s.switched {
+		reach = s.uplinks.Reach()
+	}
+	op, ballot := s.confirmation, steer.Survey(s.peers.RoundTrips()).Ballot(reach)
+	op.Signature = wire.Signature{Collective: wire.AllReduce, Type: wire.Uint16, Op: wire.Min, Count: uint64(s.engine.Size)}
+	op.Src, op.Dst = ballot, ballot
 }
 
 func (s *setup) makeOffer() {
@@ -84,16 +120,20 @@ func (s *setup) makeOffer() {
 	if small := s.cfg.Geometry.Datagram; small > 0 {
 		datagram = small
 	}
-	stripes, memory := s.cfg.MinStripes, 0
+	stripes := s.cfg.MinStripes
 	if switches > 1 {
 		stripes = max(stripes, collective.PoolStripes(s.engine.Size, datagram))
 	}
+	terms := [offerLen]int{termDatagram: datagram, termMerging: min(switches, 1), termMinStripes: -stripes, termSwitched: -min(switches, 1)}
 	if s.attached {
-		memory = 1
+		terms[termMemory] = 1
 	}
-	terms, transports := []int{datagram, min(switches, 1), -stripes, memory}, s.transports()
+	if steer.Survey(s.peers.RoundTrips()).Divides() {
+		terms[termDivided] = -1
+	}
+	transports := s.transports()
 	for i := range steer.NumTransports {
-		terms = append(terms, int(transports>>i&1))
+		terms[termTransports+i] = int(transports >> i & 1)
 	}
 	for i, n := range terms {
 		binary.LittleEndian.PutUint32(s.offer[4*i:], uint32(n))
@@ -122,11 +162,12 @@ func (s *setup) transports() steer.Transports {
 // agree follows operation 0.
 func (s *setup) agree(now packet.Time) {
 	term := func(i int) int { return int(int32(binary.LittleEndian.Uint32(s.offer[4*i:]))) }
-	s.terms = collective.Terms{Datagram: term(0), Merging: term(1) != 0, MinStripes: -term(2), Encrypt: s.cfg.Encrypt}
+	s.terms = collective.Terms{Datagram: term(termDatagram), Merging: term(termMerging) != 0, MinStripes: -term(termMinStripes), Encrypt: s.cfg.Encrypt}
 	for i := range steer.NumTransports {
-		s.terms.Transports |= steer.Transports(term(4+i)&1) << i
+		s.terms.Transports |= steer.Transports(term(termTransports+i)&1) << i
 	}
-	s.inMemory = s.attached && term(3) != 0
+	s.inMemory = s.attached && term(termMemory) != 0
+	s.switched, s.divided = term(termSwitched) != 0, term(termDivided) != 0
 	s.stripe = s.engine.Agree(s.terms)
 	s.peers.SetDatagram(s.terms.Datagram)
 	s.uplinks.SetDatagram(now, s.terms.Datagram)
@@ -135,8 +176,12 @@ func (s *setup) agree(now packet.Time) {
 }
 
 // finish follows operation 1. From here on, either all collectives go through shared memory or none does.
-func (s *setup) finish() {
+func (s *setup) finish(cards []wire.Card) {
 	s.step = setUp
+	s.sites = steer.Ballot(s.confirmation.Dst).Sites()
+	if s.sites != nil {
+		s.engine.Arrange(steer.NewTiers(cards, s.sites))
+	}
 	s.engine.AllowTransfers()
 	if !s.inMemory {
 		s.engine.Allow(^wire.Operation(0))

@@ -39,7 +39,7 @@ func (g *Group) wantsProbe(r wire.Rank) bool {
 	case g.view.Of(r).Leaving && p.Sized(), g.view.Detector.Suspect(r):
 		return false
 	}
-	return g.view.Uninformed(r) || !g.view.Broken() && (p.WantsProbe() || g.timeout.Awaits(r))
+	return g.view.Uninformed(r) || !g.view.Broken() && (p.WantsProbe() || g.setup.ranging() && !p.Ranged() || g.timeout.Awaits(r))
 }
 
 func (g *Group) deadline() packet.Time {

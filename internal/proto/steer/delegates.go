@@ -2,12 +2,12 @@ package steer
 
 import "github.com/braid-collectives/braid/wire"
 
-// Delegates says who those of one stripe are. Its leader is that of its own host and leaf.
+// Delegates says who those of one stripe are. Its leader is that of every unit which it is in.
 type Delegates struct {
 	*Tiers
 	leader wire.Rank
 	turn   uint64
-	// handOn spares a leader that leads every stripe: it serves one host and one leaf, and they the others.
+	// handOn spares a leader that leads every stripe: it serves one host, one leaf and one site, and they the others.
 	handOn bool
 }
 
@@ -17,52 +17,57 @@ func (t *Tiers) ForStripe(number wire.Operation, c wire.Collective, i, stripes u
 	if c == wire.Broadcast {
 		d.handOn = stripes > 2
 	} else {
-		d.turn = d.turn/uint64(len(t.order)) + uint64(t.place[leader])
+		d.turn = d.turn/uint64(len(t.order)) + uint64(t.ranks[leader].first)
 	}
 	return d
 }
 
-// Merges returns how many ranks' partials a rank merges before it sends them on, its own included.
-func (d *Delegates) Merges(r wire.Rank, direct bool) int {
-	switch {
-	case d.ofHost(d.hostOf[r]) != r:
-		return 1
-	case direct && d.ofLeaf(d.leaf(r)) == r:
-		return d.leafSize(r)
+// of returns a unit's delegate, who is also that of one of its children.
+func (d *Delegates) of(u *unit) wire.Rank {
+	if u.holds(d.ranks[d.leader]) {
+		return d.leader
 	}
-	return len(d.Mates(r))
+	for len(u.children) > 0 {
+		u = u.children[d.turnOf(u)]
+	}
+	return d.order[u.first]
 }
+
+func (d *Delegates) turnOf(u *unit) int {
+	return int(d.turn / u.children[0].period % uint64(len(u.children)))
+}
+
+// top is the largest unit of r's whose partials and results go from rank to rank.
+func (d *Delegates) top(r wire.Rank, direct bool) *unit {
+	if direct {
+		return d.root
+	}
+	return d.hostOf[r]
+}
+
+// headedBy returns the largest unit, up to top, of which r is the delegate.
+func (d *Delegates) headedBy(r wire.Rank, top *unit) *unit {
+	u := d.ranks[r]
+	for u != top && d.of(u.parent) == r {
+		u = u.parent
+	}
+	return u
+}
+
+// Merges returns how many ranks' partials a rank other than the leader merges before it sends them on, its own included.
+func (d *Delegates) Merges(r wire.Rank, direct bool) int { return d.headedBy(r, d.top(r, direct)).n }
 
 // EachHost calls serve for the delegate of every host.
 func (d *Delegates) EachHost(serve func(wire.Rank)) {
-	for host := range d.hosts {
-		serve(d.ofHost(host))
+	for _, host := range d.hosts {
+		serve(d.of(host))
 	}
-}
-
-func (d *Delegates) ofHost(host int) wire.Rank {
-	if host == d.hostOf[d.leader] {
-		return d.leader
-	}
-	h := d.hosts[host]
-	return d.order[h.first+int(d.turn%uint64(h.n))]
-}
-
-func (d *Delegates) ofLeaf(leaf int) wire.Rank {
-	if leaf == d.leaf(d.leader) {
-		return d.leader
-	}
-	l := d.leaves[leaf]
-	return d.ofHost(l.first + int(d.turn/uint64(d.hosts[l.first].n)%uint64(l.n)))
 }
 
 // Parent returns whom a rank other than the leader sends its partials to, where no switch is used.
 func (d *Delegates) Parent(r wire.Rank) wire.Rank {
-	if host := d.ofHost(d.hostOf[r]); host != r {
-		return host
-	}
-	if leaf := d.ofLeaf(d.leaf(r)); leaf != r {
-		return leaf
+	if above := d.headedBy(r, d.root).parent; above != nil {
+		return d.of(above)
 	}
 	return d.leader
 }
@@ -70,60 +75,49 @@ func (d *Delegates) Parent(r wire.Rank) wire.Rank {
 // Children calls serve for each rank that r passes a result on to: the farthest first. A result that a
 // switch has spread to the hosts is only passed on inside them.
 func (d *Delegates) Children(r wire.Rank, direct bool, serve func(wire.Rank)) {
-	host, leaf := d.hostOf[r], d.leaf(r)
-	if d.ofHost(host) != r {
-		return
+	top := d.top(r, direct)
+	u := d.headedBy(r, top)
+	if u != top {
+		d.among(u, direct, serve)
 	}
-	if direct {
-		home, heads := d.leaf(d.leader), d.ofLeaf(leaf) == r
-		if heads {
-			d.among(span{0, len(d.leaves)}, home, leaf, d.handOn, func(leaf int) { serve(d.ofLeaf(leaf)) })
-		}
-		if heads || leaf == home {
-			d.among(d.leaves[leaf], d.hostOf[d.ofLeaf(leaf)], host, d.handOn && leaf == home, func(host int) { serve(d.ofHost(host)) })
-		}
-	}
-	for _, mate := range d.Mates(r) {
-		if mate != r {
-			serve(mate)
-		}
+	for len(u.children) > 0 {
+		u = d.childWith(u, r)
+		d.among(u, direct, serve)
 	}
 }
 
-// among calls serve for the units that the one numbered self must serve, when source has the result first.
-func (d *Delegates) among(units span, source, self int, handOn bool, serve func(int)) {
+// among calls serve for the delegates of those of a unit's siblings that its own delegate must serve.
+func (d *Delegates) among(self *unit, direct bool, serve func(wire.Rank)) {
+	parent := self.parent
+	units, source := parent.children, d.childWith(parent, d.of(parent))
 	server := source
-	if handOn && units.n > 2 {
-		server = units.first + (source-units.first+1+int(d.turn%uint64(units.n-1)))%units.n
+	if d.handOn && direct && len(units) > 2 && !parent.oneHost && parent.holds(d.ranks[d.leader]) {
+		server = units[(source.index+1+int(d.turn%uint64(len(units)-1)))%len(units)]
 	}
 	switch self {
 	case server:
-		for i := 1; i < units.n; i++ {
-			if unit := units.first + (self-units.first+i)%units.n; unit != source {
-				serve(unit)
+		for i := 1; i < len(units); i++ {
+			if u := units[(self.index+i)%len(units)]; u != source {
+				serve(d.of(u))
 			}
 		}
 	case source:
-		serve(server)
+		serve(d.of(server))
 	}
 }
 
 // OfOtherHosts returns the delegates of the hosts but the leader's, or false if no set can hold them.
 func (d *Delegates) OfOtherHosts() (set wire.RankSet, ok bool) {
-	for host := range d.hosts {
-		if only := wire.Only(d.ofHost(host)); host != d.hostOf[d.leader] && !set.Add(&only) {
+	for _, host := range d.hosts {
+		if only := wire.Only(d.of(host)); host != d.hostOf[d.leader] && !set.Add(&only) {
 			return set, false
 		}
 	}
 	return set, true
 }
 
-// far takes in turn the other leaves, whose uplinks the direct path would load, or else the other hosts, and returns
-// the delegate of one.
+// far takes in turn the largest units but self's, whose links the direct path would load, and returns the delegate of one.
 func (d *Delegates) far(self wire.Rank, turn uint64) wire.Rank {
-	other := func(self, n int) int { return (self + 1 + int(turn%uint64(n-1))) % n }
-	if len(d.leaves) > 1 {
-		return d.ofLeaf(other(d.leaf(self), len(d.leaves)))
-	}
-	return d.ofHost(other(d.hostOf[self], len(d.hosts)))
+	units := d.root.children
+	return d.of(units[(d.childWith(d.root, self).index+1+int(turn%uint64(len(units)-1)))%len(units)])
 }

@@ -42,6 +42,9 @@ type Uplink struct {
 	crawl     sessionCrawl
 	railOf    *Uplink // the alias whose session has this address as a rail
 
+	requestedAt packet.Time
+	distance    time.Duration
+
 	roster  wire.RankSet
 	served  int // its length
 	version wire.Seq
@@ -177,6 +180,7 @@ func (u *Uplink) Answered(now packet.Time, message wire.Message) News {
 		u.joinAlias(now, u.alias(), m)
 	default:
 		u.set.attempts++
+		u.requestedAt = now
 		u.dialer.Request(now, u.set.attempts)
 	}
 	return 0
@@ -189,6 +193,7 @@ func (u *Uplink) attach(now packet.Time, m *wire.Attached) {
 		Self: self, Size: cfg.Request.Size, First: m.Session, Path: packet.Path{Remote: u.Addr}, Datagram: u.set.datagram,
 	})
 	u.Hop.SetMTU(u.sizer.Best)
+	u.distance = now - u.requestedAt
 	if cfg.Encrypt {
 		u.Hop.Seal = seal.New(cfg.Key, seal.Uplink, true, uint64(m.Epoch), uint64(self.Rank), uint64(m.Attempt), uint64(m.Switch), uint64(m.Session))
 	}

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -127,6 +128,20 @@ func (us *Uplinks) Sized() bool {
 // Ready reports whether every switch that has not failed serves all ranks.
 func (us *Uplinks) Ready() bool {
 	return !slices.ContainsFunc(us.firsts, func(u *Uplink) bool { return !u.failed && !u.ServesAll() && u.railOf == nil })
+}
+
+// Reach is the round trip to the farthest switch that serves every rank, or the longest Duration if none does.
+func (us *Uplinks) Reach() time.Duration {
+	var trips []time.Duration
+	for _, u := range us.firsts {
+		if u.ServesAll() {
+			trips = append(trips, u.distance)
+		}
+	}
+	if len(trips) == 0 {
+		return endless
+	}
+	return slices.Max(trips)
 }
 
 // Measure returns the longest datagram that reaches every switch at some address, and how many switches have answered.
