@@ -142,7 +142,7 @@ func TestSwitchGoesBackToItsMainPortWhenAFirewallComes(t *testing.T) {
 	stopped := s.firewall()
 	require.Less(t, s.sum(2), 400*time.Millisecond)
 	require.Positive(t, *stopped)
-	s.sum(2)
+	s.sum(8) // long enough to try every QP
 	*stopped = 0
 	require.Greater(t, s.goodput(2), 0.95*usual)
 	require.Zero(t, *stopped)

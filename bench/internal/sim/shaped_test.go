@@ -191,8 +191,13 @@ func (s *shaped) wait(d time.Duration) {
 // sum runs and checks one allreduce of so many MiB, and returns how long it took.
 func (s *shaped) sum(mib int) time.Duration {
 	s.t.Helper()
+	return s.sumBytes(mib << 20)
+}
+
+func (s *shaped) sumBytes(size int) time.Duration {
+	s.t.Helper()
 	require.True(s.t, s.run(s.now+timeout, func() bool { return !slices.Contains(s.groups, nil) }), "the job did not join")
-	began, left, count := s.now, len(s.groups), mib<<18
+	began, left, count := s.now, len(s.groups), size/4
 	words := func(value int) []byte {
 		return bytes.Repeat(binary.LittleEndian.AppendUint32(nil, uint32(value)), count)
 	}

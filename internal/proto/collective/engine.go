@@ -9,6 +9,9 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
+// queueShare is the reciprocal of the part of their time that operations may lose to the queue of a rank's link.
+const queueShare = 16
+
 // Counters count what Engines have done.
 type Counters struct {
 	// Contributions are other ranks' blocks that this one took in as a leader, in so many Partials.
@@ -125,7 +128,7 @@ func (e *Engine) startStripe(now packet.Time) bool {
 	}
 	next := inFlight{stripe: s, op: op, end: end, missing: s.all()}
 	e.choosePath(&next)
-	if op.sig.Reduces() && s.leader != e.Self.Rank && e.sender.upstream(&next).Waiting() >= op.backlog(grid) {
+	if op.sig.Reduces() && s.leader != e.Self.Rank && e.mustWait(&next, grid) {
 		return false
 	}
 	e.Split.Start(now, &next.delegates, next.long, op.way.Route)
@@ -146,6 +149,22 @@ func (e *Engine) startStripe(now packet.Time) bool {
 		e.contribute(now, f)
 	}
 	return true
+}
+
+// mustWait reports whether a stripe's hop has enough of this rank's partials for now.
+//
+// A result overtakes the partials that wait at its hop, but not those in the link's queue. While it waits there the
+// links from the switch stand idle, and they never make that up: operations take longer by the longest such queue. So
+// the queue is kept to a small part of what is in flight, or to the one run that keeps the link busy.
+func (e *Engine) mustWait(f *inFlight, grid *grid) bool {
+	h := e.sender.upstream(f)
+	if h.Waiting() >= f.op.backlog(grid) {
+		return true
+	}
+	if f.via == nil || h != f.via.Hop || f.op.frames || f.op.sig.Collective == wire.ReduceScatter {
+		return false
+	}
+	return h.Queues(max(grid.run, e.Queue.bytes/queueShare) / grid.payload)
 }
 
 // choosePath comes to the same on all ranks.

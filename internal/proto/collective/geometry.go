@@ -14,6 +14,9 @@ const (
 	windowBytes = 2 << 20
 	maxStripes  = 256 // stripes in a window, however short they are
 	minStripe   = 8   // datagrams, unless the operation has fewer
+	// wantedStripes keeps the time in which an operation's first stripe fills the path, and its last leaves it, a small
+	// part of the whole.
+	wantedStripes = 32
 )
 
 const (
@@ -139,9 +142,7 @@ func (g *grid) cut(number wire.Operation, sig wire.Signature, width int, frames 
 	case sig.Collective == wire.AllGather || sig.Collective == wire.ReduceScatter:
 		l.parts = uint64(g.ranks)
 	}
-	// An operation too small to give every rank a full stripe is spread over them in shorter ones.
-	share := ceil(l.blocks, wire.Block(l.per*g.ranks/int(l.parts)))
-	l.full = wire.Block(l.per) * min(max(share, minStripe), wire.Block(g.stripe))
+	l.full = wire.Block(l.per) * g.stripeFor(ceil(l.blocks, wire.Block(l.per)), wire.Block(l.parts))
 	if frames {
 		l.full = wire.Block(l.per)
 	}
@@ -149,6 +150,15 @@ func (g *grid) cut(number wire.Operation, sig wire.Signature, width int, frames 
 		l.offset = 1
 	}
 	return l
+}
+
+// stripeFor returns the length of the stripes of an operation that has so many datagrams in each of so many parts.
+// Every rank leads about as much.
+func (g *grid) stripeFor(datagrams, parts wire.Block) wire.Block {
+	longest := min(max(datagrams*parts/wantedStripes, 2*minStripe), wire.Block(g.stripe))
+	leaders := wire.Block(g.ranks) / parts
+	turns := ceil(datagrams, leaders*longest)
+	return min(max(ceil(datagrams, leaders*turns), minStripe), longest)
 }
 
 func ceil[T int | uint64 | wire.Block](a, b T) T { return (a + b - 1) / b }

@@ -3,6 +3,7 @@ package collective
 import (
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -126,4 +127,18 @@ func TestRepairIsHastyOnlyForWhatALostLinkCanHaveTouched(t *testing.T) {
 	require.EqualValues(t, 7, timer.ask(lost+rerouteTime, lost))
 	require.Equal(t, lost+rerouteTime+2*hastyRepair, timer.deadline(lost))
 	require.Equal(t, ^uint64(0), timer.ask(lost+repairAfter, lost))
+}
+
+func TestEveryRankLeadsAboutAsMuch(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 4))
+	for range 300 {
+		g := newGrid(2+r.IntN(15), Terms{Datagram: 1472, Merging: r.IntN(2) == 0}, Geometry{})
+		l, led := g.layout(0, sum(256<<10+r.Uint64N(1<<20))), make([]int, g.ranks)
+		for i := range l.stripes() {
+			s := l.stripe(i)
+			led[s.leader] += s.blocks
+		}
+		require.LessOrEqual(t, float64(slices.Max(led)), 1.125*float64(l.blocks)/float64(g.ranks), "%d blocks: %v", l.blocks, led)
+		require.LessOrEqual(t, l.full, max(2*minStripe, l.blocks/wantedStripes))
+	}
 }

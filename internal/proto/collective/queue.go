@@ -105,6 +105,7 @@ type Queue struct {
 	ops                packet.Queue[*Operation]
 	entered, completed wire.Operation
 	progressAt         packet.Time
+	bytes              int // of their Src
 }
 
 // Entered is how many have started.
@@ -137,17 +138,20 @@ func (q *Queue) Push(now packet.Time, op *Operation) {
 	}
 	op.progress = progress{layout: layout{number: q.entered}, startedAt: now}
 	q.entered++
+	q.bytes += len(op.Src)
 	q.ops.Push(op)
 }
 
 // Pop returns the oldest, which has succeeded. Its Done is the caller's to call.
 func (q *Queue) Pop() *Operation {
 	q.completed++
+	q.bytes -= len(q.At(0).Src)
 	return q.ops.Pop()
 }
 
 // Fail ends all with an error.
 func (q *Queue) Fail(err error) {
+	q.bytes = 0
 	for q.Len() > 0 {
 		q.ops.Pop().Done(err)
 	}

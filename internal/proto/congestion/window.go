@@ -67,6 +67,9 @@ func (w *Window) usual() int { return cmp.Or(w.size, firstWindow) }
 // Base is the shortest recent round trip; 0 if none was measured.
 func (w *Window) Base() time.Duration { return w.base }
 
+// Floor is the round trip that a packet would have if this window had no other in flight.
+func (w *Window) Floor() time.Duration { return w.base + w.foreign }
+
 // Filled notes that the window kept a packet waiting.
 func (w *Window) Filled() { w.round.full = true }
 

@@ -200,6 +200,7 @@ func (o *outbound) measure(now packet.Time, r *rail, ack *wire.Ack) bool {
 		r.window.Delivered(now, newest.at, forward)
 		if newest.bytes > probeSize {
 			r.spacing.observe(now, newest.at, forward-r.window.Base(), int(newest.train))
+			r.pipe.Observe(int(newest.train), forward-r.window.Floor())
 		}
 		if o.egress != nil {
 			o.egress.window.Delivered(now, newest.at, forward)

@@ -35,6 +35,7 @@ type rail struct {
 	roundTrip congestion.RoundTrip
 	load      congestion.Load
 	spacing   spacing
+	pipe      congestion.Pipe
 	mtu       pmtu.Path
 
 	// A rail that is down carries only copies of packets, ever more rarely, until one is heard.
