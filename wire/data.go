@@ -18,7 +18,7 @@ type Label struct {
 	Operation Operation
 	Signature Signature
 	Block     Block  // the first block in the payload
-	Width     uint32 // elements in a full block, below 2^24
+	Width     uint32 // elements in a full block, below 2^21
 	Leader    Rank
 	Kind      Kind // KindPartial or KindResult
 	Wide      bool // in a partial: the payload is one block, in the wide form
@@ -29,6 +29,8 @@ type Label struct {
 	Advice uint8
 	// Proposal, in a result that rank 0 leads, is how later operations are to travel, from 1 to 127; or else 0.
 	Proposal uint8
+	// Scale, in a result, is how often its leader would have the window doubled, from 0 to 7.
+	Scale uint8
 	// Frame says that blocks are up to MaxFrame long. A packet that has values then goes as Segments, or on a stream.
 	Frame bool
 	// Streamed, with Frame, asks each hop to use a stream if it has one.
@@ -73,7 +75,7 @@ func AppendData(dst []byte, size int, hop *HopHeader, label *Label, payload []by
 	dst = appendSender(dst, label.Kind, flagAckNow*bit(hop.AckNow)|flagShared*bit(hop.Shared), hop.Sender)
 	dst = le.AppendUint32(append(dst, hop.QP, hop.Level<<4|hop.HopLimit), uint32(hop.Seq))
 	dst = le.AppendUint64(le.AppendUint64(dst, uint64(label.Operation)), uint64(label.Block)&maxCount)
-	dst[start+wayAt], dst[start+wayAt+1] = bit(label.Streamed)<<7|label.Proposal, uint8(label.Width>>16)
+	dst[start+wayAt], dst[start+wayAt+1] = bit(label.Streamed)<<7|label.Proposal, label.Scale<<5|uint8(label.Width>>16)
 	dst = label.Signature.append(dst)
 	dst = le.AppendUint16(le.AppendUint16(dst, uint16(label.Leader)), uint16(label.Width))
 	dst = label.Ranks.append(append(dst, (label.Advice|label.Bypass)<<1|bit(label.Wide || label.Direct), bit(label.Short)<<7|bit(label.Frame)<<6|uint8(setLen(size)/4)), setLen(size))
@@ -105,9 +107,9 @@ func (d *Data) Parse(b []byte) (err error) {
 func (d *Data) parseHeader(b []byte, payload int) bool {
 	d.AckNow, d.QP, d.Level, d.HopLimit, d.Seq = b[7]&flagAckNow != 0, b[18], b[19]>>4, b[19]&15, Seq(le.Uint32(b[20:]))
 	d.Shared, d.Short, d.Frame = b[7]&flagShared != 0, b[59]>>7 != 0, b[59]>>6&1 != 0
-	d.Streamed, d.Proposal = b[wayAt]>>7 != 0, b[wayAt]&0x7f
+	d.Streamed, d.Proposal, d.Scale = b[wayAt]>>7 != 0, b[wayAt]&0x7f, b[wayAt+1]>>5
 	d.Operation, d.Block = Operation(le.Uint64(b[24:])), Block(le.Uint64(b[32:])&maxCount)
-	d.Leader, d.Width = Rank(le.Uint16(b[54:])), uint32(le.Uint16(b[56:]))|uint32(b[wayAt+1])<<16
+	d.Leader, d.Width = Rank(le.Uint16(b[54:])), uint32(le.Uint16(b[56:]))|uint32(b[wayAt+1]&0x1f)<<16
 	if d.Kind == KindResult {
 		d.Direct, d.Advice, d.Wide, d.Bypass = b[58]&1 != 0, b[58]>>1, false, 0
 	} else {

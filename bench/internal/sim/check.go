@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/member"
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/rank"
 	"github.com/braid-collectives/braid/internal/proto/steer"
 	"github.com/braid-collectives/braid/wire"
@@ -205,17 +206,20 @@ func (p *process) checkClosed(err error) {
 // window early, and of results; and the same again for what waits on hops to be acknowledged. The widest
 // sums are three times that, a Recv may have two signals waiting, and a transfer lets a hop's window grow.
 func (p *process) checkRankMemory() {
-	most, transfer := 12*p.window+maxUnacknowledged*p.Ranks, maxUnacknowledged
+	p.scale = max(p.scale, p.node.Stats().Blocks.Scale)
+	window := p.window << p.scale
+	most, transfer := 12*window+maxUnacknowledged*p.Ranks, maxUnacknowledged
 	if p.SecondRail { // it has a congestion window of its own, which grows alike
 		transfer += 2 * maxUnacknowledged
 	}
+	transfer *= int(1 + 2*p.Weather.Latency/congestion.DefaultTarget) // a long path's window begins that much larger
 	stats := p.node.Stats()
 	if stats.Datagram > 0 { // in shorter datagrams than it was sized for, a transfer lets that window grow for longer
 		transfer *= (p.typicalDatagram() + stats.Datagram - 1) / stats.Datagram
 	}
 	for _, c := range p.calls {
 		if c.signature.Reproducible {
-			most += 2 * (c.signature.BlocksPerDatagram() - 2) * p.window
+			most += 2 * (c.signature.BlocksPerDatagram() - 2) * window
 		} else if c.signature.Collective == wire.Recv {
 			most += 2
 		} else if c.signature.Collective == wire.Send {
@@ -225,7 +229,7 @@ func (p *process) checkRankMemory() {
 		}
 	}
 	if held := stats.Fragments; held > most+p.onStreams(p.host) {
-		p.violate("%s holds %d fragments, with a window of %d", p.name, held, p.window)
+		p.violate("%s holds %d fragments, with a window of %d", p.name, held, window)
 	}
 }
 
@@ -252,10 +256,11 @@ func (r *run) onStreams(h *host) (fragments int) {
 // checkSwitchMemory allows for two windows of each rank's partials, each datagram of which may go on as several blocks.
 // Shards share the memory for slots, and each has hops of its own.
 func (r *run) checkSwitchMemory(h *switchHost) {
-	slots, most := h.relay.Stats().Slots.Bytes, (2*max(2, r.widest)*r.window+maxUnacknowledged)*(r.Ranks+r.Replacements)*2
+	window := r.window << r.scale
+	slots, most := h.relay.Stats().Slots.Bytes, (2*max(2, r.widest)*window+maxUnacknowledged)*(r.Ranks+r.Replacements)*2
 	for _, shard := range h.relay {
 		if held := shard.Stats().Fragments; slots > r.Memory || held > most+r.onStreams(h.host) {
-			r.violate("a switch holds %d bytes of slots and one shard %d fragments, with a window of %d", slots, held, r.window)
+			r.violate("a switch holds %d bytes of slots and one shard %d fragments, with a window of %d", slots, held, window)
 		}
 	}
 }

@@ -49,8 +49,8 @@ func TestCheckerNotices(t *testing.T) {
 		"any half is a majority":                {{"internal/proto/member/agreement.go", " && in(0)", ""}},
 		"the source is written":                 {{"internal/proto/collective/receive.go", "f.giveBack(covered)", "f.giveBack(covered); if op.sig.Collective == wire.AllReduce { clear(op.part(op.Src, d.Block, op.per)) }"}},
 		"a Numbering accepts what has not come": {{"internal/proto/hop/numbering.go", "come.mask & (1<<numbering.Packets - 1)", "uint64(1<<numbering.Packets - 1)"}},
-		"results dropped before all have them":  {{"internal/proto/collective/leader.go", ".end+uint64(window) <= f.end", ".end+uint64(window)/2 <= f.end"}},
-		"results kept for ever":                 {{"internal/proto/collective/leader.go", ".end+uint64(window) <= f.end", ".end+uint64(window)<<20 <= f.end"}},
+		"results dropped before all have them":  {{"internal/proto/collective/leader.go", "f.reduction.until = until", "f.reduction.until = (f.end + until) / 2"}},
+		"results kept for ever":                 {{"internal/proto/collective/leader.go", "f.reduction.until = until", "f.reduction.until = until << 20"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			out, err := exec.Command("go", "run", overlay(t, edits...), "../../braid-sim", "--seeds", "2000").CombinedOutput()

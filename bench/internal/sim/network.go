@@ -12,7 +12,8 @@ import (
 // Weather is what the network does to datagrams. Rates are chances for each one.
 type Weather struct {
 	Latency                                time.Duration // one way
-	Loss, Duplicate, Corrupt, Reorder, Lag float64       // reordering delays by up to 4 latencies, and lag by up to 250 ms
+	Jitter                                 time.Duration // up to so much is added to each
+	Loss, Duplicate, Corrupt, Reorder, Lag float64       // reordering delays by up to 4 latencies or 100 ms, and lag by up to 250 ms
 	Replay                                 float64       // a datagram from long before, perhaps from another epoch, comes again
 	Mark                                   float64       // a router marks data as having met congestion
 }
@@ -138,7 +139,11 @@ func (n *network) delay(f flow) time.Duration {
 		delay += n.distance
 	}
 	if n.happens(n.Reorder, "packet reordered") {
-		delay += n.upTo(4 * n.Latency)
+		delay += n.upTo(min(4*n.Latency, 100*time.Millisecond))
+	}
+	if n.Jitter > 0 {
+		n.counts["packet on a long path with jitter"]++
+		delay += n.upTo(n.Jitter)
 	}
 	if n.happens(n.Lag, "packet delayed") {
 		delay += n.upTo(250 * time.Millisecond)

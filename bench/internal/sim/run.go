@@ -53,7 +53,8 @@ type run struct {
 	shrinking bool
 	buffers   callerMemory
 	tensors   tensors
-	window    int // Scenario.window
+	window    int   // Scenario.window
+	scale     uint8 // the most that any rank has asked for it to be doubled
 	checker
 }
 

@@ -159,7 +159,23 @@ func Generate(seed uint64) Scenario {
 	s.addShippedSizes(r)
 	s.addWays(r)
 	s.addSites(r)
+	s.addDistance(r)
 	return s
+}
+
+// addDistance puts the hosts of some scenarios from 30 to 300 ms of round trip apart.
+func (s *Scenario) addDistance(r *rand.Rand) {
+	if r.IntN(6) > 0 || s.Sites != nil {
+		return
+	}
+	w := &s.Weather
+	near := w.Latency
+	w.Latency = pick(r, 15*time.Millisecond, 65*time.Millisecond, 150*time.Millisecond)
+	w.Jitter = pick(r, 0, w.Latency/50, w.Latency/5)
+	w.Loss, w.Corrupt = w.Loss/4, w.Corrupt/4 // each costs a round trip, of which the timeouts hold only some tens
+	for i := range s.Faults {
+		s.Faults[i].Delay *= w.Latency / near
+	}
 }
 
 // addShortcuts turns on shared runs, which are otherwise for long ones only, and shards, not always as many everywhere.

@@ -52,6 +52,8 @@ type shaped struct {
 	reports bool
 	seed    uint64        // of the routers' hash
 	lag     time.Duration // of rank 0, at each sum
+	buffer  int           // of every socket
+	haul    haul          // of every link
 
 	names    map[*host]string
 	leaves   map[string][]string
@@ -73,7 +75,7 @@ func newShaped(t *testing.T, mbit float64) *shaped {
 		t.Skip("one goroutine simulates it all, and would take the race detector minutes")
 	}
 	s := &shaped{
-		world: newWorld(), t: t, random: rand.New(rand.NewPCG(1, 2)), mbit: mbit, qps: 4, datagram: fullDatagram, names: map[*host]string{},
+		world: newWorld(), t: t, random: rand.New(rand.NewPCG(1, 2)), mbit: mbit, qps: 4, buffer: 4 << 20, datagram: fullDatagram, names: map[*host]string{},
 		leaves: map[string][]string{}, pipes: map[[2]string]*pipe{}, routes: map[flow][]*pipe{}, switches: map[string]*switchHost{},
 	}
 	s.carry = func(f flow, datagram []byte) { s.forward(f, s.route(f), bytes.Clone(datagram)) }
@@ -120,7 +122,7 @@ func (s *shaped) forward(f flow, path []*pipe, datagram []byte) {
 		return
 	}
 	p := path[0]
-	if p.mbit == 0 {
+	if p.mbit == 0 || len(path) == 1 && s.haul.loses(s.random) {
 		return
 	}
 	if p.freeAt > s.now+p.takes(linkQueue) {
@@ -128,7 +130,7 @@ func (s *shaped) forward(f flow, path []*pipe, datagram []byte) {
 		return
 	}
 	p.freeAt = max(p.freeAt, s.now-p.takes(linkBurst)) + p.takes(len(datagram)+framing)
-	s.after(max(0, p.freeAt-s.now)+linkLatency+p.foreign, func() {
+	s.after(max(0, p.freeAt-s.now)+linkLatency+p.foreign+s.haul.takes(s.random), func() {
 		if len(path) == 1 {
 			s.deliver(f, false, datagram)
 		} else {
@@ -140,7 +142,7 @@ func (s *shaped) forward(f flow, path []*pipe, datagram []byte) {
 // addSwitch starts a switchd that names some earlier ones as its peers.
 func (s *shaped) addSwitch(name string, peers ...string) *switchHost {
 	h := &switchHost{host: s.addHost()}
-	cfg := relay.Config{Name: name, Memory: 64 << 20, Buffer: 4 << 20, QPs: s.qps, Static: s.static, Reports: s.reports, Random: s.random, Log: slog.New(slog.DiscardHandler)}
+	cfg := relay.Config{Name: name, Memory: 64 << 20, Buffer: s.buffer, QPs: s.qps, Static: s.static, Reports: s.reports, Random: s.random, Log: slog.New(slog.DiscardHandler)}
 	if s.onePort {
 		cfg.QPs = 0
 	}
@@ -164,7 +166,7 @@ func (s *shaped) addRanks(n, size int, leaves []string, switches ...netip.AddrPo
 				Job: jobName, Rank: wire.Rank(number), Size: size, Random: s.random, Directories: []netip.AddrPort{s.meeting.addr},
 				Card: wire.Card{Nonce: wire.Nonce(s.random.Uint64()), Host: uint64(number), Name: "gpu-" + name},
 			},
-			Kernels: kernel.Best(), Buffer: 4 << 20, QPs: s.qps, Timeout: timeout, DeadAfter: deadAfter, Log: slog.New(slog.DiscardHandler),
+			Kernels: kernel.Best(), Buffer: s.buffer, QPs: s.qps, Timeout: timeout, DeadAfter: deadAfter, Log: slog.New(slog.DiscardHandler),
 			Joined: func(g *rank.Group, err error) {
 				require.NoError(s.t, err)
 				s.groups[number] = g

@@ -33,7 +33,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		"frame sent on a stream by a rank", "frame sent on a stream by a switch", "stream lost by a rank", "stream lost by a switch",
 		"frame sent in segments by a rank", "frame sent in segments by a switch", "segment sent", "result read in place",
 		sitesFound, "site without a switch of its own",
-		"connection refused", string(reset), string(blackholed), string(corrupted),
+		"packet on a long path with jitter", "connection refused", string(reset), string(blackholed), string(corrupted),
 	}
 	for _, kind := range hostKinds {
 		happened = append(happened, "whole host: "+string(kind))

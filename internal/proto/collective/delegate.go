@@ -9,7 +9,7 @@ import (
 )
 
 // delegateMemory holds two windows in the widest form.
-const delegateMemory = 8 * windowBytes
+const delegateMemory = 8 * windowBytes << maxScale
 
 // The delegate does for this rank's host or leaf what a switch would, with a switch's slots, for the stripes where
 // that falls to it. What it passes on early or loses track of, repair makes good.

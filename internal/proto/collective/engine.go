@@ -18,6 +18,7 @@ type Counters struct {
 	Contributions, Partials uint64
 	Repaired                uint64 // datagrams sent again end to end
 	Merged, Expired         uint64 // blocks that it added as a delegate, and that its timer sent on
+	Scale                   uint8  // the most doublings of the window that they have asked for
 }
 
 // Config is what an Engine and all its parts are given. None of them changes it.
@@ -30,6 +31,7 @@ type Config struct {
 	Peers    *peer.Set
 	Tiers    *steer.Tiers
 	Split    *steer.Split
+	Demand   *Demand
 	Pool     *packet.Pool
 	Kernels  *kernel.Set
 	Counters *Counters
@@ -118,6 +120,7 @@ func (e *Engine) startStripe(now packet.Time) bool {
 		return false
 	}
 	grid := e.gridOf(op.number)
+	e.repairer.timer.distance = e.Peers.Distance()
 	if op.positions == 0 && !e.layOut(op, grid) {
 		return false
 	}
@@ -222,6 +225,10 @@ func (e *Engine) finish(now packet.Time, r *reduction, datagrams uint64) {
 		if i == 0 && !f.op.setsUp() {
 			f.advice = e.Split.Advise(now, f.op.way.Route)
 		}
+		if i == 0 && f.op.number > 0 {
+			f.scale = e.Demand.scale(e.agreed.window, e.Peers.Distance())
+			e.Counters.Scale = max(e.Counters.Scale, f.scale)
+		}
 		f.giveBack(1 << i)
 		f.missing &^= 1 << i
 		e.leader.finish(f, i)
@@ -237,12 +244,15 @@ func (e *Engine) completeStripes(now packet.Time) {
 		if op.sig.Pairwise() && !e.transfers.exchange(op) {
 			return
 		}
+		e.Demand.note(now, oldest.end-e.window.begin, e.Peers.Distance())
 		f := e.window.pop()
+		proof := e.window.proof(&f, e.gridOf(op.number).window)
+		e.window.open(&f, e.agreed.window)
 		e.sender.release(&f)
 		if f.long {
-			e.Split.Complete(f.end, f.advice)
+			e.Split.Complete(f.end, proof, f.advice)
 		}
-		e.leader.complete(&f, e.gridOf(op.number).window)
+		e.leader.complete(&f, proof)
 		op.completed++
 		if op.completed == 1 {
 			op.firstDoneAt = now

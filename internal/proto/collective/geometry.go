@@ -11,12 +11,13 @@ import (
 )
 
 const (
-	windowBytes = 2 << 20
-	maxStripes  = 256 // stripes in a window, however short they are
-	minStripe   = 8   // datagrams, unless the operation has fewer
 	// wantedStripes keeps the time in which an operation's first stripe fills the path, and its last leaves it, a small
 	// part of the whole.
 	wantedStripes = 32
+	windowBytes   = 2 << 20        // before it is scaled
+	maxStripes    = 256            // stripes in a window, however short they are
+	maxInFlight   = 4 * maxStripes // and however it is scaled
+	minStripe     = 8              // datagrams, unless the operation has fewer
 )
 
 const (

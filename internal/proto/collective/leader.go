@@ -9,7 +9,7 @@ import (
 )
 
 // maxOpen is twice what honest ranks can make a leader hold: its own window, and one beyond it.
-const maxOpen = 4 * maxStripes
+const maxOpen = 4 * maxInFlight
 
 // The leader adds up the stripes that fall to this rank, sends their results, and keeps those until all have them.
 type leader struct {
@@ -69,7 +69,7 @@ func (l *leader) enter(f *inFlight, place uint64) *reduction {
 	if r == nil || r.frames != f.op.frames {
 		r = l.begin(&f.op.layout, &f.stripe)
 	}
-	r.entered, r.place, r.end = true, place, f.end
+	r.entered, r.place = true, place
 	r.audience = l.Others
 	if l.Tiers.SharesHosts() {
 		if delegates, ok := f.delegates.OfOtherHosts(); ok && delegates.Len() > 0 {
@@ -145,22 +145,22 @@ func (l *leader) keepShort(f *inFlight, datagram int, d *wire.Data) {
 	case f.reduction == nil:
 		f.reduction = reuse(&l.spare)
 		f.reduction.reset(&f.op.layout, &f.stripe)
-		f.reduction.end = f.end
 	}
 	f.reduction.results[datagram] = l.Pool.Keep(d)
 	f.reduction.results[datagram].HopLimit = hopLimit
 }
 
-// complete keeps a stripe's results, and lets go of older ones. This stripe has a result, so every rank started it,
-// so every rank has all results up to a window before its end. That acknowledgement costs no packet.
-func (l *leader) complete(f *inFlight, window int) {
+// complete keeps a stripe's results until a position, and lets go of older ones. This stripe has a result, so every rank
+// started it, so every rank has all results up to a window before its end. That acknowledgement costs no packet.
+func (l *leader) complete(f *inFlight, until uint64) {
 	if i := slices.Index(l.open, f.reduction); i >= 0 {
 		l.open = slices.Delete(l.open, i, i+1)
 	}
 	if f.reduction != nil {
+		f.reduction.until = until
 		l.kept.Push(f.reduction)
 	}
-	for l.kept.Len() > 0 && (*l.kept.At(0)).end+uint64(window) <= f.end {
+	for l.kept.Len() > 0 && (*l.kept.At(0)).until <= f.end {
 		l.recycle(l.kept.Pop())
 	}
 }

@@ -142,3 +142,37 @@ func TestEveryRankLeadsAboutAsMuch(t *testing.T) {
 		require.LessOrEqual(t, l.full, max(2*minStripe, l.blocks/wantedStripes))
 	}
 }
+
+func TestAScaleOpensTheWindowAtOnceAndNeverTakesThatBack(t *testing.T) {
+	var w window
+	fill := func() (started int) {
+		for end, ok := w.fit(5, 10); ok; end, ok = w.fit(5, 10) {
+			w.push(&inFlight{end: end})
+			started++
+		}
+		return started
+	}
+	complete := func(scale uint8) (proof uint64) {
+		f := w.pop()
+		f.scale = scale
+		proof = w.proof(&f, 10)
+		w.open(&f, 10)
+		return proof
+	}
+	require.Equal(t, 2, fill())
+	require.EqualValues(t, 15, complete(2))
+	require.Equal(t, 7, fill())
+	require.EqualValues(t, 46, complete(0), "a rank may have started up to 45 without this stripe")
+	require.Zero(t, fill())
+}
+
+func TestDemandIsRateTimesDistance(t *testing.T) {
+	var d Demand
+	for now := time.Duration(0); now < time.Second; now += time.Millisecond {
+		d.note(now, 30, 50*time.Millisecond)
+	}
+	d.note(time.Hour, 1, 50*time.Millisecond)
+	for distance, want := range map[time.Duration]uint8{time.Millisecond: 0, 50 * time.Millisecond: 3, time.Second: maxScale} {
+		require.Equal(t, want, d.scale(1000, distance))
+	}
+}

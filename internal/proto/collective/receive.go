@@ -152,7 +152,7 @@ func (e *Engine) receiveResult(now packet.Time, d *wire.Data) error {
 	f.giveBack(covered)
 	op.store(f.leader, d.Block, d.Payload)
 	if block == 0 {
-		f.advice = steer.Advice{Shares: d.Advice}
+		f.advice, f.scale = steer.Advice{Shares: d.Advice}, min(d.Scale, maxScale)
 		if f.leader == 0 {
 			f.advice.Proposal = d.Proposal
 		}
@@ -182,7 +182,7 @@ func (e *Engine) receiveTransfer(now packet.Time, d *wire.Data) error {
 // follows the Way, which this rank may not know yet.
 func (e *Engine) layoutOf(d *wire.Data) (layout, bool) {
 	grid := e.gridOf(d.Operation)
-	if grid.ranks == 0 || d.Operation > e.Queue.Entered()+maxStripes {
+	if grid.ranks == 0 || d.Operation > e.Queue.Entered()+maxInFlight {
 		return layout{}, false
 	}
 	l := grid.layout(d.Operation, d.Signature)

@@ -18,7 +18,7 @@ type reduction struct {
 
 	entered bool   // the leader has started it too
 	place   uint64 // there in its window
-	end     uint64 // with this position
+	until   uint64 // the position up to which it is kept
 	// audience is whom a switch is to give the results: the hosts' delegates.
 	audience wire.RankSet
 

@@ -24,6 +24,7 @@ const (
 // Haste is only for the stripes that a change can have touched. For the others, a rank that is a little late would set
 // off a window of repairs, which go directly and so may meet the same broken link.
 type repairTimer struct {
+	distance    time.Duration // the round trip to the farthest rank
 	askedAt     packet.Time
 	pause       time.Duration // after askedAt; it doubles while nothing comes
 	hasteUntil  packet.Time
@@ -32,26 +33,29 @@ type repairTimer struct {
 	changeUntil packet.Time // until then all are exposed, since others still follow an older roster
 }
 
+// after lengthens a pause by the time that a stripe takes, with a loss on its way.
+func (t *repairTimer) after(pause time.Duration) time.Duration { return pause + 2*t.distance }
+
 // linkLost asks soon for what is missing of the stripes that have started, since a switch may have gone with the link.
 func (t *repairTimer) linkLost(now packet.Time, started uint64) {
 	if now >= t.hasteUntil {
-		t.notBefore = now + rerouteTime
+		t.notBefore = now + t.after(rerouteTime)
 	}
-	t.hasteUntil, t.pause = now+hasteFor, hastyRepair
+	t.hasteUntil, t.pause = now+t.after(hasteFor), t.after(hastyRepair)
 	t.exposed = started
 }
 
 // pathChanged is followed by asking at once.
 func (t *repairTimer) pathChanged(now packet.Time) {
-	t.hasteUntil, t.changeUntil = now+hasteFor, now+hasteFor
-	t.pause, t.notBefore = hastyRepair/2, 0
+	t.hasteUntil, t.changeUntil = now+t.after(hasteFor), now+t.after(hasteFor)
+	t.pause, t.notBefore = t.after(hastyRepair)/2, 0
 }
 
 func (t *repairTimer) firstPause(progressAt packet.Time) time.Duration {
 	if progressAt < t.hasteUntil {
-		return hastyRepair
+		return t.after(hastyRepair)
 	}
-	return repairAfter
+	return t.after(repairAfter)
 }
 
 func (t *repairTimer) deadline(progressAt packet.Time) packet.Time {
@@ -72,9 +76,9 @@ func (t *repairTimer) expire(progressAt packet.Time) {
 func (t *repairTimer) ask(now, progressAt packet.Time) (stripes uint64) {
 	t.askedAt, t.pause = now, min(2*t.pause, maxRepairPause)
 	if now < t.hasteUntil { // each round may only find the next dead QP
-		t.pause = min(t.pause, 2*hastyRepair)
+		t.pause = min(t.pause, t.after(2*hastyRepair))
 	}
-	if now < t.changeUntil || now >= progressAt+repairAfter {
+	if now < t.changeUntil || now >= progressAt+t.after(repairAfter) {
 		return ^uint64(0)
 	}
 	return t.exposed

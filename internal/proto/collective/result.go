@@ -24,7 +24,7 @@ func (l *leader) finish(f *inFlight, datagram int) {
 	if via != nil && !via.Serves(r.leader) {
 		via = nil
 	}
-	label.Advice, label.Proposal = f.advice.Shares, f.advice.Proposal
+	label.Advice, label.Proposal, label.Scale = f.advice.Shares, f.advice.Proposal, f.scale
 	label.Direct, label.Streamed = via == nil, op.way.Streamed
 	var result *packet.Fragment
 	switch {

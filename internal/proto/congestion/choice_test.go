@@ -99,11 +99,11 @@ func TestEchoTellsQueueingWhileItIsFresh(t *testing.T) {
 	require.Less(t, e.Delay(30_000*25*ms), ms, "a longer path is learnt")
 }
 
-func TestPacerSpreadsAWindowOverHalfARoundTrip(t *testing.T) {
+func TestPacerSpreadsAWindow(t *testing.T) {
 	p, now := Pacer{Slack: ms}, time.Second
 	for range 10 {
 		now = max(now, p.ReadyAt())
-		p.Sent(now, 40, 400, 20*ms)
+		p.Sent(now, 40, 400, 10*ms)
 	}
 	require.Equal(t, time.Second+10*ms-p.Slack, p.ReadyAt())
 }

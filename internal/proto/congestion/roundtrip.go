@@ -7,16 +7,20 @@ import (
 	"time"
 )
 
+// maxFloor bounds what answers that time nothing can make of a timeout. An outage gives such answers too.
+const maxFloor = time.Second
+
 // RoundTrip estimates a path's round-trip time. The zero value has measured none.
 type RoundTrip struct {
 	Target time.Duration // the queue target; 0 for the default
 
 	smooth, deviation, latest time.Duration
+	floor                     time.Duration // of the timeout, until the next measurement
 }
 
 // Observe takes in one measurement.
 func (r *RoundTrip) Observe(sample time.Duration) {
-	r.latest = max(sample, 1)
+	r.latest, r.floor = max(sample, 1), 0
 	if r.smooth == 0 {
 		r.smooth, r.deviation = r.latest, r.latest/2
 		return
@@ -25,13 +29,26 @@ func (r *RoundTrip) Observe(sample time.Duration) {
 	r.smooth += (r.latest - r.smooth) / 8
 }
 
+// Expect gives a round trip that is known by other means, for as long as none has been measured.
+func (r *RoundTrip) Expect(rtt time.Duration) {
+	if r.smooth == 0 {
+		r.floor = rtt + rtt/4
+	}
+}
+
+// Unclear takes in an answer that came so long after its packet, and after a timeout had repeated that. If only such
+// answers come the timeout is too short, and would prevent every measurement that could correct it.
+func (r *RoundTrip) Unclear(after time.Duration) {
+	r.floor = min(after+after/4, 4*r.Timeout(), maxFloor)
+}
+
 // Timeout is how long to wait for an answer when nothing else shows that it is missing.
 func (r *RoundTrip) Timeout() time.Duration {
 	target := cmp.Or(r.Target, DefaultTarget)
 	if r.smooth == 0 {
-		return target * 5 / 2
+		return max(target*5/2, r.floor)
 	}
-	return r.smooth + max(4*r.deviation, target/8)
+	return max(r.smooth+max(4*r.deviation, target/8), r.floor)
 }
 
 // Overdue is the age at which a packet counts as lost, once a later one has been acknowledged.

@@ -29,22 +29,27 @@ const (
 // A window that only yields to delay starves beside TCP, which fills any queue. So the queue that remains
 // when the window is at its least counts as foreign, and as much again is tolerated: flows share a link as
 // they share its queue, so that comes to half the link, however many windows there are.
+//
+// On a long path a longWindow takes the place of all that.
 type Window struct {
 	Target time.Duration // the queueing delay that it aims to stay under; 0 for the default
-	// Alone says that no other window of the job ends at the same link. A queue that outlasts most of this
-	// window is then foreign, even if it sometimes dips under the target, as BBR's does.
-	Alone bool
+	// Downlink says that no other window of the job ends at the same link. It tolerates twice the queue. One that
+	// outlasts most of the window is foreign, even if it sometimes dips under the target, as BBR's does.
+	Downlink bool
 
 	peak    int // the largest size since the foreign queue was measured
 	size    int
 	settled bool // it has met congestion, and no longer doubles
 	round   round
 	shrunk  time.Duration // losses of packets sent before this have been answered already
+	lostAt  time.Duration // and on a long path, have been reported
 
 	base, nextBase, baseUntil time.Duration
 
 	foreign, foreignUntil time.Duration
 	draining              int // rounds left
+
+	long longWindow
 }
 
 // A round lasts until a packet that was sent after its start is acknowledged.
@@ -56,11 +61,27 @@ type round struct {
 
 // Size is the number of packets that may be in flight.
 func (w *Window) Size() int {
-	if w.draining > 0 {
+	switch {
+	case w.Long():
+		return int(w.long.size)
+	case w.draining > 0:
 		return minWindow
 	}
 	return w.usual()
 }
+
+// Long reports whether the path's own round trip is about a queue target or more.
+func (w *Window) Long() bool { return w.long.size > 0 }
+
+// Spread is the time to pace the window over, where round trips have lately taken so long.
+func (w *Window) Spread(rtt time.Duration) time.Duration {
+	if w.Long() {
+		return w.base
+	}
+	return rtt / 2
+}
+
+func (w *Window) target() time.Duration { return cmp.Or(w.Target, DefaultTarget) }
 
 func (w *Window) usual() int { return cmp.Or(w.size, firstWindow) }
 
@@ -73,13 +94,21 @@ func (w *Window) Floor() time.Duration { return w.base + w.foreign }
 // Filled notes that the window kept a packet waiting.
 func (w *Window) Filled() { w.round.full = true }
 
-// Delivered notes that a packet sent at the given time took rtt to be acknowledged.
-func (w *Window) Delivered(now, sent, rtt time.Duration) {
+// Delivered notes so many packets, of which the last was sent at the given time and took rtt to be acknowledged.
+func (w *Window) Delivered(now, sent, rtt time.Duration, packets int) {
 	rtt = max(rtt, 1)
 	if now >= w.baseUntil {
 		w.base, w.nextBase, w.baseUntil = w.nextBase, 0, now+baseLife
 	}
 	w.base, w.nextBase = least(w.base, rtt), least(w.nextBase, rtt)
+	if w.isLong() {
+		if !w.Long() { // it begins at the rate of a first window in each queue target
+			w.long = newLongWindow(max(float64(w.usual()), firstWindow*float64(w.base)/float64(w.target())))
+		}
+		w.long.delivered(now, sent, rtt-w.base, packets, course{w.base, w.target()})
+		return
+	}
+	w.long = longWindow{}
 	w.round.quickest, w.round.slowest = least(w.round.quickest, rtt), max(w.round.slowest, rtt)
 	if sent >= w.round.start {
 		w.endRound(now, w.round.quickest-w.base, w.round.slowest-w.base)
@@ -87,10 +116,18 @@ func (w *Window) Delivered(now, sent, rtt time.Duration) {
 	}
 }
 
+// isLong doubts a round trip under the target until the window has grown, since a slow link may take that for one packet.
+func (w *Window) isLong() bool {
+	return w.base > w.target() || w.base > w.target()/2 && (w.Long() || w.size >= 4*firstWindow)
+}
+
 // endRound is given the least and the worst queueing of the round. Both date from before the window last
 // doubled, so doubling stops once the worst is half way to what is tolerated.
 func (w *Window) endRound(now, queued, worst time.Duration) {
-	target := cmp.Or(w.Target, DefaultTarget)
+	target := w.target()
+	if w.Downlink {
+		target *= 2
+	}
 	w.foreign = min(w.foreign, queued)
 	w.peak = max(w.peak, w.size)
 	switch tolerated := max(target, 2*w.foreign); {
@@ -113,9 +150,22 @@ func (w *Window) endRound(now, queued, worst time.Duration) {
 }
 
 // spent reports whether a lone window has shrunk to a third, so that the queue which remains cannot be its own.
-func (w *Window) spent() bool { return w.Alone && 3*w.size < w.peak }
+func (w *Window) spent() bool { return w.Downlink && 3*w.size < w.peak }
 
-// Congested notes that a packet sent at the given time was lost or marked, and reports whether that is news:
+// Lost notes the loss of a packet that was sent at the given time, and reports whether it is the first of its flight.
+func (w *Window) Lost(now, sent time.Duration) bool {
+	if !w.Long() {
+		return w.Congested(now, sent)
+	}
+	w.long.lose(sent)
+	first := sent >= w.lostAt
+	if first {
+		w.lostAt = now
+	}
+	return first
+}
+
+// Congested notes that a packet sent at the given time was marked, and reports whether that is news:
 // all such signs from one flight count once.
 func (w *Window) Congested(now, sent time.Duration) bool {
 	news := sent >= w.shrunk
@@ -126,6 +176,9 @@ func (w *Window) Congested(now, sent time.Duration) bool {
 }
 
 func (w *Window) shrink(now time.Duration, factor float64) {
+	if w.Long() {
+		w.long.shrink(factor)
+	}
 	w.size = max(minWindow, int(float64(w.usual())*factor))
 	w.settled, w.shrunk = true, now
 }

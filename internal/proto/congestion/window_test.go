@@ -19,18 +19,18 @@ func (p *path) rounds(n int, rtt time.Duration) int {
 	for range n {
 		p.Filled()
 		p.now += rtt
-		p.Delivered(p.now, p.now-rtt, rtt)
+		p.Delivered(p.now, p.now-rtt, rtt, p.Size())
 	}
 	return p.Size()
 }
 
 func TestWindowDoublesOnlyWhileFull(t *testing.T) {
 	var p path
-	p.Delivered(0, 0, ms)
+	p.Delivered(0, 0, ms, 1)
 	require.Equal(t, 16, p.Size())
 	require.Equal(t, 64, p.rounds(2, ms))
 	p.Filled()
-	p.Delivered(p.now, p.now-ms, ms)
+	p.Delivered(p.now, p.now-ms, ms, 1)
 	require.Equal(t, 64, p.Size(), "a packet of the round before ends no round")
 	require.Equal(t, maxWindow, p.rounds(20, ms))
 }
@@ -38,7 +38,7 @@ func TestWindowDoublesOnlyWhileFull(t *testing.T) {
 func TestWindowIsNotFooledByTheEmptyQueueAfterAPause(t *testing.T) {
 	var p path
 	require.Equal(t, 128, p.rounds(3, ms))
-	p.Delivered(p.now+DefaultTarget, p.now-ms, ms+DefaultTarget) // the end of a burst
+	p.Delivered(p.now+DefaultTarget, p.now-ms, ms+DefaultTarget, 1) // the end of a burst
 	p.now += time.Second
 	require.Equal(t, 128+windowStep, p.rounds(1, ms))
 }
@@ -88,7 +88,7 @@ func TestWindowMatchesAForeignQueueUntilItIsGone(t *testing.T) {
 }
 
 func TestLoneWindowSeesAForeignQueueThatIsJustUnderItsTarget(t *testing.T) {
-	p := path{Window: Window{Alone: true}}
+	p := path{Window: Window{Target: DefaultTarget / 2, Downlink: true}}
 	p.through(time.Second, ms, 0)
 	require.Greater(t, p.through(4*time.Second, ms, DefaultTarget*7/8), DefaultTarget/2)
 }

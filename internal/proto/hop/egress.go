@@ -142,7 +142,7 @@ func (e *egress) request(now packet.Time, ready uint16, paidUntil packet.Time) r
 	}
 	for _, m := range e.members {
 		r.datagram = max(r.datagram, m.hop.Datagram)
-		if o := &m.hop.out; !r.paced && o.timer.timeouts == 0 && 2*o.inFlight < o.credit {
+		if o := &m.hop.out; !r.paced && o.timer.timeouts == 0 && 2*o.inFlight < o.limit() {
 			r.claimed |= e.lanes(m.hop)
 		}
 	}

@@ -2,6 +2,7 @@ package hop
 
 import (
 	"math"
+	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/seal"
@@ -42,6 +43,7 @@ type Hop struct {
 	further   []packet.Path // the other rails
 	firstMTU  int           // see SetMTU; 0 if it was not called
 	mtuRounds uint8         // of probes that it has answered
+	expected  time.Duration // see Expect
 	backlog   backlog
 	out       outbound
 	in        inbound
@@ -67,6 +69,9 @@ func (h *Hop) Close() {
 	h.streams.close()
 	h.assembly.abandon()
 	h.port.scheduler.detach(h)
+	for i := range h.out.rails {
+		h.port.recollection.keep(h.railPath(i).Remote, &h.out.rails[i].window)
+	}
 	h.out.abandon()
 	h.in.due = packet.Never
 }
@@ -164,7 +169,10 @@ func (h *Hop) Mark(now packet.Time, header *wire.HopHeader) {
 }
 
 // Acknowledged handles an acknowledgement, and reports whether it belongs to this session.
-func (h *Hop) Acknowledged(now packet.Time, ack *wire.Ack) bool { return h.out.acknowledged(now, ack) }
+func (h *Hop) Acknowledged(now packet.Time, ack *wire.Ack) bool {
+	h.out.mostInFlight = maxFlight / max(1, h.Datagram)
+	return h.out.acknowledged(now, ack)
+}
 
 // Intake returns the first number that has not arrived from the neighbour, and whether any later one has.
 func (h *Hop) Intake() (next wire.Seq, gap bool) { return h.in.next, h.in.next != h.in.end }

@@ -81,7 +81,7 @@ func TestMoreGapsThanAnAckHolds(t *testing.T) {
 func TestOneMissingPacketBoundsTheSpan(t *testing.T) {
 	l, lost := newLink(t, math.MaxUint32-2000, roomy), map[wire.Block]int{1000: math.MaxInt}
 	l.lose(lost)
-	l.queue(wire.KindPartial, 6000)
+	l.queue(wire.KindPartial, maxSpan+2000)
 	l.run(5 * time.Second)
 	require.Len(t, l.got, 1000+maxSpan-1)
 	clear(lost)
@@ -112,16 +112,17 @@ func TestSilentNeighbourStallsAndRecovers(t *testing.T) {
 func TestSenderKeepsWithinCredit(t *testing.T) {
 	for _, credit := range []int{1, 3, 20} {
 		l, most := newLink(t, 0, credit*datagram), 0
+		near := []time.Duration{ms / 10}
 		l.fate = func(d *wire.Data) []time.Duration {
 			if d != nil && d.Block >= firstCredit {
 				most = max(most, int(d.Block)+1-len(l.got))
 			}
-			return once
+			return near
 		}
 		l.queue(wire.KindPartial, 300)
 		l.finish()
 		require.Equal(t, credit, most)
-		require.Less(t, l.now, 300*3*ms, "no packet waits for a delayed acknowledgement")
+		require.Less(t, l.now, 300*ms, "no packet waits for a delayed acknowledgement")
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 
 const (
 	// maxSpan bounds the numbers in use at once, from the oldest unacknowledged to the newest.
-	maxSpan = 4096
+	maxSpan = 1<<15 - 1
 	// A receiver acknowledges after ackEvery packets, or its ackDelay after the first, whichever is sooner.
 	ackEvery = 16
 )
@@ -53,7 +53,7 @@ func (c *credit) each(datagram int) uint16 {
 // inbound is the receiving half of a hop.
 type inbound struct {
 	next, end wire.Seq              // all before next have arrived, and none from end on
-	arrived   *[maxSpan / 64]uint64 // for those between, by number modulo maxSpan; nil until there is a gap
+	arrived   ranges                // those between
 	shared    *[sharedRuns]arrivals // nil until there are any
 	leads     *[sharedRuns]lead     // likewise
 	latest    packet.Time
@@ -68,10 +68,6 @@ type news struct {
 	marked, markedQP uint8
 	probed           bool // a duplicate asked to be acknowledged
 }
-
-func (in *inbound) has(seq wire.Seq) bool { return in.arrived[seq%maxSpan/64]>>(seq%64)&1 != 0 }
-
-func (in *inbound) flip(seq wire.Seq) { in.arrived[seq%maxSpan/64] ^= 1 << (seq % 64) }
 
 func (in *inbound) accept(now packet.Time, header *wire.HopHeader, ackDelay time.Duration) (fresh bool) {
 	seq := header.Seq
@@ -94,36 +90,23 @@ func (in *inbound) accept(now packet.Time, header *wire.HopHeader, ackDelay time
 }
 
 func (in *inbound) acceptOutOfOrder(seq wire.Seq) bool {
-	if in.arrived == nil {
-		in.arrived = new([maxSpan / 64]uint64)
-	}
-	if ahead := seq.Since(in.next); ahead < 0 || ahead >= maxSpan || in.has(seq) {
+	if ahead := seq.Since(in.next); ahead < 0 || ahead >= maxSpan || !in.arrived.add(seq) {
 		return false
 	}
-	in.flip(seq)
 	if seq.Since(in.end) >= 0 {
 		in.end = seq + 1
 	}
-	for ; in.has(in.next); in.next++ {
-		in.flip(in.next)
-	}
+	in.next = in.arrived.advance(in.next)
 	return true
 }
 
-// report fills in what has arrived. With more gaps than an Ack can tell, the oldest are told.
+// report fills in what has arrived. With more news than an Ack can tell, another is due at once.
 func (in *inbound) report(now packet.Time, ack *wire.Ack) {
 	ack.Next, ack.Delay, ack.Stamp = in.next, now-in.latest, uint32(now)
-	for i := 1; i < in.end.Since(in.next); i++ {
-		switch {
-		case !in.has(in.next + wire.Seq(i)):
-		case ack.Count > 0 && int(ack.Ranges[ack.Count-1].End) == i:
-			ack.Ranges[ack.Count-1].End++
-		case ack.Count < wire.MaxAckRanges:
-			ack.Ranges[ack.Count].Start, ack.Ranges[ack.Count].End = uint16(i), uint16(i+1)
-			ack.Count++
-		}
-	}
 	ack.Heard, ack.Marked, ack.QP = in.news.rails, in.news.marked, in.news.markedQP
 	in.due = packet.Never
+	if in.arrived.report(ack) {
+		in.due = now
+	}
 	in.news = news{}
 }

@@ -1,6 +1,7 @@
 package hop
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -28,7 +29,7 @@ func (h *Hop) Delay(now packet.Time) time.Duration {
 		queue = max(queue, now-h.streams.oldest()-base-h.port.ackDelay)
 	}
 	// What does not fit the window leaves at one window for each round trip.
-	limit := min(o.credit, windows)
+	limit := min(o.limit(), windows)
 	behind := max(0, h.Waiting()+o.lost+o.inFlight-limit)
 	return queue + (base+queue)*time.Duration(behind)/time.Duration(limit) + best.load.Penalty(now)
 }
@@ -37,6 +38,26 @@ func (h *Hop) Delay(now packet.Time) time.Duration {
 func (h *Hop) Base() time.Duration {
 	h.initRails()
 	return h.out.rails[0].window.Base()
+}
+
+// Expect gives the round trip of a control packet. Data is then not sent again before it can have been acknowledged.
+func (h *Hop) Expect(rtt time.Duration) {
+	if h.expected > 0 && rtt >= h.expected {
+		return
+	}
+	h.expected = max(1, rtt)
+	for i := range h.out.rails {
+		h.out.rails[i].roundTrip.Expect(rtt)
+	}
+}
+
+// Distance is the shortest round trip that is known, of data or by Expect; 0 if there is none.
+func (h *Hop) Distance() time.Duration {
+	if len(h.out.rails) == 0 || h.out.rails[0].window.Base() == 0 {
+		return h.expected
+	}
+	base := h.out.rails[0].window.Base()
+	return min(base, cmp.Or(h.expected, base))
 }
 
 // Recall takes back the fragments that have not been sent, and passes each to take, which must hold one that

@@ -2,6 +2,7 @@ package hop
 
 import (
 	"math/bits"
+	"time"
 
 	"github.com/braid-collectives/braid/internal/cpu/prefetch"
 	"github.com/braid-collectives/braid/internal/proto/congestion"
@@ -9,7 +10,11 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-const firstCredit = 8 // assumed until the first acknowledgement
+const (
+	firstCredit = 8        // assumed until the first acknowledgement
+	maxFlight   = 32 << 20 // bytes that credit is stretched to, at most
+	emptyings   = 16       // of a neighbour's socket, in a queue target
+)
 
 // A transmission is the latest sending of a packet. Probes and copies do not count.
 type transmission struct {
@@ -36,11 +41,12 @@ func (p *sentPacket) inFlight() bool { return p.fragment != nil && !p.lost }
 
 // outbound is the sending half of a hop.
 type outbound struct {
-	port    *Port
-	egress  *egress // under a policy
-	rails   []rail  // empty until they are needed
-	credit  int
-	pacedAt packet.Time // when a run that waits for its pace may go
+	port         *Port
+	egress       *egress // under a policy
+	rails        []rail  // empty until they are needed
+	credit       int
+	mostInFlight int         // packets that make maxFlight
+	pacedAt      packet.Time // when a run that waits for its pace may go
 
 	sent              packet.Queue[sentPacket]
 	oldest            wire.Seq // the number of sent.At(0)
@@ -51,6 +57,7 @@ type outbound struct {
 	overdueAt         packet.Time // when the next overtaken packet counts as lost
 	timer             probeTimer
 	lastProbe         transmission
+	timed             bool // a round trip has been measured since the last recovery from a timeout
 
 	ackQP         qpAddr      // it delivered lately and in good time, so acknowledgements take it
 	copyAcksUntil packet.Time // until then they take every other rail too
@@ -81,6 +88,29 @@ func (o *outbound) depart(now packet.Time, via qpID, f *packet.Fragment) transmi
 func (o *outbound) endFlight(p *sentPacket) {
 	o.inFlight--
 	o.rails[p.via.rail()].inFlight--
+}
+
+// stretch is how many times its credit a hop with a round trip may have in flight. What is on the wire takes no room in
+// the neighbour's socket, and one that keeps up has emptied that within a small part of a queue target.
+func stretch(roundTrip time.Duration) float64 {
+	return max(1, float64(roundTrip)*emptyings/float64(congestion.DefaultTarget))
+}
+
+// limit is the most packets that the neighbour's credit lets be in flight.
+func (o *outbound) limit() int {
+	if len(o.rails) == 0 {
+		return o.credit
+	}
+	stretched := float64(o.credit) * stretch(o.rails[0].window.Base())
+	return max(o.credit, min(int(stretched), o.mostInFlight))
+}
+
+// pacedWindow is a rail's window, but keeps a credit that is stretched from arriving all at once.
+func (o *outbound) pacedWindow(r *rail) int {
+	if limit := o.limit(); limit > o.credit {
+		return min(r.window.Size(), limit)
+	}
+	return r.window.Size()
 }
 
 // busy reports whether anything is unacknowledged.
@@ -158,6 +188,7 @@ func (o *outbound) deliver(start, end int) {
 		p.fragment, p.lost = nil, false
 		o.meter.total.Delivered++
 		r := &o.rails[p.via.rail()]
+		r.delivered++
 		if q := &r.qps[p.via.index()]; p.order > q.newest.order {
 			q.newest = p.transmission
 			r.touched |= 1 << p.via.index()
@@ -188,8 +219,16 @@ func (o *outbound) measure(now packet.Time, r *rail, ack *wire.Ack) bool {
 	if newest.order == 0 {
 		return false
 	}
-	rtt := max(0, now-newest.at-held)
+	rtt, packets := max(0, now-newest.at-held), r.delivered
+	r.delivered = 0
+	if newest.again && o.timer.timeouts > 0 {
+		if !o.timed {
+			r.roundTrip.Unclear(rtt)
+		}
+		o.timed = false
+	}
 	if !newest.again {
+		o.timed = true
 		r.roundTrip.Observe(rtt)
 		r.mtu.Delivered(int(newest.bytes))
 		if r.window.Base() > 0 {
@@ -197,13 +236,13 @@ func (o *outbound) measure(now packet.Time, r *rail, ack *wire.Ack) bool {
 		}
 		forward := rtt - o.reverse.Queued()
 		o.meter.observe(max(0, forward))
-		r.window.Delivered(now, newest.at, forward)
+		r.window.Delivered(now, newest.at, forward, packets)
 		if newest.bytes > probeSize {
 			r.spacing.observe(now, newest.at, forward-r.window.Base(), int(newest.train))
 			r.pipe.Observe(int(newest.train), forward-r.window.Floor())
 		}
 		if o.egress != nil {
-			o.egress.window.Delivered(now, newest.at, forward)
+			o.egress.window.Delivered(now, newest.at, forward, packets)
 		}
 		r.testPause = 0
 		if newest.order > o.ackedOrder && newest.at >= r.qps[newest.via.index()].since && !o.outpaced(now, r) {

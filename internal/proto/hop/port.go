@@ -70,13 +70,14 @@ type Port struct {
 	qps, sources     int  // on each rail of a hop; source ports in all
 	wary             bool // see sources.go
 
-	out        *packet.Outbox
-	scheduler  scheduler
-	credit     credit
-	reassembly reassembly
-	opened     []byte // the buffer that Hop.Open decrypts into
-	whole      []byte // the buffer for a packet that is being cut into pieces
-	trailer    []byte // and for the end of a frame that is being cut into segments
+	out          *packet.Outbox
+	scheduler    scheduler
+	credit       credit
+	reassembly   reassembly
+	recollection recollection
+	opened       []byte // the buffer that Hop.Open decrypts into
+	whole        []byte // the buffer for a packet that is being cut into pieces
+	trailer      []byte // and for the end of a frame that is being cut into segments
 }
 
 // NewPort returns a Port whose socket can hold the given number of bytes of datagrams.

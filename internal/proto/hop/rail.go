@@ -28,6 +28,7 @@ type rail struct {
 	inFlight   int
 	ackedOrder uint64
 	lead       time.Duration // the round trip of the packet with that order
+	delivered  int           // packets that measure has yet to take
 	touched    uint32        // the QPs that have a newest, as a mask
 
 	window    congestion.Window
@@ -139,9 +140,9 @@ func (h *Hop) initRails() {
 		if len(h.out.rails) == 0 {
 			r.mtu = pmtu.NewPath(cmp.Or(h.firstMTU, wire.MaxDatagram))
 		}
-		if h.Downlink {
-			r.window.Target, r.window.Alone = 2*r.window.Target, true
-		}
+		r.roundTrip.Expect(h.expected)
+		h.port.recollection.restore(h.railPath(len(h.out.rails)).Remote, &r)
+		r.window.Downlink = h.Downlink
 		h.out.rails = append(h.out.rails, r)
 	}
 }
@@ -205,12 +206,12 @@ func (o *outbound) allow(now packet.Time, ready, run int) (g grant) {
 // allowOn waits for room for a long run rather than grant a short one.
 func (o *outbound) allowOn(now packet.Time, i, ready, run int) grant {
 	r := &o.rails[i]
-	window := r.window.Size()
-	room := min(window-r.inFlight, o.credit-o.inFlight)
-	if window-r.inFlight < ready && window < o.credit {
+	window, limit := r.window.Size(), o.limit()
+	room := min(window-r.inFlight, limit-o.inFlight)
+	if window-r.inFlight < ready && window < limit {
 		r.window.Filled()
 	}
-	if room < min(ready, run, (min(window, o.credit)+1)/2) {
+	if room < min(ready, run, (min(window, limit)+1)/2) {
 		return grant{}
 	}
 	if at := r.pacer.ReadyAt(); now < at {
@@ -218,7 +219,7 @@ func (o *outbound) allowOn(now packet.Time, i, ready, run int) grant {
 		return grant{}
 	}
 	n := min(ready, run, room)
-	return grant{i, n, 2*(r.inFlight+n) > window || 2*(o.inFlight+n) > o.credit}
+	return grant{i, n, 2*(r.inFlight+n) > window || 2*(o.inFlight+n) > limit}
 }
 
 // takeDown stops using a rail, unless it is the last.

@@ -93,9 +93,9 @@ func (o *outbound) lose(now packet.Time, p *sentPacket, by int) {
 	r := &o.rails[p.via.rail()]
 	r.qps[p.via.index()].meter.lost++
 	r.lost(now, p.at, p.fragment)
-	if r.window.Congested(now, p.at) {
+	if r.window.Lost(now, p.at) {
 		if o.egress != nil {
-			o.egress.window.Congested(now, p.at)
+			o.egress.window.Lost(now, p.at)
 		}
 		r.load.Penalize(now)
 	}

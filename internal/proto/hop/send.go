@@ -10,16 +10,19 @@ import (
 // A volume is what has been written to the outbox.
 type volume struct{ packets, bytes int }
 
-// acknowledge sends an acknowledgement, if one is due.
+// acknowledge sends the acknowledgements that are due.
 func (h *Hop) acknowledge(now packet.Time) {
-	if now < h.in.due || !h.hasPath() {
-		return
+	for now >= h.in.due && h.hasPath() {
+		h.sendAck(now)
 	}
+}
+
+func (h *Hop) sendAck(now packet.Time) {
 	h.initRails()
 	o, probed := &h.out, h.in.news.probed
 	ack := wire.Ack{Sender: h.Self, Credit: h.port.credit.each(h.Datagram)}
 	if h.MaxCredit > 0 {
-		ack.Credit = min(ack.Credit, h.MaxCredit)
+		ack.Credit = min(ack.Credit, max(1, uint16(float64(h.MaxCredit)/stretch(h.Distance()))))
 	}
 	h.in.report(now, &ack)
 	bytes := h.writeAck(o.ackQP, &ack)
@@ -68,7 +71,7 @@ func (h *Hop) sendRun(now packet.Time, q *queue, most int, egressWindow bool) vo
 		return h.streamFrame(now, q)
 	}
 	h.initRails()
-	g := grant{n: min(ready, most, o.credit-o.inFlight), ackNow: true}
+	g := grant{n: min(ready, most, o.limit()-o.inFlight), ackNow: true}
 	if !egressWindow || len(o.rails) > 1 {
 		g = o.allow(now, ready, min(most, packet.RunLength(h.Datagram)))
 	}
@@ -106,7 +109,7 @@ func (h *Hop) endRun(now packet.Time, via qpID, n int, seq wire.Seq, f *packet.F
 	if 4*len(f.Payload) > h.Datagram || n > 1 { // lone small packets stay on one QP, and so in one system call
 		r.quota -= n
 	}
-	r.pacer.Sent(now, n, r.window.Size(), r.roundTrip.Recent())
+	r.pacer.Sent(now, n, o.pacedWindow(r), r.window.Spread(r.roundTrip.Recent()))
 	if down, due := o.dueTest(now); due {
 		h.port.Resent++
 		test = volume{1, h.write(h.pathOf(down), down, seq, f, false)}

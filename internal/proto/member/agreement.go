@@ -2,6 +2,7 @@ package member
 
 import (
 	"slices"
+	"time"
 
 	"github.com/braid-collectives/braid/wire"
 )
@@ -21,6 +22,9 @@ func quorum(size int, in func(wire.Rank) bool) bool {
 // Agreement is one rank's part in choosing the single successor of an epoch, by Paxos. Every rank accepts;
 // any may propose. It needs no stable storage, because a restarted process never enters a live epoch.
 type Agreement struct {
+	// Distance is the round trip to the farthest rank. A rival is left that much longer to finish.
+	Distance time.Duration
+
 	self wire.Rank
 	size int
 	send func(to wire.Rank, v *wire.Vote)
@@ -115,7 +119,8 @@ func (a *Agreement) Receive(from wire.Rank, v *wire.Vote) {
 		a.tally()
 	case wire.Outbid:
 		if a.ballot != 0 && v.Ballot > a.ballot {
-			a.ballot, a.pause = 0, 2+2*min(int(a.self), 8) // rivals wait unequally long, so one gets through
+			trips := 2 + 2*min(int(a.self), 8) // rivals wait unequally long, so one gets through
+			a.ballot, a.pause = 0, trips*int(1+a.Distance/regroupStep)
 		}
 	case wire.Decided:
 		a.decided = v.Decision

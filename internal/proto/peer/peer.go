@@ -195,6 +195,8 @@ func (p *Peer) noteAnswer(now packet.Time, m *wire.Probe) (first bool) {
 	if p.ranging.answered(took, first) {
 		p.set.unranged--
 	}
+	p.Hop.Expect(took)
+	p.set.locate(p)
 	return first
 }
 

@@ -44,6 +44,7 @@ type Set struct {
 	unsized  int
 	unranged int
 	lag      time.Duration // how long answers have lately taken
+	farthest *Peer         // nil until one has answered
 
 	probing     join.Silence // since the first probe
 	mailboxUsed bool         // to or by some peer
@@ -101,6 +102,36 @@ func (s *Set) Sources() uint8 { return uint8(min(s.cfg.Port.Sources(), maxSource
 
 // Lag is how long answers to probes have lately taken.
 func (s *Set) Lag() time.Duration { return s.lag }
+
+// Distance is the shortest round trip to the farthest peer.
+func (s *Set) Distance() time.Duration {
+	if s.farthest == nil {
+		return 0
+	}
+	return s.farthest.Hop.Distance()
+}
+
+// locate follows an answer from a peer.
+func (s *Set) locate(p *Peer) {
+	if p != s.farthest {
+		if p.Hop.Distance() > s.Distance() {
+			s.farthest = p
+		}
+		return
+	}
+	for i := range s.peers {
+		if s.peers[i].Hop.Distance() > s.Distance() {
+			s.farthest = &s.peers[i]
+		}
+	}
+}
+
+// CheckDistance probes the farthest peer, until enough answers have shown that it was not merely busy.
+func (s *Set) CheckDistance(now packet.Time) {
+	if p := s.farthest; p != nil && !p.Ranged() && !p.unanswered {
+		p.Probe(now)
+	}
+}
 
 // patience is how long an answer is awaited before the question is put again. Where the ranks are short of CPU,
 // probes that came at their usual pace would take what is left of it, and all ranks would soon seem dead.

@@ -88,3 +88,15 @@ func TestARoundCountsOnceThoughItIsAnsweredOnEveryRail(t *testing.T) {
 	}
 	require.Equal(t, []int{maxMisses - 1, 1472}, []int{probe(&p, 0, 1472), p.Limit()})
 }
+
+func TestRoundsThatLeftBeforeAnyAnswerCountAsOne(t *testing.T) {
+	s := Search{Top: 1472}
+	for range 2 * maxMisses {
+		s.Lengths()
+	}
+	for range 2 * maxMisses {
+		s.Answered(0)
+	}
+	require.False(t, s.Done())
+	require.Contains(t, s.Lengths(), 1392)
+}

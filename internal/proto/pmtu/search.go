@@ -11,15 +11,18 @@ var ladder = [...]int{8952, 8922, 8892, 4048, 1996, 1472, 1452, 1422, 1392, 1372
 const maxMisses = 4
 
 // A Search goes in rounds. Each ends with a short probe, whose answer shows that the long ones were dropped, and
-// are not just waiting for a busy receiver.
+// are not just waiting for a busy receiver. On a long path many rounds are on their way before the first is answered,
+// and those count as one, since none of them has tried the ladder.
 type Search struct {
 	Top    int // the longest that is of any use
 	Best   int // the longest that got through; 0 until something has
 	misses int
+	asked  bool // a round has gone since the latest miss
 }
 
 // Lengths lists the probes of a round, longest first; 0 is as short as can be.
 func (s *Search) Lengths() (lengths []int) {
+	s.asked = true
 	if s.Best < s.Top {
 		lengths = append(lengths, s.Top)
 	}
@@ -33,8 +36,9 @@ func (s *Search) Lengths() (lengths []int) {
 
 // Answered takes in the length of a probe that got through.
 func (s *Search) Answered(length int) {
-	if length < wire.MinDatagram {
+	if length < wire.MinDatagram && (s.asked || s.misses == 0) {
 		s.misses++
+		s.asked = false
 	}
 	s.Best = max(s.Best, min(length, s.Top), wire.MinDatagram)
 }

@@ -58,6 +58,7 @@ func (g *Group) receiveVote(now packet.Time, from wire.Rank, v *wire.Vote) error
 	if v.Decision != nil && !g.mayFollow(v.Decision) {
 		return wire.ErrMalformed
 	}
+	g.agreement.Distance = g.peers.Distance()
 	g.agreement.Receive(from, v)
 	g.conclude(now)
 	return nil

@@ -74,7 +74,7 @@ func newGroup(now packet.Time, n *Node, table *join.Table) *Group {
 	g.split.Propose = n.Propose
 	g.engine = collective.NewEngine(collective.Config{
 		Self: g.self, Size: size, Others: g.view.Others, Geometry: n.Geometry, Queue: &g.calls,
-		Peers: g.peers, Tiers: steer.NewTiers(table.Cards, nil), Split: g.split,
+		Peers: g.peers, Tiers: steer.NewTiers(table.Cards, nil), Split: g.split, Demand: &n.demand,
 		Pool: &n.buffers.fragments, Kernels: n.Kernels, Counters: &n.stats.Blocks, Drops: &n.stats.Drops,
 		Completed: g.complete, Mismatched: func(now packet.Time, f *wire.Fault) { g.breakFor(now, g.watch.Found(now, f)) },
 	})
@@ -86,7 +86,7 @@ func newGroup(now packet.Time, n *Node, table *join.Table) *Group {
 	if n.Entered != nil {
 		g.memory = n.Entered(g, table.Cards)
 	}
-	g.setup = setup{cfg: &n.Config, peers: g.peers, uplinks: g.uplinks, engine: g.engine, waitUntil: now + switchWait, attaching: g.memory != nil}
+	g.setup = setup{cfg: &n.Config, peers: g.peers, uplinks: g.uplinks, engine: g.engine, waitingSince: now, attaching: g.memory != nil}
 	for _, op := range g.setup.operations(g.agreed, g.confirmed) {
 		g.Start(now, op)
 	}

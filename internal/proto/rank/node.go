@@ -48,6 +48,7 @@ type Node struct {
 	buffers  *buffers
 	group    *Group // nil until there is a table
 	history  history
+	demand   collective.Demand
 	closed   bool
 	stats    Stats
 	muxed    muxed

@@ -11,8 +11,12 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// switchWait is how long each step of the setup waits for switches. One that comes later is still used.
-const switchWait = 300 * time.Millisecond
+// switchWait is how long each step of the setup waits for switches, beside switchTrips round trips. One that comes
+// later is still used.
+const (
+	switchWait  = 300 * time.Millisecond
+	switchTrips = 6
+)
 
 // The offer is int32s, of which operation 0 leaves the least. So what holds if any rank says so is negated.
 const (
@@ -43,8 +47,8 @@ type setup struct {
 	uplinks *steer.Uplinks
 	engine  *collective.Engine
 
-	step      int
-	waitUntil packet.Time
+	step         int
+	waitingSince packet.Time // for switches; Never if it is not
 	// attaching is set while this rank's shared memory is awaited, and attached if it has come.
 	attaching, attached bool
 
@@ -68,22 +72,22 @@ func (s *setup) operations(agreed, confirmed func(error)) [2]*collective.Operati
 }
 
 func (s *setup) deadline() packet.Time {
-	if s.step < confirming {
-		return s.waitUntil
+	if s.step < confirming && s.waitingSince != packet.Never {
+		return s.waitingSince + switchWait + switchTrips*s.peers.Distance()
 	}
 	return packet.Never
 }
 
 // advance is called at the deadline, and whenever something that the setup waits for may have happened.
 func (s *setup) advance(now packet.Time) {
-	if now >= s.waitUntil {
-		s.waitUntil = packet.Never
+	if now >= s.deadline() {
+		s.waitingSince = packet.Never
 	}
-	waited := s.waitUntil == packet.Never
+	waited := s.waitingSince == packet.Never
 	switch {
 	case s.step == probing && s.peers.Datagram() > 0 && !s.attaching && (waited || s.uplinks.Sized()):
 		s.makeOffer()
-		s.step, s.waitUntil = agreeing, packet.Never
+		s.step, s.waitingSince = agreeing, packet.Never
 		s.engine.Allow(1)
 	case s.step == agreeing && s.terms.Datagram > 0 && (waited || s.attachedAndRanged()):
 		s.castBallot()
@@ -171,7 +175,7 @@ func (s *setup) agree(now packet.Time) {
 	s.stripe = s.engine.Agree(s.terms)
 	s.peers.SetDatagram(s.terms.Datagram)
 	s.uplinks.SetDatagram(now, s.terms.Datagram)
-	s.waitUntil = now + switchWait
+	s.waitingSince = now
 	s.advance(now)
 }
 

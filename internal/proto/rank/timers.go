@@ -99,6 +99,7 @@ func (g *Group) tick(now packet.Time) {
 	g.calls.Excuse(now, frozen)
 	g.breakFor(now, g.engine.Messages.Expire(now, frozen, n.Timeout, g.view.Detector.Suspect))
 	g.breakFor(now, g.watch.Tick(now, func(r wire.Rank) { g.peers.At(r).Probe(now) }))
+	g.peers.CheckDistance(now)
 	g.inviteNewcomers()
 	n.buffers.review(now, g.busy(), g.calls.ProgressAt())
 }

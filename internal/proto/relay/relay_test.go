@@ -215,7 +215,7 @@ func TestAttachIsRefusedBeyondLimitsAndOnUnlikeTerms(t *testing.T) {
 }
 
 func TestQueueForOneRankIsBounded(t *testing.T) {
-	f := newFixture(t)
+	f := newFixture(t, func(cfg *Config) { cfg.Memory = 256 << 20 })
 	ranks := f.attachAll(1, 2)
 	for range forward.MaxWaiting + 100 {
 		ranks[1].contribute()

@@ -12,7 +12,9 @@ const (
 	// The pause between requests doubles between these.
 	firstPause = 10 * time.Millisecond
 	lastPause  = 200 * time.Millisecond
-	maxPings   = 3 // unanswered, before a switch counts as silent
+	// A switch counts as silent when so many requests have gone unanswered, for so long.
+	maxPings  = 3
+	silentFor = maxPings * lastPause
 )
 
 // Remote is what is remembered of the switch at one address, from one session to the next.
@@ -25,10 +27,11 @@ type Remote struct {
 // that has answered for long enough to be trusted, it asks for a session under a new attempt.
 type Dialer struct {
 	*Remote
-	askAt, pause time.Duration
-	unanswered   int
-	attempt      uint32
-	asking       bool // for a session
+	askAt, pause             time.Duration
+	unanswered               int
+	silentSince, requestedAt time.Duration
+	attempt                  uint32
+	asking                   bool // for a session
 }
 
 // NewDialer returns a Dialer whose first ping is due now.
@@ -47,8 +50,11 @@ func (d *Dialer) Rest(until time.Duration) { d.askAt, d.pause = until, lastPause
 
 // Ask notes that a request goes now, and returns the attempt that it is to carry.
 func (d *Dialer) Ask(now time.Duration) (attempt uint32) {
+	if d.unanswered == 0 {
+		d.silentSince = now
+	}
 	d.unanswered++
-	if d.unanswered > maxPings {
+	if d.unanswered > maxPings && now-d.silentSince >= silentFor {
 		d.Distrust()
 	}
 	d.askAt, d.pause = now+d.pause, min(2*d.pause, lastPause)
@@ -78,9 +84,12 @@ func (d *Dialer) Trusts(now time.Duration) bool { return !d.asking && d.damper.a
 
 // Request starts asking for a session, under an attempt that is higher than any before.
 func (d *Dialer) Request(now time.Duration, attempt uint32) {
-	d.attempt, d.asking = attempt, true
+	d.attempt, d.asking, d.requestedAt = attempt, true, now
 	d.Hurry(now)
 }
+
+// RequestedAt is when that began. The grant comes at least a round trip later.
+func (d *Dialer) RequestedAt() time.Duration { return d.requestedAt }
 
 // Asking reports whether a session has been requested, and not yet granted.
 func (d *Dialer) Asking() bool { return d.asking }

@@ -17,7 +17,9 @@ var (
 
 // A Keepalive says when to poll a switch that has gone quiet, and when to give it up.
 type Keepalive struct {
-	Retry time.Duration // between polls that go unanswered
+	Retry time.Duration // between polls that go unanswered, or half of the Distance if that is longer
+	// Distance is the round trip to the switch.
+	Distance time.Duration
 
 	heard, pollAt time.Duration
 	unanswered    int
@@ -30,7 +32,10 @@ func (k *Keepalive) Heard(now time.Duration) { k.heard, k.unanswered = now, 0 }
 func (k *Keepalive) HeardAt() time.Duration { return k.heard }
 
 // Polled notes that an answer is due.
-func (k *Keepalive) Polled(now time.Duration) { k.unanswered, k.pollAt = k.unanswered+1, now+k.Retry }
+func (k *Keepalive) Polled(now time.Duration) {
+	k.unanswered++
+	k.pollAt = now + max(k.Retry, k.Distance/2)
+}
 
 // Deadline is when Expire is next wanted, if the switch may be quiet for the given time before it is polled.
 func (k *Keepalive) Deadline(quiet time.Duration) time.Duration {

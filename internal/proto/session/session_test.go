@@ -24,12 +24,12 @@ func TestASilentSwitchIsPingedAgainEverMoreRarely(t *testing.T) {
 	d.Request(0, 1)
 	var attempts []uint32
 	var times []time.Duration
-	for range 7 {
+	for range 9 {
 		times = append(times, d.Deadline()/ms)
 		attempts = append(attempts, d.Ask(d.Deadline()))
 	}
-	require.Equal(t, []uint32{1, 1, 1, 0, 0, 0, 0}, attempts)
-	require.Equal(t, []time.Duration{0, 10, 30, 70, 150, 310, 510}, times)
+	require.Equal(t, []uint32{1, 1, 1, 1, 1, 1, 1, 0, 0}, attempts)
+	require.Equal(t, []time.Duration{0, 10, 30, 70, 150, 310, 510, 710, 910}, times)
 }
 
 func TestARestartedSwitchProvesItselfAnew(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	testLimit = 16 // queue targets that a test may last
+	testLimit = 16 // times a queue target and a round trip, that a test may last
 	// Tests are half a window apart. While every stripe goes to a switch, each that it passes doubles that, so many times.
 	maxPasses = 4
 )
@@ -46,8 +46,8 @@ func (t *bottleneckTest) begin(now packet.Time, started uint64, target time.Dura
 	}
 }
 
-func (t *bottleneckTest) expire(now packet.Time, target time.Duration) {
-	if t.uplink != nil && now >= t.began+testLimit*target {
+func (t *bottleneckTest) expire(now packet.Time, trip time.Duration) {
+	if t.uplink != nil && now >= t.began+testLimit*trip {
 		t.end(t.peerTook > 0)
 	}
 }

@@ -41,6 +41,7 @@ type Split struct {
 
 type dueAdvice struct {
 	from uint64 // it holds for stripes that end here or later
+	lag  int    // stripes between it and those
 	Advice
 }
 
@@ -112,9 +113,9 @@ func (s *Split) Start(now packet.Time, d *Delegates, long bool, route Route) {
 	s.started++
 }
 
-// Complete notes the advice that came with a long stripe, which ends at the given position.
-func (s *Split) Complete(end uint64, advice Advice) {
-	s.advice.Push(dueAdvice{end + uint64(s.window), advice})
+// Complete notes the advice that came with a long stripe, which ends at one position. All ranks have it from another.
+func (s *Split) Complete(end, from uint64, advice Advice) {
+	s.advice.Push(dueAdvice{from, s.stripes * int(from-end) / s.window, advice})
 }
 
 // Follow brings the shares up to the end of the next stripe, which must be within the window.
@@ -128,7 +129,7 @@ func (s *Split) Follow(end uint64) {
 		if advice&^lb.Spill == spreadAdvice {
 			s.spread, advice = true, advice&lb.Spill
 		}
-		s.shares.Follow(advice, s.stripes)
+		s.shares.Follow(advice, due.lag)
 	}
 }
 
@@ -210,7 +211,7 @@ func (s *Split) complain(now packet.Time) (advice lb.Advice) {
 // testBottleneck begins a test, if one is due.
 func (s *Split) testBottleneck(now packet.Time, d *Delegates) {
 	t, target := &s.bottleneck, s.uplinks.switches.port.QueueTarget()
-	t.expire(now, target)
+	t.expire(now, target+s.peers.Distance())
 	switches := s.switchesFor(d.leader, true)
 	if len(switches) == 0 || len(d.hosts) < 2 || s.switchOnly {
 		t.atSwitch = false

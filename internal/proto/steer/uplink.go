@@ -42,8 +42,7 @@ type Uplink struct {
 	crawl     sessionCrawl
 	railOf    *Uplink // the alias whose session has this address as a rail
 
-	requestedAt packet.Time
-	distance    time.Duration
+	distance time.Duration
 
 	roster  wire.RankSet
 	served  int // its length
@@ -108,6 +107,7 @@ func (u *Uplink) Expire(now, waitingSince packet.Time) News {
 		}
 		return 0
 	}
+	u.keepalive.Distance = u.Hop.Distance()
 	poll, err := u.keepalive.Expire(now, u.quiet(waitingSince), u.Hop.Stalled())
 	if err != nil {
 		return u.fail(now, err.Error())
@@ -180,7 +180,6 @@ func (u *Uplink) Answered(now packet.Time, message wire.Message) News {
 		u.joinAlias(now, u.alias(), m)
 	default:
 		u.set.attempts++
-		u.requestedAt = now
 		u.dialer.Request(now, u.set.attempts)
 	}
 	return 0
@@ -193,7 +192,8 @@ func (u *Uplink) attach(now packet.Time, m *wire.Attached) {
 		Self: self, Size: cfg.Request.Size, First: m.Session, Path: packet.Path{Remote: u.Addr}, Datagram: u.set.datagram,
 	})
 	u.Hop.SetMTU(u.sizer.Best)
-	u.distance = now - u.requestedAt
+	u.distance = now - u.dialer.RequestedAt()
+	u.Hop.Expect(u.distance)
 	if cfg.Encrypt {
 		u.Hop.Seal = seal.New(cfg.Key, seal.Uplink, true, uint64(m.Epoch), uint64(self.Rank), uint64(m.Attempt), uint64(m.Switch), uint64(m.Session))
 	}

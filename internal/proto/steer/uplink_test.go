@@ -94,7 +94,7 @@ func TestRanksChooseAlikeHoweverTheyListTheirSwitches(t *testing.T) {
 func TestAdviceIsFollowedExactlyAWindowLater(t *testing.T) {
 	s := NewSplit(uplinksTo(0), nil, false)
 	s.SetWindow(100, 10)
-	s.Complete(30, Advice{Shares: spreadAdvice | lb.Spill})
+	s.Complete(30, 130, Advice{Shares: spreadAdvice | lb.Spill})
 	s.Follow(129)
 	require.False(t, s.spread)
 	s.Follow(130)

@@ -15,7 +15,7 @@ import (
 
 // MaxWaiting bounds the packets that a job has queued for one hop. Ranks' windows keep far below it unless little is
 // merged in a large job; what is dropped beyond it, the ranks repair directly.
-const MaxWaiting = 8192
+const MaxWaiting = 1 << 15
 
 // A Sender queues packets on the hops that they leave by. It keeps nothing about a block.
 type Sender struct {

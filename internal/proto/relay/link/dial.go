@@ -101,6 +101,7 @@ func (s *Set) peered(now packet.Time, d *dial, m *wire.Peered) {
 		d.warned = false
 		if (old == nil || s.self.ID < m.Switch) && len(s.links) < maxlen.Neighbours {
 			s.connect(now, packet.Path{Remote: d.addr}, &Link{ID: m.Switch, Name: m.Name, epoch: m.Epoch, attempt: m.Attempt, ours: true})
+			s.byAddr[d.addr].Hop.Expect(now - d.dialer.RequestedAt())
 		}
 	case old == nil && d.dialer.Trusts(now):
 		s.attempts++

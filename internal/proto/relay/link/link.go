@@ -3,6 +3,7 @@
 package link
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"time"
@@ -23,6 +24,9 @@ const (
 	PulseAgain = 25 * time.Millisecond
 	// BusyFor is how long after any link has carried data the first pulse too comes after PulseAgain.
 	BusyFor = 250 * time.Millisecond
+
+	// unknownDistance stands for the round trip of a link until that is measured.
+	unknownDistance = 200 * time.Millisecond
 
 	floodDelay = 200 * time.Microsecond // gathers records into fewer packets
 	firstFlood = 2 * time.Millisecond   // gives the switch time to publish a new link
@@ -179,6 +183,7 @@ func (s *Set) Expire(now packet.Time) {
 		return
 	}
 	for _, l := range slices.Backward(s.links) {
+		l.keepalive.Distance = cmp.Or(l.Hop.Distance(), unknownDistance)
 		if pulse, err := l.keepalive.Expire(now, s.patience(l), l.Hop.Stalled()); err != nil {
 			s.fail(now, l, err)
 		} else if pulse {
@@ -222,6 +227,7 @@ func (s *Set) Pulsed(now packet.Time, l *Link, m *wire.Pulse) {
 			l.Hop.Doubt(now)
 		}
 	case m.Reply:
+		l.Hop.Expect(now - packet.Time(min(m.Stamp, uint64(now))))
 		l.Heard(now)
 	}
 }
@@ -252,7 +258,7 @@ func (s *Set) connect(now packet.Time, path packet.Path, l *Link) {
 	}
 	l.feed = s.records.Feed()
 	l.keepalive.Retry = PulseAgain
-	l.Heard(now)
+	l.Heard(now + firstFlood - PulseIdle) // the first pulse goes with the records, and measures the link
 	s.links, s.byAddr[path.Remote] = append(s.links, l), l
 	s.index()
 	s.Wake(now + firstFlood)
