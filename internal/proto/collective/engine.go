@@ -9,12 +9,16 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
+// queueShare is the reciprocal of the part of their time that operations may lose to the queue of a rank's link.
+const queueShare = 16
+
 // Counters count what Engines have done.
 type Counters struct {
 	// Contributions are other ranks' blocks that this one took in as a leader, in so many Partials.
 	Contributions, Partials uint64
 	Repaired                uint64 // datagrams sent again end to end
 	Merged, Expired         uint64 // blocks that it added as a delegate, and that its timer sent on
+	Scale                   uint8  // the most doublings of the window that they have asked for
 	// Coded counts the bytes of Src in the operations that have succeeded with a code asked for, by the code that they
 	// travelled in; so wire.NoCode has those that waived it. Saved is how much shorter the codes were.
 	Coded [wire.CodeInt4 + 1]uint64
@@ -31,6 +35,7 @@ type Config struct {
 	Peers    *peer.Set
 	Tiers    *steer.Tiers
 	Split    *steer.Split
+	Demand   *Demand
 	Pool     *packet.Pool
 	Kernels  *kernel.Set
 	Counters *Counters
@@ -83,6 +88,9 @@ func (e *Engine) Agree(terms Terms) int {
 	return e.agreed.stripe
 }
 
+// Arrange replaces the Tiers, before any of the user's operations is allowed.
+func (e *Engine) Arrange(tiers *steer.Tiers) { e.Tiers = tiers }
+
 // AllowTransfers follows the setup, when every rank is known to have those terms.
 func (e *Engine) AllowTransfers() { e.transfers.grid = &e.agreed }
 
@@ -118,6 +126,7 @@ func (e *Engine) startStripe(now packet.Time) bool {
 		return false
 	}
 	grid := e.gridOf(op.number)
+	e.repairer.timer.distance = e.Peers.Distance()
 	if op.positions == 0 && !e.layOut(op, grid) {
 		return false
 	}
@@ -128,7 +137,7 @@ func (e *Engine) startStripe(now packet.Time) bool {
 	}
 	next := inFlight{stripe: s, op: op, end: end, missing: s.all()}
 	e.choosePath(&next)
-	if op.sig.Reduces() && s.leader != e.Self.Rank && e.sender.upstream(&next).Waiting() >= op.backlog(grid) {
+	if op.sig.Reduces() && s.leader != e.Self.Rank && e.mustWait(&next, grid) {
 		return false
 	}
 	e.Split.Start(now, &next.delegates, next.long, op.way.Route)
@@ -149,6 +158,22 @@ func (e *Engine) startStripe(now packet.Time) bool {
 		e.contribute(now, f)
 	}
 	return true
+}
+
+// mustWait reports whether a stripe's hop has enough of this rank's partials for now.
+//
+// A result overtakes the partials that wait at its hop, but not those in the link's queue. While it waits there the
+// links from the switch stand idle, and they never make that up: operations take longer by the longest such queue. So
+// the queue is kept to a small part of what is in flight, or to the one run that keeps the link busy.
+func (e *Engine) mustWait(f *inFlight, grid *grid) bool {
+	h := e.sender.upstream(f)
+	if h.Waiting() >= f.op.backlog(grid) {
+		return true
+	}
+	if f.via == nil || h != f.via.Hop || f.op.frames || f.op.sig.Collective == wire.ReduceScatter {
+		return false
+	}
+	return h.Queues(max(grid.run, e.Queue.bytes/queueShare) / grid.payload)
 }
 
 // choosePath comes to the same on all ranks.
@@ -206,6 +231,10 @@ func (e *Engine) finish(now packet.Time, r *reduction, datagrams uint64) {
 		if i == 0 && !f.op.setsUp() {
 			f.advice = e.Split.Advise(now, f.op.way.Route)
 		}
+		if i == 0 && f.op.number > 0 {
+			f.scale = e.Demand.scale(e.agreed.window, e.Peers.Distance())
+			e.Counters.Scale = max(e.Counters.Scale, f.scale)
+		}
 		f.giveBack(1 << i)
 		f.missing &^= 1 << i
 		e.leader.finish(f, i)
@@ -221,12 +250,15 @@ func (e *Engine) completeStripes(now packet.Time) {
 		if op.sig.Pairwise() && !e.transfers.exchange(op) {
 			return
 		}
+		e.Demand.note(now, oldest.end-e.window.begin, e.Peers.Distance())
 		f := e.window.pop()
+		proof := e.window.proof(&f, e.gridOf(op.number).window)
+		e.window.open(&f, e.agreed.window)
 		e.sender.release(&f)
 		if f.long {
-			e.Split.Complete(f.end, f.advice)
+			e.Split.Complete(f.end, proof, f.advice)
 		}
-		e.leader.complete(&f, e.gridOf(op.number).window)
+		e.leader.complete(&f, proof)
 		op.completed++
 		if op.completed == 1 {
 			op.firstDoneAt = now

@@ -3,6 +3,7 @@ package collective
 import (
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -126,4 +127,52 @@ func TestRepairIsHastyOnlyForWhatALostLinkCanHaveTouched(t *testing.T) {
 	require.EqualValues(t, 7, timer.ask(lost+rerouteTime, lost))
 	require.Equal(t, lost+rerouteTime+2*hastyRepair, timer.deadline(lost))
 	require.Equal(t, ^uint64(0), timer.ask(lost+repairAfter, lost))
+}
+
+func TestEveryRankLeadsAboutAsMuch(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 4))
+	for range 300 {
+		g := newGrid(2+r.IntN(15), Terms{Datagram: 1472, Merging: r.IntN(2) == 0}, Geometry{})
+		l, led := g.layout(0, sum(256<<10+r.Uint64N(1<<20))), make([]int, g.ranks)
+		for i := range l.stripes() {
+			s := l.stripe(i)
+			led[s.leader] += s.blocks
+		}
+		require.LessOrEqual(t, float64(slices.Max(led)), 1.125*float64(l.blocks)/float64(g.ranks), "%d blocks: %v", l.blocks, led)
+		require.LessOrEqual(t, l.full, max(2*minStripe, l.blocks/wantedStripes))
+	}
+}
+
+func TestAScaleOpensTheWindowAtOnceAndNeverTakesThatBack(t *testing.T) {
+	var w window
+	fill := func() (started int) {
+		for end, ok := w.fit(5, 10); ok; end, ok = w.fit(5, 10) {
+			w.push(&inFlight{end: end})
+			started++
+		}
+		return started
+	}
+	complete := func(scale uint8) (proof uint64) {
+		f := w.pop()
+		f.scale = scale
+		proof = w.proof(&f, 10)
+		w.open(&f, 10)
+		return proof
+	}
+	require.Equal(t, 2, fill())
+	require.EqualValues(t, 15, complete(2))
+	require.Equal(t, 7, fill())
+	require.EqualValues(t, 46, complete(0), "a rank may have started up to 45 without this stripe")
+	require.Zero(t, fill())
+}
+
+func TestDemandIsRateTimesDistance(t *testing.T) {
+	var d Demand
+	for now := time.Duration(0); now < time.Second; now += time.Millisecond {
+		d.note(now, 30, 50*time.Millisecond)
+	}
+	d.note(time.Hour, 1, 50*time.Millisecond)
+	for distance, want := range map[time.Duration]uint8{time.Millisecond: 0, 50 * time.Millisecond: 3, time.Second: maxScale} {
+		require.Equal(t, want, d.scale(1000, distance))
+	}
 }
