@@ -173,7 +173,8 @@ func (e *Engine) mustWait(f *inFlight, grid *grid) bool {
 	if f.via == nil || h != f.via.Hop || f.op.frames || f.op.sig.Collective == wire.ReduceScatter {
 		return false
 	}
-	return h.Queues(max(grid.run, e.Queue.bytes/queueShare) / grid.payload)
+	inFlight := f.op.sig.BlockLen(e.Queue.bytes/f.op.sig.Type.Size(), false) // as if all were coded alike
+	return h.Queues(max(grid.run, inFlight/queueShare) / grid.payload)
 }
 
 // choosePath comes to the same on all ranks.
