@@ -17,11 +17,15 @@ func Finite(t wire.Type, raw []byte) bool {
 		exponents, ones, signs = 0x7f807f807f807f80, 0x0080008000800080, 0x8000800080008000
 	}
 	var carries uint64
+	carry := func(word []byte) uint64 { return binary.LittleEndian.Uint64(word)&exponents + ones }
+	for ; len(raw) > 64; raw = raw[64:] {
+		carries |= carry(raw) | carry(raw[8:16]) | carry(raw[16:24]) | carry(raw[24:32])
+		carries |= carry(raw[32:40]) | carry(raw[40:48]) | carry(raw[48:56]) | carry(raw[56:64])
+	}
 	for ; len(raw) >= 8; raw = raw[8:] {
-		carries |= binary.LittleEndian.Uint64(raw)&exponents + ones
+		carries |= carry(raw)
 	}
 	var last [8]byte
 	copy(last[:], raw)
-	carries |= binary.LittleEndian.Uint64(last[:])&exponents + ones
-	return carries&signs == 0
+	return (carries|carry(last[:]))&signs == 0
 }

@@ -13,7 +13,7 @@ func TestFiniteSeesEachPlaceOfEachLength(t *testing.T) {
 	for _, typ := range []wire.Type{wire.Float16, wire.BFloat16, wire.Float32} {
 		l := layouts[typ]
 		require.True(t, Finite(typ, nil))
-		for n := 1; n*typ.Size() <= 80; n++ {
+		for n := 1; n*typ.Size() <= 144; n++ {
 			// Of finite values, this has the most bits that could carry.
 			background := slices.Repeat(pack(typ, l.sign()|(l.inf()-1)), n)
 			for place := range n {
