@@ -183,3 +183,33 @@ func mergeTally32NEON(dst, src []byte)
 
 //go:noescape
 func mergeTally64NEON(dst, src []byte)
+
+//go:noescape
+func encodeBF16NEON(dst, src []byte, start, step uint32) (left int)
+
+//go:noescape
+func subtractBF16NEON(dst, src []byte)
+
+//go:noescape
+func encodeInt8NEON(dst, src []byte, start, step uint32) (left int)
+
+//go:noescape
+func decodeInt8NEON(dst, src []byte) (left int)
+
+//go:noescape
+func addInt8NEON(dst, src []byte) (left int)
+
+//go:noescape
+func subtractInt8NEON(dst, src []byte) (left int)
+
+//go:noescape
+func encodeInt4NEON(dst, src []byte, start, step uint32) (left int)
+
+//go:noescape
+func decodeInt4NEON(dst, src []byte) (left int)
+
+//go:noescape
+func addInt4NEON(dst, src []byte) (left int)
+
+//go:noescape
+func subtractInt4NEON(dst, src []byte) (left int)

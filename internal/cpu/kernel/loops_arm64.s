@@ -5289,3 +5289,1363 @@ loop48:
 after48:
 	ADD $48, R2
 	RET
+
+TEXT ·encodeBF16NEON(SB), NOSPLIT, $0-64
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x8000000080000000, R3
+	VDUP R3, V14.D2
+	MOVD $0x7f7fffff7f7fffff, R3
+	VDUP R3, V15.D2
+	MOVD $0x0040000000400000, R3
+	VDUP R3, V16.D2
+	MOVD src_len+32(FP), R2
+	MOVWU start+48(FP), R4
+	MOVWU step+52(FP), R5
+	VMOV R4, V7.S[0]
+	ADDW R5, R4
+	VMOV R4, V7.S[1]
+	ADDW R5, R4
+	VMOV R4, V7.S[2]
+	ADDW R5, R4
+	VMOV R4, V7.S[3]
+	ADDW R5, R4
+	VDUP R5, V8.S4
+	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+
+loop:
+	CMP $32, R2
+	BLO done
+	FMOVQ 0(R1), F2
+	WORD $0x4e6e1c40 // bic v0.16b, v2.16b, v14.16b
+	WORD $0x4e6e1c43 // bic v3.16b, v2.16b, v14.16b
+	WORD $0x6f3014e0 // usra v0.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x6eaf6c00 // umin v0.4s, v0.4s, v15.4s
+	WORD $0x6ea36400 // umax v0.4s, v0.4s, v3.4s
+	WORD $0x6eae1c40 // bit v0.16b, v2.16b, v14.16b
+	WORD $0x4e22e442 // fcmeq v2.4s, v2.4s, v2.4s
+	WORD $0x4e621e02 // bic v2.16b, v16.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	FMOVQ 16(R1), F2
+	WORD $0x4e6e1c41 // bic v1.16b, v2.16b, v14.16b
+	WORD $0x4e6e1c43 // bic v3.16b, v2.16b, v14.16b
+	WORD $0x6f3014e1 // usra v1.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x6eaf6c21 // umin v1.4s, v1.4s, v15.4s
+	WORD $0x6ea36421 // umax v1.4s, v1.4s, v3.4s
+	WORD $0x6eae1c41 // bit v1.16b, v2.16b, v14.16b
+	WORD $0x4e22e442 // fcmeq v2.4s, v2.4s, v2.4s
+	WORD $0x4e621e02 // bic v2.16b, v16.16b, v2.16b
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	WORD $0x4e415800 // uzp2 v0.8h, v0.8h, v1.8h
+	FMOVQ F0, 0(R0)
+
+next:
+	ADD $16, R0
+	ADD $32, R1
+	SUB $32, R2
+	B loop
+
+done:
+	MOVD R2, left+56(FP)
+	RET
+
+TEXT ·subtractBF16NEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	SUBS $64, R2
+	BLO after64
+
+loop64:
+	FMOVQ 0(R0), F0
+	FMOVD 0(R1), F1
+	WORD $0x2e613821 // shll v1.4s, v1.4h, #16
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R0), F0
+	FMOVD 8(R1), F1
+	WORD $0x2e613821 // shll v1.4s, v1.4h, #16
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R0), F0
+	FMOVD 16(R1), F1
+	WORD $0x2e613821 // shll v1.4s, v1.4h, #16
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R0), F0
+	FMOVD 24(R1), F1
+	WORD $0x2e613821 // shll v1.4s, v1.4h, #16
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 48(R0)
+	ADD $64, R0
+	ADD $32, R1
+	SUBS $64, R2
+	BHS loop64
+
+after64:
+	ADD $64, R2
+	TBZ $5, R2, after32
+	FMOVQ 0(R0), F0
+	FMOVD 0(R1), F1
+	WORD $0x2e613821 // shll v1.4s, v1.4h, #16
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R0), F0
+	FMOVD 8(R1), F1
+	WORD $0x2e613821 // shll v1.4s, v1.4h, #16
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 16(R0)
+	ADD $32, R0
+	ADD $16, R1
+
+after32:
+	TBZ $4, R2, after16
+	FMOVQ 0(R0), F0
+	FMOVD 0(R1), F1
+	WORD $0x2e613821 // shll v1.4s, v1.4h, #16
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $8, R1
+
+after16:
+	TBZ $3, R2, after8
+	FMOVD 0(R0), F0
+	FMOVS 0(R1), F1
+	WORD $0x2e613821 // shll v1.4s, v1.4h, #16
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVD F0, 0(R0)
+	ADD $8, R0
+	ADD $4, R1
+
+after8:
+	TBZ $2, R2, after4
+	FMOVS 0(R0), F0
+	VLD1 (R1), V1.H[0]
+	WORD $0x2e613821 // shll v1.4s, v1.4h, #16
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $2, R1
+
+after4:
+	RET
+
+TEXT ·encodeInt8NEON(SB), NOSPLIT, $0-64
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x8000000080000000, R3
+	VDUP R3, V14.D2
+	MOVD $0x4afe00004afe0000, R3
+	VDUP R3, V15.D2
+	MOVD src_len+32(FP), R2
+	MOVWU start+48(FP), R4
+	MOVWU step+52(FP), R5
+	VMOV R4, V7.S[0]
+	ADDW R5, R4
+	VMOV R4, V7.S[1]
+	ADDW R5, R4
+	VMOV R4, V7.S[2]
+	ADDW R5, R4
+	VMOV R4, V7.S[3]
+	ADDW R5, R4
+	VDUP R5, V8.S4
+	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+
+loop:
+	CMP $256, R2
+	BLO done
+	ADD $2, R0, R5
+	FMOVQ 0(R1), F2
+	WORD $0x4e6e1c40 // bic v0.16b, v2.16b, v14.16b
+	FMOVQ 16(R1), F2
+	WORD $0x4e6e1c41 // bic v1.16b, v2.16b, v14.16b
+	FMOVQ 32(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	FMOVQ 48(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	FMOVQ 64(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	FMOVQ 80(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	FMOVQ 96(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	FMOVQ 112(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	FMOVQ 128(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	FMOVQ 144(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	FMOVQ 160(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	FMOVQ 176(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	FMOVQ 192(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	FMOVQ 208(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	FMOVQ 224(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	FMOVQ 240(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	WORD $0x6ea16400 // umax v0.4s, v0.4s, v1.4s
+	WORD $0x6eb0a800 // umaxv s0, v0.4s
+	VMOV V0.S[0], R4
+	CBNZ R4, nonzero
+	MOVH ZR, (R0)
+	FMOVQ F0, 0(R5)
+	FMOVQ F0, 16(R5)
+	FMOVQ F0, 32(R5)
+	FMOVQ F0, 48(R5)
+	WORD $0x4f245502 // shl v2.4s, v8.4s, #4
+	WORD $0x4ea284e7 // add v7.4s, v7.4s, v2.4s
+	B next
+
+nonzero:
+	ADD $131071, R4
+	LSR $17, R4
+	ADD $8256, R4
+	SUB $9984, R4, R3
+	CMP $12800, R3
+	BHI done
+	MOVH R4, (R0)
+	SUB $8256, R4
+	LSL $17, R4
+	VDUP R4, V6.S4
+	WORD $0x6e26fde6 // fdiv v6.4s, v15.4s, v6.4s
+	FMOVQ 0(R1), F2
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x6f3014e2 // usra v2.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 16(R1), F3
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x6f3014e3 // usra v3.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 32(R1), F4
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
+	WORD $0x6f3014e4 // usra v4.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 48(R1), F9
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x6f3014e9 // usra v9.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4e435842 // uzp2 v2.8h, v2.8h, v3.8h
+	WORD $0x4e495884 // uzp2 v4.8h, v4.8h, v9.8h
+	WORD $0x4e041840 // uzp1 v0.16b, v2.16b, v4.16b
+	FMOVQ 64(R1), F2
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x6f3014e2 // usra v2.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 80(R1), F3
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x6f3014e3 // usra v3.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 96(R1), F4
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
+	WORD $0x6f3014e4 // usra v4.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 112(R1), F9
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x6f3014e9 // usra v9.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4e435842 // uzp2 v2.8h, v2.8h, v3.8h
+	WORD $0x4e495884 // uzp2 v4.8h, v4.8h, v9.8h
+	WORD $0x4e041841 // uzp1 v1.16b, v2.16b, v4.16b
+	FMOVQ F0, 0(R5)
+	FMOVQ F1, 16(R5)
+	FMOVQ 128(R1), F2
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x6f3014e2 // usra v2.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 144(R1), F3
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x6f3014e3 // usra v3.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 160(R1), F4
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
+	WORD $0x6f3014e4 // usra v4.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 176(R1), F9
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x6f3014e9 // usra v9.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4e435842 // uzp2 v2.8h, v2.8h, v3.8h
+	WORD $0x4e495884 // uzp2 v4.8h, v4.8h, v9.8h
+	WORD $0x4e041840 // uzp1 v0.16b, v2.16b, v4.16b
+	FMOVQ 192(R1), F2
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x6f3014e2 // usra v2.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 208(R1), F3
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x6f3014e3 // usra v3.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 224(R1), F4
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
+	WORD $0x6f3014e4 // usra v4.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 240(R1), F9
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x6f3014e9 // usra v9.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4e435842 // uzp2 v2.8h, v2.8h, v3.8h
+	WORD $0x4e495884 // uzp2 v4.8h, v4.8h, v9.8h
+	WORD $0x4e041841 // uzp1 v1.16b, v2.16b, v4.16b
+	FMOVQ F0, 32(R5)
+	FMOVQ F1, 48(R5)
+
+next:
+	ADD $66, R0
+	ADD $256, R1
+	SUB $256, R2
+	B loop
+
+done:
+	MOVD R2, left+56(FP)
+	RET
+
+TEXT ·decodeInt8NEON(SB), NOSPLIT, $0-56
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x42fe000042fe0000, R3
+	VDUP R3, V14.D2
+
+loop:
+	CMP $256, R2
+	BLO done
+	ADD $2, R1, R5
+	MOVHU (R1), R4
+	CBZ R4, bounded
+	SUB $9984, R4, R3
+	CMP $12800, R3
+	BHI done
+	SUB $8256, R4
+	LSL $17, R4
+
+bounded:
+	VDUP R4, V6.S4
+	WORD $0x6e2efcc6 // fdiv v6.4s, v6.4s, v14.4s
+	FMOVQ 0(R5), F0
+	FMOVQ 16(R5), F1
+	WORD $0x0f08a402 // sshll v2.8h, v0.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 0(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 16(R0)
+	WORD $0x4f08a402 // sshll2 v2.8h, v0.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 32(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 48(R0)
+	WORD $0x0f08a422 // sshll v2.8h, v1.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 64(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 80(R0)
+	WORD $0x4f08a422 // sshll2 v2.8h, v1.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 96(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 112(R0)
+	FMOVQ 32(R5), F0
+	FMOVQ 48(R5), F1
+	WORD $0x0f08a402 // sshll v2.8h, v0.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 128(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 144(R0)
+	WORD $0x4f08a402 // sshll2 v2.8h, v0.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 160(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 176(R0)
+	WORD $0x0f08a422 // sshll v2.8h, v1.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 192(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 208(R0)
+	WORD $0x4f08a422 // sshll2 v2.8h, v1.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 224(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 240(R0)
+
+next:
+	ADD $256, R0
+	ADD $66, R1
+	SUB $256, R2
+	B loop
+
+done:
+	MOVD R2, left+48(FP)
+	RET
+
+TEXT ·addInt8NEON(SB), NOSPLIT, $0-56
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x42fe000042fe0000, R3
+	VDUP R3, V14.D2
+
+loop:
+	CMP $256, R2
+	BLO done
+	ADD $2, R1, R5
+	MOVHU (R1), R4
+	CBZ R4, bounded
+	SUB $9984, R4, R3
+	CMP $12800, R3
+	BHI done
+	SUB $8256, R4
+	LSL $17, R4
+
+bounded:
+	VDUP R4, V6.S4
+	WORD $0x6e2efcc6 // fdiv v6.4s, v6.4s, v14.4s
+	FMOVQ 0(R5), F0
+	FMOVQ 16(R5), F1
+	WORD $0x0f08a402 // sshll v2.8h, v0.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 0(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 0(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 16(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 16(R0)
+	WORD $0x4f08a402 // sshll2 v2.8h, v0.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 32(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 32(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 48(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 48(R0)
+	WORD $0x0f08a422 // sshll v2.8h, v1.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 64(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 64(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 80(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 80(R0)
+	WORD $0x4f08a422 // sshll2 v2.8h, v1.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 96(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 96(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 112(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 112(R0)
+	FMOVQ 32(R5), F0
+	FMOVQ 48(R5), F1
+	WORD $0x0f08a402 // sshll v2.8h, v0.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 128(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 128(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 144(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 144(R0)
+	WORD $0x4f08a402 // sshll2 v2.8h, v0.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 160(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 160(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 176(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 176(R0)
+	WORD $0x0f08a422 // sshll v2.8h, v1.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 192(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 192(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 208(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 208(R0)
+	WORD $0x4f08a422 // sshll2 v2.8h, v1.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 224(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 224(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 240(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 240(R0)
+
+next:
+	ADD $256, R0
+	ADD $66, R1
+	SUB $256, R2
+	B loop
+
+done:
+	MOVD R2, left+48(FP)
+	RET
+
+TEXT ·subtractInt8NEON(SB), NOSPLIT, $0-56
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x42fe000042fe0000, R3
+	VDUP R3, V14.D2
+
+loop:
+	CMP $256, R2
+	BLO done
+	ADD $2, R1, R5
+	MOVHU (R1), R4
+	CBZ R4, bounded
+	SUB $9984, R4, R3
+	CMP $12800, R3
+	BHI done
+	SUB $8256, R4
+	LSL $17, R4
+
+bounded:
+	VDUP R4, V6.S4
+	WORD $0x6e2efcc6 // fdiv v6.4s, v6.4s, v14.4s
+	FMOVQ 0(R5), F0
+	FMOVQ 16(R5), F1
+	WORD $0x0f08a402 // sshll v2.8h, v0.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 0(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 0(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 16(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 16(R0)
+	WORD $0x4f08a402 // sshll2 v2.8h, v0.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 32(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 32(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 48(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 48(R0)
+	WORD $0x0f08a422 // sshll v2.8h, v1.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 64(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 64(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 80(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 80(R0)
+	WORD $0x4f08a422 // sshll2 v2.8h, v1.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 96(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 96(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 112(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 112(R0)
+	FMOVQ 32(R5), F0
+	FMOVQ 48(R5), F1
+	WORD $0x0f08a402 // sshll v2.8h, v0.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 128(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 128(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 144(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 144(R0)
+	WORD $0x4f08a402 // sshll2 v2.8h, v0.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 160(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 160(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 176(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 176(R0)
+	WORD $0x0f08a422 // sshll v2.8h, v1.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 192(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 192(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 208(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 208(R0)
+	WORD $0x4f08a422 // sshll2 v2.8h, v1.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 224(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 224(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 240(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 240(R0)
+
+next:
+	ADD $256, R0
+	ADD $66, R1
+	SUB $256, R2
+	B loop
+
+done:
+	MOVD R2, left+48(FP)
+	RET
+
+TEXT ·encodeInt4NEON(SB), NOSPLIT, $0-64
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x8000000080000000, R3
+	VDUP R3, V14.D2
+	MOVD $0x48e0000048e00000, R3
+	VDUP R3, V15.D2
+	MOVD src_len+32(FP), R2
+	MOVWU start+48(FP), R4
+	MOVWU step+52(FP), R5
+	VMOV R4, V7.S[0]
+	ADDW R5, R4
+	VMOV R4, V7.S[1]
+	ADDW R5, R4
+	VMOV R4, V7.S[2]
+	ADDW R5, R4
+	VMOV R4, V7.S[3]
+	ADDW R5, R4
+	VDUP R5, V8.S4
+	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+
+loop:
+	CMP $256, R2
+	BLO done
+	ADD $2, R0, R5
+	FMOVQ 0(R1), F2
+	WORD $0x4e6e1c40 // bic v0.16b, v2.16b, v14.16b
+	FMOVQ 16(R1), F2
+	WORD $0x4e6e1c41 // bic v1.16b, v2.16b, v14.16b
+	FMOVQ 32(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	FMOVQ 48(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	FMOVQ 64(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	FMOVQ 80(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	FMOVQ 96(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	FMOVQ 112(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	FMOVQ 128(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	FMOVQ 144(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	FMOVQ 160(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	FMOVQ 176(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	FMOVQ 192(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	FMOVQ 208(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	FMOVQ 224(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	FMOVQ 240(R1), F2
+	WORD $0x4e6e1c42 // bic v2.16b, v2.16b, v14.16b
+	WORD $0x6ea26421 // umax v1.4s, v1.4s, v2.4s
+	WORD $0x6ea16400 // umax v0.4s, v0.4s, v1.4s
+	WORD $0x6eb0a800 // umaxv s0, v0.4s
+	VMOV V0.S[0], R4
+	CBNZ R4, nonzero
+	MOVH ZR, (R0)
+	FMOVQ F0, 0(R5)
+	FMOVQ F0, 16(R5)
+	WORD $0x4f245502 // shl v2.4s, v8.4s, #4
+	WORD $0x4ea284e7 // add v7.4s, v7.4s, v2.4s
+	B next
+
+nonzero:
+	ADD $131071, R4
+	LSR $17, R4
+	ADD $8256, R4
+	SUB $9984, R4, R3
+	CMP $12800, R3
+	BHI done
+	MOVH R4, (R0)
+	SUB $8256, R4
+	LSL $17, R4
+	VDUP R4, V6.S4
+	WORD $0x6e26fde6 // fdiv v6.4s, v15.4s, v6.4s
+	FMOVQ 0(R1), F2
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x6f3014e2 // usra v2.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 16(R1), F3
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x6f3014e3 // usra v3.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 32(R1), F4
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
+	WORD $0x6f3014e4 // usra v4.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 48(R1), F9
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x6f3014e9 // usra v9.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4e435842 // uzp2 v2.8h, v2.8h, v3.8h
+	WORD $0x4e495884 // uzp2 v4.8h, v4.8h, v9.8h
+	WORD $0x4e041840 // uzp1 v0.16b, v2.16b, v4.16b
+	FMOVQ 64(R1), F2
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x6f3014e2 // usra v2.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 80(R1), F3
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x6f3014e3 // usra v3.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 96(R1), F4
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
+	WORD $0x6f3014e4 // usra v4.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 112(R1), F9
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x6f3014e9 // usra v9.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4e435842 // uzp2 v2.8h, v2.8h, v3.8h
+	WORD $0x4e495884 // uzp2 v4.8h, v4.8h, v9.8h
+	WORD $0x4e041841 // uzp1 v1.16b, v2.16b, v4.16b
+	WORD $0x4e011802 // uzp1 v2.16b, v0.16b, v1.16b
+	WORD $0x4e015803 // uzp2 v3.16b, v0.16b, v1.16b
+	WORD $0x6f0c5462 // sli v2.16b, v3.16b, #4
+	FMOVQ F2, 0(R5)
+	FMOVQ 128(R1), F2
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x6f3014e2 // usra v2.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 144(R1), F3
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x6f3014e3 // usra v3.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 160(R1), F4
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
+	WORD $0x6f3014e4 // usra v4.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 176(R1), F9
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x6f3014e9 // usra v9.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4e435842 // uzp2 v2.8h, v2.8h, v3.8h
+	WORD $0x4e495884 // uzp2 v4.8h, v4.8h, v9.8h
+	WORD $0x4e041840 // uzp1 v0.16b, v2.16b, v4.16b
+	FMOVQ 192(R1), F2
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x4e21a842 // fcvtns v2.4s, v2.4s
+	WORD $0x6f3014e2 // usra v2.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 208(R1), F3
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x4e21a863 // fcvtns v3.4s, v3.4s
+	WORD $0x6f3014e3 // usra v3.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 224(R1), F4
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
+	WORD $0x6f3014e4 // usra v4.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	FMOVQ 240(R1), F9
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x6f3014e9 // usra v9.4s, v7.4s, #16
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4e435842 // uzp2 v2.8h, v2.8h, v3.8h
+	WORD $0x4e495884 // uzp2 v4.8h, v4.8h, v9.8h
+	WORD $0x4e041841 // uzp1 v1.16b, v2.16b, v4.16b
+	WORD $0x4e011802 // uzp1 v2.16b, v0.16b, v1.16b
+	WORD $0x4e015803 // uzp2 v3.16b, v0.16b, v1.16b
+	WORD $0x6f0c5462 // sli v2.16b, v3.16b, #4
+	FMOVQ F2, 16(R5)
+
+next:
+	ADD $34, R0
+	ADD $256, R1
+	SUB $256, R2
+	B loop
+
+done:
+	MOVD R2, left+56(FP)
+	RET
+
+TEXT ·decodeInt4NEON(SB), NOSPLIT, $0-56
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x40e0000040e00000, R3
+	VDUP R3, V14.D2
+
+loop:
+	CMP $256, R2
+	BLO done
+	ADD $2, R1, R5
+	MOVHU (R1), R4
+	CBZ R4, bounded
+	SUB $9984, R4, R3
+	CMP $12800, R3
+	BHI done
+	SUB $8256, R4
+	LSL $17, R4
+
+bounded:
+	VDUP R4, V6.S4
+	WORD $0x6e2efcc6 // fdiv v6.4s, v6.4s, v14.4s
+	FMOVQ 0(R5), F3
+	WORD $0x4f0c5462 // shl v2.16b, v3.16b, #4
+	WORD $0x4f0c0442 // sshr v2.16b, v2.16b, #4
+	WORD $0x4f0c0463 // sshr v3.16b, v3.16b, #4
+	WORD $0x4e033840 // zip1 v0.16b, v2.16b, v3.16b
+	WORD $0x4e037841 // zip2 v1.16b, v2.16b, v3.16b
+	WORD $0x0f08a402 // sshll v2.8h, v0.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 0(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 16(R0)
+	WORD $0x4f08a402 // sshll2 v2.8h, v0.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 32(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 48(R0)
+	WORD $0x0f08a422 // sshll v2.8h, v1.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 64(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 80(R0)
+	WORD $0x4f08a422 // sshll2 v2.8h, v1.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 96(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 112(R0)
+	FMOVQ 16(R5), F3
+	WORD $0x4f0c5462 // shl v2.16b, v3.16b, #4
+	WORD $0x4f0c0442 // sshr v2.16b, v2.16b, #4
+	WORD $0x4f0c0463 // sshr v3.16b, v3.16b, #4
+	WORD $0x4e033840 // zip1 v0.16b, v2.16b, v3.16b
+	WORD $0x4e037841 // zip2 v1.16b, v2.16b, v3.16b
+	WORD $0x0f08a402 // sshll v2.8h, v0.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 128(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 144(R0)
+	WORD $0x4f08a402 // sshll2 v2.8h, v0.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 160(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 176(R0)
+	WORD $0x0f08a422 // sshll v2.8h, v1.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 192(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 208(R0)
+	WORD $0x4f08a422 // sshll2 v2.8h, v1.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 224(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 240(R0)
+
+next:
+	ADD $256, R0
+	ADD $34, R1
+	SUB $256, R2
+	B loop
+
+done:
+	MOVD R2, left+48(FP)
+	RET
+
+TEXT ·addInt4NEON(SB), NOSPLIT, $0-56
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x40e0000040e00000, R3
+	VDUP R3, V14.D2
+
+loop:
+	CMP $256, R2
+	BLO done
+	ADD $2, R1, R5
+	MOVHU (R1), R4
+	CBZ R4, bounded
+	SUB $9984, R4, R3
+	CMP $12800, R3
+	BHI done
+	SUB $8256, R4
+	LSL $17, R4
+
+bounded:
+	VDUP R4, V6.S4
+	WORD $0x6e2efcc6 // fdiv v6.4s, v6.4s, v14.4s
+	FMOVQ 0(R5), F3
+	WORD $0x4f0c5462 // shl v2.16b, v3.16b, #4
+	WORD $0x4f0c0442 // sshr v2.16b, v2.16b, #4
+	WORD $0x4f0c0463 // sshr v3.16b, v3.16b, #4
+	WORD $0x4e033840 // zip1 v0.16b, v2.16b, v3.16b
+	WORD $0x4e037841 // zip2 v1.16b, v2.16b, v3.16b
+	WORD $0x0f08a402 // sshll v2.8h, v0.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 0(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 0(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 16(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 16(R0)
+	WORD $0x4f08a402 // sshll2 v2.8h, v0.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 32(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 32(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 48(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 48(R0)
+	WORD $0x0f08a422 // sshll v2.8h, v1.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 64(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 64(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 80(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 80(R0)
+	WORD $0x4f08a422 // sshll2 v2.8h, v1.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 96(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 96(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 112(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 112(R0)
+	FMOVQ 16(R5), F3
+	WORD $0x4f0c5462 // shl v2.16b, v3.16b, #4
+	WORD $0x4f0c0442 // sshr v2.16b, v2.16b, #4
+	WORD $0x4f0c0463 // sshr v3.16b, v3.16b, #4
+	WORD $0x4e033840 // zip1 v0.16b, v2.16b, v3.16b
+	WORD $0x4e037841 // zip2 v1.16b, v2.16b, v3.16b
+	WORD $0x0f08a402 // sshll v2.8h, v0.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 128(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 128(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 144(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 144(R0)
+	WORD $0x4f08a402 // sshll2 v2.8h, v0.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 160(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 160(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 176(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 176(R0)
+	WORD $0x0f08a422 // sshll v2.8h, v1.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 192(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 192(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 208(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 208(R0)
+	WORD $0x4f08a422 // sshll2 v2.8h, v1.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 224(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 224(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 240(R0), F4
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 240(R0)
+
+next:
+	ADD $256, R0
+	ADD $34, R1
+	SUB $256, R2
+	B loop
+
+done:
+	MOVD R2, left+48(FP)
+	RET
+
+TEXT ·subtractInt4NEON(SB), NOSPLIT, $0-56
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x40e0000040e00000, R3
+	VDUP R3, V14.D2
+
+loop:
+	CMP $256, R2
+	BLO done
+	ADD $2, R1, R5
+	MOVHU (R1), R4
+	CBZ R4, bounded
+	SUB $9984, R4, R3
+	CMP $12800, R3
+	BHI done
+	SUB $8256, R4
+	LSL $17, R4
+
+bounded:
+	VDUP R4, V6.S4
+	WORD $0x6e2efcc6 // fdiv v6.4s, v6.4s, v14.4s
+	FMOVQ 0(R5), F3
+	WORD $0x4f0c5462 // shl v2.16b, v3.16b, #4
+	WORD $0x4f0c0442 // sshr v2.16b, v2.16b, #4
+	WORD $0x4f0c0463 // sshr v3.16b, v3.16b, #4
+	WORD $0x4e033840 // zip1 v0.16b, v2.16b, v3.16b
+	WORD $0x4e037841 // zip2 v1.16b, v2.16b, v3.16b
+	WORD $0x0f08a402 // sshll v2.8h, v0.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 0(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 0(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 16(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 16(R0)
+	WORD $0x4f08a402 // sshll2 v2.8h, v0.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 32(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 32(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 48(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 48(R0)
+	WORD $0x0f08a422 // sshll v2.8h, v1.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 64(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 64(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 80(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 80(R0)
+	WORD $0x4f08a422 // sshll2 v2.8h, v1.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 96(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 96(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 112(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 112(R0)
+	FMOVQ 16(R5), F3
+	WORD $0x4f0c5462 // shl v2.16b, v3.16b, #4
+	WORD $0x4f0c0442 // sshr v2.16b, v2.16b, #4
+	WORD $0x4f0c0463 // sshr v3.16b, v3.16b, #4
+	WORD $0x4e033840 // zip1 v0.16b, v2.16b, v3.16b
+	WORD $0x4e037841 // zip2 v1.16b, v2.16b, v3.16b
+	WORD $0x0f08a402 // sshll v2.8h, v0.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 128(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 128(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 144(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 144(R0)
+	WORD $0x4f08a402 // sshll2 v2.8h, v0.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 160(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 160(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 176(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 176(R0)
+	WORD $0x0f08a422 // sshll v2.8h, v1.8b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 192(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 192(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 208(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 208(R0)
+	WORD $0x4f08a422 // sshll2 v2.8h, v1.16b, #0
+	WORD $0x0f10a443 // sshll v3.4s, v2.4h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 224(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 224(R0)
+	WORD $0x4f10a443 // sshll2 v3.4s, v2.8h, #0
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	FMOVQ 240(R0), F4
+	WORD $0x4ea3d483 // fsub v3.4s, v4.4s, v3.4s
+	FMOVQ F3, 240(R0)
+
+next:
+	ADD $256, R0
+	ADD $34, R1
+	SUB $256, R2
+	B loop
+
+done:
+	MOVD R2, left+48(FP)
+	RET

@@ -7,7 +7,7 @@ import "github.com/braid-collectives/braid/wire"
 const vectorBytes = 16
 
 // simdSets probes nothing: Go runs on no arm64 CPU that lacks NEON.
-func simdSets() []*Set { return []*Set{newSet("neon", neonRoutines(), neonTallies(), scalarCodecs())} }
+func simdSets() []*Set { return []*Set{newSet("neon", neonRoutines(), neonTallies(), neonCodecs())} }
 
 // neonRoutines leaves 64-bit products to the scalar loop, since NEON cannot multiply such lanes.
 func neonRoutines() map[wire.Type]routines {
@@ -44,5 +44,15 @@ func neonTallies() map[wire.Type]tallyRoutines {
 	} {
 		all[t] = vectors.withTails(all[t], t)
 	}
+	return all
+}
+
+func neonCodecs() (all codecs) {
+	all[wire.CodeBF16] = Codec{
+		code: wire.CodeBF16, encode: groupEncoder(encodeBF16NEON).completed(wire.CodeBF16),
+		decode: widenBFloat16NEON, add: sumBFloat16NEON, subtract: subtractBF16NEON,
+	}
+	all[wire.CodeInt8] = groupCodec(wire.CodeInt8, encodeInt8NEON, decodeInt8NEON, addInt8NEON, subtractInt8NEON)
+	all[wire.CodeInt4] = groupCodec(wire.CodeInt4, encodeInt4NEON, decodeInt4NEON, addInt4NEON, subtractInt4NEON)
 	return all
 }

@@ -21,6 +21,7 @@ var (
 	d2  = shape{2, 8}
 
 	// The lower half of a vector.
+	b8 = shape{8, 1}
 	h4 = shape{4, 2}
 	s2 = shape{2, 4}
 )
@@ -60,6 +61,11 @@ var (
 	sqdmulh = opcode{"sqdmulh", 0x0e20b400, 1} // the upper half of 2 × n × m
 	ushl    = opcode{"ushl", 0x2e204400, 1}    // shifts right if the low byte of m is negative
 
+	uzp1 = opcode{"uzp1", 0x0e001800, 1} // the even lanes of n, and then of m
+	uzp2 = opcode{"uzp2", 0x0e005800, 1} // the odd ones
+	zip1 = opcode{"zip1", 0x0e003800, 1} // interleaves the lower halves of n and m
+	zip2 = opcode{"zip2", 0x0e007800, 1} // the upper ones
+
 	and = opcode{"and", 0x0e201c00, 1}
 	bic = opcode{"bic", 0x0e601c00, 1} // n &^ m
 	orr = opcode{"orr", 0x0ea01c00, 1}
@@ -68,6 +74,7 @@ var (
 	bif = opcode{"bif", 0x2ee01c00, 1} // d takes n where m is clear
 
 	fadd  = opcode{"fadd", 0x0e20d400, 4}
+	fsub  = opcode{"fsub", 0x0ea0d400, 4}
 	fmul  = opcode{"fmul", 0x2e20dc00, 4}
 	fdiv  = opcode{"fdiv", 0x2e20fc00, 4}
 	fmls  = opcode{"fmls", 0x0ea0cc00, 4} // d -= n × m, rounded once
@@ -96,6 +103,30 @@ func (f *function) shl(s shape, d, n vector, by int) {
 
 func (f *function) ushr(s shape, d, n vector, by int) {
 	f.word(0x2f000400|s.q()|uint32(2*s.bits()-by)<<16, d, n, "ushr %s, %s, #%d", s.of(d), s.of(n), by)
+}
+
+func (f *function) sshr(s shape, d, n vector, by int) {
+	f.word(0x0f000400|s.q()|uint32(2*s.bits()-by)<<16, d, n, "sshr %s, %s, #%d", s.of(d), s.of(n), by)
+}
+
+// usra adds to d what ushr would give.
+func (f *function) usra(s shape, d, n vector, by int) {
+	f.word(0x2f001400|s.q()|uint32(2*s.bits()-by)<<16, d, n, "usra %s, %s, #%d", s.of(d), s.of(n), by)
+}
+
+// sli is shl, but keeps the bits of d where that would put zeros.
+func (f *function) sli(s shape, d, n vector, by int) {
+	f.word(0x2f005400|s.q()|uint32(s.bits()+by)<<16, d, n, "sli %s, %s, #%d", s.of(d), s.of(n), by)
+}
+
+// umaxv puts the largest lane of n in the first of d, and zeroes the rest.
+func (f *function) umaxv(s shape, d, n vector) {
+	f.word(opcode{"umaxv", 0x2e30a800, 1}.on(s), d, n, "umaxv %c%d, %s", s.letter(), d, s.of(n))
+}
+
+// fcvtns rounds to an integer, to nearest even.
+func (f *function) fcvtns(s shape, d, n vector) {
+	f.word(opcode{"fcvtns", 0x0e21a800, 4}.on(s), d, n, "fcvtns %s, %s", s.of(d), s.of(n))
 }
 
 func (f *function) scvtf(s shape, d, n vector) {

@@ -20,10 +20,19 @@ const (
 	lastConstant  vector = 31
 )
 
+// sliceBytes is what dst and src take of a frame.
+const sliceBytes = 48
+
+// A signature is what follows the slices in a function's declaration, and the bytes that this adds to its frame.
+type signature struct {
+	parameters, results string
+	bytes               int
+}
+
 // A function is an assembly function being written. All take slices dst and src.
 type function struct {
 	name      string
-	divides   bool // there is a parameter ranks
+	signature signature // if it has more than the slices
 	constants []uint64
 	body      bytes.Buffer
 }
@@ -48,7 +57,7 @@ func (f *function) every(s shape, x uint64) vector {
 
 // loadDivisor gives the function its parameter ranks, and puts that in every lane of divisor as a float.
 func (f *function) loadDivisor(s shape) {
-	f.divides = true
+	f.signature = signature{parameters: ", ranks int", bytes: 8}
 	f.line("MOVD ranks+48(FP), %s", scratch)
 	f.line("VDUP %s, %s", scratch, s.inGo(divisor))
 	f.scvtf(s, divisor, divisor)
@@ -109,12 +118,8 @@ func (f *function) once(dstBytes, srcBytes int, body func()) {
 
 // end writes the function out, now that its constants are known.
 func (f *function) end() {
-	parameters, frame := "dst, src []byte", 48
-	if f.divides {
-		parameters, frame = parameters+", ranks int", frame+8
-	}
-	fmt.Fprintf(stubs, "\n//go:noescape\nfunc %sNEON(%s)\n", f.name, parameters)
-	fmt.Fprintf(assembly, "\nTEXT ·%sNEON(SB), NOSPLIT, $0-%d\n", f.name, frame)
+	fmt.Fprintf(stubs, "\n//go:noescape\nfunc %sNEON(dst, src []byte%s)%s\n", f.name, f.signature.parameters, f.signature.results)
+	fmt.Fprintf(assembly, "\nTEXT ·%sNEON(SB), NOSPLIT, $0-%d\n", f.name, sliceBytes+f.signature.bytes)
 	fmt.Fprintf(assembly, "\tMOVD dst_base+0(FP), %s\n\tMOVD src_base+24(FP), %s\n\tMOVD dst_len+8(FP), %s\n", dst, src, left)
 	for i, x := range f.constants {
 		fmt.Fprintf(assembly, "\tMOVD $0x%016x, %s\n\tVDUP %[2]s, %s\n", x, scratch, d2.inGo(firstConstant+vector(i)))

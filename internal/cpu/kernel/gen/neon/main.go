@@ -27,6 +27,7 @@ func main() {
 	floats()
 	halves()
 	tallies()
+	codecs()
 	err := errors.Join(os.WriteFile(*assemblyPath, assembly.Bytes(), 0o666), os.WriteFile(*stubsPath, stubs.Bytes(), 0o666))
 	if err != nil {
 		log.Fatal(err)
