@@ -12,6 +12,7 @@ type call struct {
 	signature wire.Signature
 	dst, src  []byte    // nil where this rank has no use for one
 	peer      wire.Rank // of a Send or Recv
+	feedback  *Feedback
 	err       error
 }
 
@@ -35,19 +36,19 @@ func (c call) refuse(format string, args ...any) call {
 }
 
 func (c call) by(g *Group, op Op) call {
-	t := c.signature.Type
-	c.signature.Op = wire.Op(op)
+	t, reduction := c.signature.Type, op.reduction()
+	c.signature.Op = reduction
 	switch {
-	case op == OpAvg && !t.Float():
+	case reduction == wire.Avg && !t.Float():
 		c.err = fmt.Errorf("allreduce: Avg on %v would have to round: use Sum, and divide by Size", t)
-	case !wire.Op(op).ValidFor(t):
+	case !reduction.ValidFor(t):
 		c.err = fmt.Errorf("allreduce: %v is not one of OpSum, OpAvg, OpMin, OpMax and OpProd", op)
-	case g.process.Reproducible && !kernel.CanReproduce(t, wire.Op(op)):
+	case g.process.Reproducible && !kernel.CanReproduce(t, reduction):
 		c.err = fmt.Errorf("allreduce: %v on %v depends on the order of the ranks' values, and this group is Reproducible", op, t)
 	default:
-		c.signature.Reproducible = g.process.Reproducible && wire.Op(op).NeedsExact(t)
+		c.signature.Reproducible = g.process.Reproducible && reduction.NeedsExact(t)
 	}
-	return c
+	return c.coded(g, op)
 }
 
 func (c call) tagged(tag wire.Tag) call {

@@ -73,6 +73,9 @@ type Config struct {
 	// Reproducible makes Sum and Avg of floats give the same bits whatever the order of arrival, at some cost
 	// in speed (BRAID_REPRODUCIBLE=1). All ranks must agree on it.
 	Reproducible bool
+	// Compress is the Code of every float Sum and Avg whose src has 64 KiB or more (BRAID_COMPRESS, default none).
+	// All ranks must agree on it, and it does not go with Reproducible. [Op.Coded] overrides it for one call.
+	Compress Code
 
 	// Timeout is how long a live but late rank is waited for (BRAID_TIMEOUT, default 10m).
 	Timeout time.Duration
@@ -136,7 +139,8 @@ func (s *settings) readEnvironment() error {
 		fill(&s.Interfaces, "BRAID_INTERFACES", text), fill(&s.Advertise, "BRAID_ADVERTISE", text), fill(&s.Ports, "BRAID_PORTS", text),
 		fill(&s.StaticQPs, "BRAID_STATIC_QPS", parseBool), fill(&s.MinStripes, "BRAID_MIN_STRIPES", parseCount),
 		fill(&s.TrafficClass, "BRAID_TRAFFIC_CLASS", parseByte), fill(&s.ServiceLevel, "BRAID_SERVICE_LEVEL", parseByte),
-		fill(&s.QPs, "BRAID_QPS", parseCount), fill(&s.Reproducible, "BRAID_REPRODUCIBLE", parseBool))
+		fill(&s.QPs, "BRAID_QPS", parseCount), fill(&s.Reproducible, "BRAID_REPRODUCIBLE", parseBool),
+		fill(&s.Compress, "BRAID_COMPRESS", func(value string) (Code, error) { return Code(value), nil }))
 	s.readStandIns()
 	s.Timeout, s.DeadAfter = cmp.Or(s.Timeout, setting.DefaultTimeout), cmp.Or(s.DeadAfter, setting.DefaultDeadAfter)
 	return err

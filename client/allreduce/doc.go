@@ -16,7 +16,7 @@
 //
 // Each rank's values are in a result exactly once, and all ranks that succeed hold identical bytes. Float
 // sums depend on the order in which packets arrive, so they may differ by rounding from run to run,
-// unless Config.Reproducible is set.
+// unless Config.Reproducible is set. A [Code] trades their precision for speed, and is never on by default.
 //
 // Every call ends: with its result, with its context's error, or with a [*RankLostError], [*TimeoutError],
 // [*MismatchError] or [*AbortError] that names the rank at fault. Any of these breaks the group for all

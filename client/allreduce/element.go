@@ -17,7 +17,7 @@ type Element interface {
 // Op is the way in which a reduction combines elements.
 //
 // Integers wrap. Float16 and BFloat16 are reduced as float32, and rounded once. OpAvg divides once, and is
-// refused for integers. OpMin and OpMax propagate NaN, and order -0 below +0.
+// refused for integers. OpMin and OpMax propagate NaN, and order -0 below +0. [Op.Coded] chooses a code for one call.
 type Op uint8
 
 // The reductions.
@@ -29,7 +29,13 @@ const (
 	OpProd = Op(wire.Prod)
 )
 
-func (o Op) String() string { return wire.Op(o).String() }
+func (o Op) String() string {
+	code, chosen := o.choice()
+	if !chosen || !o.reduction().ValidFor(wire.Float32) {
+		return wire.Op(o).String()
+	}
+	return o.reduction().String() + " coded as " + code.String()
+}
 
 var wireTypes = [...]wire.Type{
 	reflect.Int:  wire.Int32 + strconv.IntSize/64,

@@ -123,6 +123,9 @@ func fromFailure(f *rank.Failure) error {
 		if slices.ContainsFunc(f.Calls, func(c wire.Call) bool { return c.Signature.Tag >= wire.TagFused }) {
 			e.detail += "; every rank must give its Fuser the same lengths in the same order"
 		}
+		if slices.ContainsFunc(f.Calls, func(c wire.Call) bool { return c.Signature.Code != f.Calls[0].Signature.Code }) {
+			e.detail += "; every rank must have the same BRAID_COMPRESS, and choose the same code for a call"
+		}
 		return e
 	case wire.Regrouped:
 		const reason = "called Shrink or Grow instead"

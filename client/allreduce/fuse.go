@@ -53,7 +53,8 @@ type bucket[T Element] struct {
 }
 
 // NewFuser returns a Fuser whose buckets hold the given number of bytes, which all ranks must agree on.
-// With zero or less, it is 512 KiB.
+// With zero or less, it is 512 KiB. The group's code goes by the size of a bucket, not of a tensor, so what must
+// stay exact needs a Fuser whose Op is [Op.Coded] with CodeNone.
 func NewFuser[T Element](g *Group, op Op, bucketBytes int) *Fuser[T] {
 	if bucketBytes <= 0 {
 		bucketBytes = defaultBucket

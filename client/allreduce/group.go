@@ -144,6 +144,7 @@ type Stats struct {
 	SwitchFailures          uint64 // times that a switch in use stopped working
 	Switches                int    // in use now
 	Datagram                int    // the size that reaches every rank and switch, in bytes
+	Codes                   CodeStats
 
 	// The rest is of this group alone, and empty if Config.Stats is "off". Sends and Recvs are in Hops only.
 	Inside, Outside time.Duration // with and without a collective in flight, until the latest completed
@@ -159,6 +160,7 @@ func (g *Group) Stats() (stats Stats) {
 			Operations: s.Operations, InMemory: s.InMemory, Shared: g.process.host.carried(),
 			Contributions: s.Blocks.Contributions, Partials: s.Blocks.Partials, Sent: s.Hops.Sent, Resent: s.Hops.Resent,
 			Repaired: s.Blocks.Repaired, Dropped: s.Drops.Total(), SwitchFailures: s.SwitchFailures, Switches: s.Switches, Datagram: s.Datagram,
+			Codes: codeStats(&s.Blocks),
 		}
 		g.detail(now, &stats)
 	})

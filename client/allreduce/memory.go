@@ -159,7 +159,9 @@ func (m *sharedMemory) take(r *Request) {
 func (m *sharedMemory) perform(r *Request) error {
 	defer m.performing.Done()
 	var unlike []wire.Call
-	err := m.engine.Run(shm.Call{Signature: r.op.Signature, Dst: r.op.Dst, Src: r.op.Src})
+	signature := r.op.Signature
+	signature.Waived = signature.Code != wire.NoCode // no code pays here, but unlike ones are still a mismatch
+	err := m.engine.Run(shm.Call{Signature: signature, Dst: r.op.Dst, Src: r.op.Src})
 	m.unwatched = unwatched{}
 	if mismatch, ok := errors.AsType[*shm.MismatchError](err); ok {
 		unlike = mismatch.Calls

@@ -7,6 +7,7 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/transport/shm"
+	"github.com/braid-collectives/braid/wire"
 )
 
 // Request is an operation that has been started.
@@ -17,6 +18,7 @@ type Request struct {
 	// The rest is guarded by the loop.
 	op       collective.Operation
 	engine   *shm.Engine // that has its buffers, if one does
+	feedback *Feedback   // that it has taken
 	finished bool
 	unwatch  func() bool // stops watching the context
 }
@@ -46,8 +48,11 @@ func refused(err error) *Request {
 }
 
 func newRequest(c call) *Request {
-	r := &Request{done: make(chan struct{})}
+	r := &Request{done: make(chan struct{}), feedback: c.feedback}
 	r.op = collective.Operation{Signature: c.signature, Dst: c.dst, Src: c.src, Peer: c.peer, Done: r.finish}
+	if c.feedback != nil && c.signature.Code != wire.NoCode {
+		r.op.Feedback = c.feedback.inner
+	}
 	return r
 }
 
@@ -64,7 +69,11 @@ func (r *Request) finish(err error) {
 		r.unwatch()
 	}
 	r.finished = true
-	r.op.Dst, r.op.Src = nil, nil
+	r.op.Dst, r.op.Src, r.op.Feedback = nil, nil, nil
+	if r.feedback != nil {
+		r.feedback.release()
+		r.feedback = nil
+	}
 	if r.done != nil {
 		close(r.done)
 	}

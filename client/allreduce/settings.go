@@ -22,6 +22,7 @@ type settings struct {
 	resolver   func(context.Context, string) (udp.Endpoint, error)
 	key        wire.Key
 	keyChosen  bool // so that a subgroup keeps its parent's
+	code       wire.Code
 	off        setting.Disabled
 	transports setting.Transports
 	place      topology.Place
@@ -59,7 +60,7 @@ func (cfg Config) settle() (*settings, error) {
 		s.Logger, errs[3] = setting.Logger(s.Log)
 	}
 	return s, errors.Join(
-		s.identify(), s.locate(), s.checkTimes(), s.checkDiagnosis(), s.checkCounts(), s.parseAddressing(),
+		s.identify(), s.locate(), s.checkTimes(), s.checkDiagnosis(), s.checkCounts(), s.parseAddressing(), s.chooseCode(),
 		about("BRAID_SOCKET_BUFFER", setting.CheckBuffer(int64(s.SocketBuffer))),
 		about("BRAID_KEY_FILE", errs[0]), about("BRAID_DISABLE", errs[1]), about("BRAID_TRANSPORT", errs[2]), about("BRAID_LOG", errs[3]))
 }

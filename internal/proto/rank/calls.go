@@ -107,6 +107,9 @@ func (g *Group) Performed(now packet.Time, unlike []wire.Call) {
 		g.breakFor(now, fault)
 	default:
 		g.node.stats.InMemory++
+		if op := g.calls.At(0); op.Signature.Code != wire.NoCode {
+			g.node.stats.Blocks.Coded[wire.NoCode] += uint64(len(op.Src))
+		}
 		g.calls.Progressed(now)
 		g.complete(now)
 	}

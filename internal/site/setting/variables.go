@@ -16,7 +16,7 @@ const prefix = "BRAID_"
 // variables has the names of a rank's variables, less the prefix.
 var variables = List(`RANK WORLD_SIZE JOB REPLACEMENT SWITCH RENDEZVOUS TRANSPORT QPS TOPOLOGY TOPOLOGY_NAME NODE SWITCH_MAP
 	STATIC_QPS MIN_STRIPES SERVICE_LEVEL TRAFFIC_CLASS INTERFACES ADVERTISE PORTS TIMEOUT DEAD_AFTER HUNG_AFTER STATS RECORDER
-	KEY_FILE INSECURE ENCRYPT REPRODUCIBLE DISABLE SOCKET_BUFFER LOG`)
+	KEY_FILE INSECURE ENCRYPT REPRODUCIBLE COMPRESS DISABLE SOCKET_BUFFER LOG`)
 
 // guesses has the names that people try from memory. A script may also keep a value under one on its way to
 // the real variable.
@@ -24,6 +24,7 @@ var guesses = map[string]string{
 	"SWITCHES": "SWITCH", "SWITCH_ADDR": "SWITCH", "SWITCH_ADDRESS": "SWITCH", "JOB_ID": "JOB", "JOBID": "JOB", "JOB_NAME": "JOB",
 	"NODE_NAME": "NODE", "NODENAME": "NODE", "LOG_LEVEL": "LOG", "LOGLEVEL": "LOG", "KEY_PATH": "KEY_FILE", "ENCRYPTION": "ENCRYPT",
 	"TOPOLOGY_FILE": "TOPOLOGY", "IFNAME": "INTERFACES", "SOCKET_IFNAME": "INTERFACES", "PORT_RANGE": "PORTS",
+	"COMPRESSION": "COMPRESS",
 }
 
 // CheckNames refuses each variable in an environment that is a slip for one of Braid's. The prefix is not
