@@ -80,3 +80,17 @@ func TestSwitchdRunsOnTheCoresThatItIsGiven(t *testing.T) {
 	assert.Regexp(t, `Cores: ranks on .*; switchd on \[\d+\]\n`, string(out))
 	assert.Regexp(t, `Cpus_allowed_list:\t\d+\n`, string(out))
 }
+
+func TestCodesAreReportedWithTheirError(t *testing.T) {
+	testnet.Require(t)
+	file := filepath.Join(t.TempDir(), "results.json")
+	out := succeed(t, "compare --ranks 3 --rate none --contenders direct,int8,int4-direct --sizes 128K --rounds 1 -n 1 -w 0 -m 2 --json",
+		file, "--switchd", buildSwitchd(t))
+	assert.Regexp(t, `Braid code int8 +\d\.\d\de-0[45] +100.0%\n  Braid direct code int4 +\d\.\d\de-02 +100.0%\n`, out)
+	text, err := os.ReadFile(file)
+	require.NoError(t, err)
+	var got results.Comparison
+	require.NoError(t, json.Unmarshal(text, &got))
+	assert.Nil(t, got.Contenders[0].Sizes[0].Accuracy)
+	assert.EqualValues(t, 3*2*128<<10, got.Contenders[1].Sizes[0].Accuracy.CodedBytes)
+}

@@ -60,6 +60,12 @@ func rows(table string) (fields [][]string) {
 	return fields
 }
 
+func TestASweepShowsTheErrorOfItsCode(t *testing.T) {
+	t.Setenv("BRAID_TRANSPORT", "^shm")
+	table := succeed(t, "--ranks 2 --compress int4 -b 32K -e 64K -n 1 -w 0 -c 0")
+	assert.Regexp(t, `e-1\d +0.0%\n.* \d\.\d\de-02 +100.0%\n`, table)
+}
+
 func TestBadFlagsNameTheirCause(t *testing.T) {
 	for line, want := range map[string]string{
 		"--colour":                          "unknown flag --colour",
@@ -71,6 +77,9 @@ func TestBadFlagsNameTheirCause(t *testing.T) {
 		"-f 2 -i 8":                         "can't be used together",
 		"-n 0":                              "-n must be from 1",
 		"-d float8":                         `"float8" is not a type: choose int8,`,
+		"--compress fp8":                    `"fp8" is not one of none, bf16`,
+		"--compress int8 -d half":           "is for reductions of -d float",
+		"compare --contenders gloo-bf16":    "are for --collective ddp",
 		"-o xor":                            `"xor" is not an op`,
 		"-d int32 -o avg":                   "for floats only",
 		"-e 900T":                           "ask for a smaller size",

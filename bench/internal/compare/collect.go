@@ -3,11 +3,14 @@ package compare
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/braid-collectives/braid/bench/internal/workload"
 )
 
 func reportFile(dir string, rank int) string { return filepath.Join(dir, "report-"+strconv.Itoa(rank)) }
@@ -17,10 +20,12 @@ type record struct {
 	elapsed, cpu            time.Duration
 	wrong                   int64
 	contributions, partials uint64
+	accuracy                workload.Accuracy
 }
 
 func (r record) String() string {
-	return fmt.Sprintln(r.elapsed.Nanoseconds(), r.wrong, r.contributions, r.partials, r.cpu.Nanoseconds())
+	a := r.accuracy
+	return fmt.Sprintln(r.elapsed.Nanoseconds(), r.wrong, r.contributions, r.partials, r.cpu.Nanoseconds(), a.Off, a.Norm, a.Coded, a.Bytes)
 }
 
 func (r *record) add(other record) {
@@ -28,14 +33,20 @@ func (r *record) add(other record) {
 	r.cpu += other.cpu
 	r.contributions += other.contributions
 	r.partials += other.partials
+	r.accuracy.Add(other.accuracy)
 }
 
 func parseReport(text []byte, rounds int) ([]record, error) {
 	var records []record
 	for line := range bytes.Lines(text) {
 		var r record
+		a := &r.accuracy
 		_, err := fmt.Sscanf(string(line), "%d %d %d %d %d\n", &r.elapsed, &r.wrong, &r.contributions, &r.partials, &r.cpu)
-		if err != nil || r.elapsed <= 0 || r.wrong < 0 || r.cpu < 0 {
+		if err != nil {
+			_, err = fmt.Sscanf(string(line), "%d %d %d %d %d %g %g %d %d\n",
+				&r.elapsed, &r.wrong, &r.contributions, &r.partials, &r.cpu, &a.Off, &a.Norm, &a.Coded, &a.Bytes)
+		}
+		if err != nil || r.elapsed <= 0 || r.wrong < 0 || r.cpu < 0 || !(min(a.Off, a.Norm) >= 0 && a.Off+a.Norm <= math.MaxFloat64) {
 			return nil, fmt.Errorf("%q is not a time, three counts and a CPU time", strings.TrimSpace(string(line)))
 		}
 		records = append(records, r)
@@ -63,6 +74,7 @@ func (t turn) collect(into []series) error {
 			into[i].rankCPU = append(into[i].rankCPU, r.cpu/time.Duration(shape.Batch*t.ranks))
 			into[i].contributions += r.contributions
 			into[i].partials += r.partials
+			into[i].accuracy.Add(r.accuracy)
 		}
 	}
 	return t.collectSwitches(merged, into)

@@ -64,6 +64,7 @@ func standing(contenders []*contender) []*contender {
 type variant struct {
 	flags        []string // of Rank
 	python       *peer    // its program runs instead
+	hook         string   // that ddp_rank.py registers
 	socketBuffer string   // to ask for, at ranks and switches
 }
 
@@ -74,13 +75,13 @@ var variants = []string{"bfloat16", "reproducible", "encrypted", "fused", "unfus
 var plain = []string{"braid", "switched", "streamed", "direct", "udp", "tcp"}
 
 func (o Options) usesSwitchd() bool {
-	return o.Network != oneHost && (o.wants("braid") || o.wants("switched") || o.wants("streamed") || slices.ContainsFunc(variants, o.wants))
+	return o.Network != oneHost && (o.wants("braid") || o.wants("switched") || o.wants("streamed") || o.wantsCode("") || slices.ContainsFunc(variants, o.wants))
 }
 
 func (o Options) enlist(ctx context.Context, dir string) (contenders []*contender) {
 	var python *peer
 	var noPython error
-	if o.Collective == ddp && slices.ContainsFunc(plain, o.wants) {
+	if o.Collective == ddp && (slices.ContainsFunc(plain, o.wants) || o.wantsAnyCode()) {
 		p, err := prepareDDP(ctx, o.Peers, dir, "braid")
 		python, noPython = &p, err
 	}
@@ -121,6 +122,7 @@ func (o Options) enlist(ctx context.Context, dir string) (contenders []*contende
 	if o.wants("tcp") {
 		add(braidTCP, "no switchd, and TCP between ranks", braidRunner(cluster.Access{Transport: "tcp"}), noPython)
 	}
+	contenders = append(contenders, o.enlistCodes(ctx, dir, python, noPython)...)
 	o.enlistPeers(ctx, dir, add)
 	if o.Firewall {
 		firewall(contenders)

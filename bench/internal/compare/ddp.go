@@ -37,5 +37,6 @@ func prepareDDP(ctx context.Context, peersDir, workDir, backend string) (peer, e
 func (p peer) inPython(c *cluster.Cluster, t turn, rank int, cmd *exec.Cmd) {
 	python := c.Command(rank, filepath.Join(p.bin, "python"), append([]string{"-P", p.program}, t.args()...)...)
 	cmd.Path, cmd.Args = python.Path, python.Args
-	cmd.Env = append(cmd.Env, "BACKEND=braid", "RANK="+strconv.Itoa(rank), "WORLD_SIZE="+strconv.Itoa(c.Ranks), "OMP_NUM_THREADS=1")
+	cmd.Env = append(cmd.Env, "BACKEND=braid", "HOOK="+t.variant.hook, "BRAID_COMPRESS=none",
+		"RANK="+strconv.Itoa(rank), "WORLD_SIZE="+strconv.Itoa(c.Ranks), "OMP_NUM_THREADS=1")
 }

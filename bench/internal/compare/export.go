@@ -105,5 +105,6 @@ func (s series) export(size option.Size) results.Measurement {
 		Merge: s.merge(), RankCPU: s.rankCPU, RankCost: secondsPerGB(s.rankCPU, size),
 		SwitchCPU: s.switchCPU, SwitchCost: secondsPerGB(s.switchCPU, size),
 		IntakeBytes: s.intake.bytes, IntakeCPU: s.intake.cpu, IntakeRate: s.intake.rate(),
+		Accuracy: exportAccuracy(s.accuracy),
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/braid-collectives/braid/bench/internal/cluster"
 )
@@ -20,7 +21,7 @@ func (o Options) checkFirewall() error {
 		return errors.New("--firewall applies to links, and --network host has none")
 	case o.Loss > 0:
 		return errors.New("--loss is of UDP, and --firewall lets none through")
-	case !o.wants("braid") && !o.wants("streamed") && !slices.ContainsFunc(variants, o.wants):
+	case !o.wants("braid") && !o.wants("streamed") && !o.wantsCode("") && !slices.ContainsFunc(variants, o.wants):
 		return errors.New("--firewall leaves only TCP to a switchd, so --contenders must include braid or streamed")
 	}
 	return nil
@@ -29,7 +30,7 @@ func (o Options) checkFirewall() error {
 // firewall puts Braid's contenders behind one, and excuses those that it leaves no way to send.
 func firewall(contenders []*contender) {
 	for _, who := range contenders {
-		if slices.Contains([]string{braidSwitched, braidDirect, braidUDP, braidTCP}, who.name) {
+		if slices.Contains([]string{braidSwitched, braidUDP, braidTCP}, who.name) || strings.HasPrefix(who.name, braidDirect) {
 			who.missing = errFirewalled
 		} else if !who.isPeer() {
 			who.run = behindFirewalls(who.run)

@@ -31,7 +31,7 @@ type Options struct {
 	Loss         float64        `placeholder:"PERCENT" help:"Also run Braid with this UDP loss at every switchd and every rank. On wan and sites: also run every contender with this loss of UDP and TCP."`
 	StockBuffers bool           `help:"Also run Braid with the socket buffers of an untuned kernel, 212,992 bytes."`
 	Firewall     bool           `help:"In Braid's turns, have every host drop UDP and incoming TCP. The peers run with no firewall."`
-	Contenders   []string       `default:"braid,direct,gloo,mpi" enum:"braid,direct,gloo,mpi,switched,streamed,udp,tcp,bfloat16,reproducible,encrypted,fused,unfused" help:"Who runs: also udp and tcp, which are Braid over that alone; and switched, streamed, bfloat16, reproducible, encrypted, fused and unfused, which are Braid through switchd."`
+	Contenders   []string       `default:"braid,direct,gloo,mpi" enum:"braid,direct,gloo,mpi,switched,streamed,udp,tcp,bfloat16,reproducible,encrypted,fused,unfused,bf16,int8,int4,bf16-direct,int8-direct,int4-direct,gloo-bf16,gloo-powersgd" help:"Who runs: also udp and tcp, which are Braid over that alone; and switched, streamed, bfloat16, reproducible, encrypted, fused and unfused, which are Braid through switchd. bf16, int8 and int4 are its codes, and int8-direct and so on the same with no switchd; gloo-bf16 and gloo-powersgd are hooks for ddp."`
 	Piece        option.Size    `default:"4K" help:"Size of the pieces that fused and unfused cut the tensor into."`
 	Sizes        []option.Size  `kong:"-"` // all that Ranges names
 	Ranges       []option.Range `name:"sizes" default:"8,1M,16M" help:"Sizes of the float32 tensor, or ranges such as 8..64M."`
@@ -83,7 +83,7 @@ func (o Options) check() error {
 		option.Between("-w", o.Warmup, 0, 100_000), option.Between("-m", o.Batch, 1, 100_000),
 		option.Between("--most-iters", cmp.Or(o.MostIters, o.Iters), o.Iters, 100_000),
 		option.Between("--per-host", o.PerHost, 1, o.Ranks),
-		option.Between("--timeout", o.Timeout, time.Second, 24*time.Hour), o.checkFirewall(), o.checkDistance())
+		option.Between("--timeout", o.Timeout, time.Second, 24*time.Hour), o.checkFirewall(), o.checkDistance(), o.checkCodes())
 	switch {
 	case err != nil:
 		return err
@@ -102,7 +102,7 @@ func (o Options) check() error {
 	case o.NIC && o.Rate == testnet.Unshaped:
 		return errors.New("--nic needs shaped links")
 	case o.Collective == ddp && slices.ContainsFunc(variants, o.wants):
-		return errors.New("--collective ddp is for --contenders braid, switched, streamed, direct, udp, tcp and gloo")
+		return errors.New("--collective ddp is for --contenders braid, switched, streamed, direct, udp, tcp, gloo and those that compress")
 	case o.inPieces() && o.Collective != workload.AllReduce:
 		return errors.New("--contenders fused and unfused are for --collective allreduce")
 	case (o.Loss > 0 || o.StockBuffers) && o.Network == oneHost:
@@ -125,7 +125,7 @@ func (o Options) check() error {
 }
 
 func (o Options) needsLinks() bool {
-	return o.wants("switched") || o.wants("streamed") || o.wants("udp") || o.wants("tcp") || slices.ContainsFunc(variants, o.wants)
+	return o.wants("switched") || o.wants("streamed") || o.wants("udp") || o.wants("tcp") || o.wantsAnyCode() || slices.ContainsFunc(variants, o.wants)
 }
 
 func (o Options) inPieces() bool { return o.wants("fused") || o.wants("unfused") }

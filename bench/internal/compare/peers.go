@@ -70,7 +70,7 @@ func (p peer) runGloo(ctx context.Context, c *cluster.Cluster, t turn) error {
 	ranks, err := c.StartRanks(func(rank int) *exec.Cmd {
 		cmd := c.Command(rank, filepath.Join(p.bin, "python"), append([]string{"-I", p.program}, t.args()...)...)
 		cmd.Env = append(os.Environ(), "RANK="+strconv.Itoa(rank), "WORLD_SIZE="+strconv.Itoa(c.Ranks),
-			"BACKEND=gloo", "GLOO_SOCKET_IFNAME=eth0", "OMP_NUM_THREADS=1") // as torchrun sets it
+			"BACKEND=gloo", "HOOK="+t.variant.hook, "GLOO_SOCKET_IFNAME=eth0", "OMP_NUM_THREADS=1") // as torchrun sets it
 		return cmd
 	})
 	defer cluster.KillAll(ranks)

@@ -20,6 +20,7 @@ type Rank struct {
 
 	BFloat16     bool `name:"bfloat16"` // two for each float32
 	Reproducible bool
+	Compress     allreduce.Code `default:"none"`
 	Encrypt      bool
 	Piece        int // if positive, each tensor is cut into pieces of so many elements
 	Mode         workload.Mode
@@ -34,11 +35,11 @@ func (r Rank) Run(ctx context.Context) (err error) {
 	if !ok {
 		return fmt.Errorf("%q is not a collective", r.Collective)
 	}
-	call := workload.Call{Type: wire.Float32, Op: wire.Sum, Mode: r.Mode}
+	call := workload.Call{Type: wire.Float32, Op: wire.Sum, Mode: r.Mode, Code: r.Compress}
 	if r.BFloat16 {
 		call.Type = wire.BFloat16
 	}
-	g, err := allreduce.Join(ctx, allreduce.Config{Reproducible: r.Reproducible, Encrypt: r.Encrypt})
+	g, err := allreduce.Join(ctx, allreduce.Config{Reproducible: r.Reproducible, Encrypt: r.Encrypt, Compress: r.Compress})
 	if err != nil {
 		return err
 	}
@@ -114,7 +115,7 @@ func (p *player) playRound(ctx context.Context, shape workload.Shape) error {
 	after := p.group.Stats()
 	p.round++
 	p.report = fmt.Append(p.report, record{
-		elapsed: sample.Elapsed, cpu: sample.CPU, wrong: sample.Wrong,
+		elapsed: sample.Elapsed, cpu: sample.CPU, wrong: sample.Wrong, accuracy: sample.Accuracy,
 		contributions: after.Contributions - before.Contributions, partials: after.Partials - before.Partials,
 	})
 	return err

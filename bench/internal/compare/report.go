@@ -71,7 +71,8 @@ func report(o Options, contenders []*contender) string {
 	measured := standing(contenders)
 	if len(measured) > 0 {
 		for i, size := range o.Sizes {
-			writeRatios(&b, slices.Concat(ratios, twinRatios(measured)), writeTable(&b, size, o.shapeOf(size).Batch, i, measured))
+			writeRatios(&b, slices.Concat(ratios, codeRatios(), twinRatios(measured)), writeTable(&b, size, o.shapeOf(size).Batch, i, measured))
+			writeAccuracy(&b, i, measured)
 			writeCPU(&b, size, i, measured)
 		}
 	}

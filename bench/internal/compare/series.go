@@ -5,6 +5,7 @@ import (
 
 	"github.com/braid-collectives/braid/bench/internal/option"
 	"github.com/braid-collectives/braid/bench/internal/stats"
+	"github.com/braid-collectives/braid/bench/internal/workload"
 )
 
 // A series is what was measured of one contender at one size. Its slices are of one operation in each
@@ -15,6 +16,7 @@ type series struct {
 	switchCPU               []time.Duration // of all switches together; nil if none was measured
 	intake                  intake
 	contributions, partials uint64
+	accuracy                workload.Accuracy
 }
 
 func (s series) merge() float64 { return float64(s.contributions) / float64(max(s.partials, 1)) }

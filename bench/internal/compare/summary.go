@@ -22,6 +22,9 @@ func summarise(sizes []option.Size, contenders []*contender) *results.Summary {
 	var peers []*contender
 	var absent []string
 	for _, c := range contenders {
+		if c.variant.hook != "" { // its sums are not exact
+			continue
+		}
 		if c.isPeer() && c.standing() {
 			peers = append(peers, c)
 		} else if c.isPeer() {

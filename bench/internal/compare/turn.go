@@ -25,10 +25,11 @@ import (
 // from zero throughout, and the pattern moves on by STRIDE elements in each. When all is done, and not before, it
 // writes DIR/report-RANK, with a line for each round:
 //
-//	NANOSECONDS WRONG CONTRIBUTIONS PARTIALS CPU
+//	NANOSECONDS WRONG CONTRIBUTIONS PARTIALS CPU [OFF NORM CODED BYTES]
 //
 // CONTRIBUTIONS and PARTIALS are the round's share of Braid's counters of those names, and zero from the
-// others. CPU is the nanoseconds that the process's CPU clock advanced over the timed span.
+// others. CPU is the nanoseconds that the process's CPU clock advanced over the timed span. The rest is the
+// workload.Accuracy of a contender that compresses.
 type turn struct {
 	dir        string
 	ranks      int

@@ -90,6 +90,8 @@ type Measurement struct {
 	Goodput float64           `json:"goodput_mbit_s"`
 	Merge   float64           `json:"merge,omitempty"`
 
+	Accuracy *Accuracy `json:"accuracy,omitempty"`
+
 	RankCPU         []time.Duration `json:"rank_cpu_ns"`
 	RankCost        float64         `json:"rank_cpu_s_per_gb"`
 	RankCPUOverGloo float64         `json:"rank_cpu_over_gloo,omitempty"`
@@ -99,6 +101,13 @@ type Measurement struct {
 	IntakeBytes int64         `json:"intake_bytes,omitempty"`
 	IntakeCPU   time.Duration `json:"intake_cpu_ns,omitempty"`
 	IntakeRate  float64       `json:"intake_gbit_per_cpu_s,omitempty"`
+}
+
+// Accuracy is that of a contender which compresses, over all ranks and timed iterations.
+type Accuracy struct {
+	SquaredError float64 `json:"squared_error"`   // over the squared norm
+	Bytes        uint64  `json:"bytes,omitempty"` // that Braid was given
+	CodedBytes   uint64  `json:"coded_bytes"`     // those of them that its code carried
 }
 
 // A Switch is one switchd's counters over all turns.

@@ -22,7 +22,7 @@ func RunRank(ctx context.Context, options Options, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	g, err := allreduce.Join(ctx, allreduce.Config{Reproducible: p.Reproducible})
+	g, err := allreduce.Join(ctx, allreduce.Config{Reproducible: p.Reproducible, Compress: p.code()})
 	if err != nil {
 		return err
 	}
@@ -83,6 +83,7 @@ func (s *sweep) measure(ctx context.Context, w workload.Workload, size int64, co
 	shape := workload.Shape{Count: count, Batch: s.Batch, InPlace: inPlace}
 	times := make([]time.Duration, s.Warmup+s.Iters+s.Check)
 	wrong := []int64{0}
+	var accuracy workload.Accuracy
 	for i := range times {
 		s.round++
 		sample, err := workload.Time(ctx, s.group.Barrier, w, shape, s.round)
@@ -91,6 +92,7 @@ func (s *sweep) measure(ctx context.Context, w workload.Workload, size int64, co
 		}
 		times[i] = sample.Elapsed / time.Duration(s.Batch)
 		wrong[0] += sample.Wrong
+		accuracy.Add(sample.Accuracy)
 	}
 	s.wrong += wrong[0]
 	times = times[s.Warmup:][:s.Iters]
@@ -100,7 +102,15 @@ func (s *sweep) measure(ctx context.Context, w workload.Workload, size int64, co
 	if err := allreduce.Sum(ctx, s.group, wrong); err != nil {
 		return figures{}, err
 	}
-	return newFigures(size, times, s.collective.BusFactor(s.group.Size()), wrong[0]), nil
+	f := newFigures(size, times, s.collective.BusFactor(s.group.Size()), wrong[0])
+	if s.code() == allreduce.CodeNone {
+		return f, nil
+	}
+	squares := []float64{accuracy.Off, accuracy.Norm}
+	err := allreduce.Sum(ctx, s.group, squares)
+	accuracy.Off, accuracy.Norm = squares[0], squares[1]
+	f.Accuracy = &accuracyFigures{accuracy.SquaredError(), accuracy.Share()}
+	return f, err
 }
 
 func (s *sweep) verdict(report *report) error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/braid-collectives/braid/bench/internal/printer"
 	"github.com/braid-collectives/braid/bench/internal/stats"
+	"github.com/braid-collectives/braid/client/allreduce"
 )
 
 type figures struct {
@@ -19,6 +20,16 @@ type figures struct {
 	BusBW float64 `json:"bus_bw"`
 	Wrong int64   `json:"nwrong"`
 	stats.Percentiles
+	Accuracy *accuracyFigures `json:"accuracy,omitempty"` // with a code
+}
+
+type accuracyFigures struct {
+	SquaredError float64 `json:"squared_error"` // over the squared norm
+	CodedShare   float64 `json:"coded_share"`   // of the bytes
+}
+
+func (a accuracyFigures) String() string {
+	return fmt.Sprintf("  %10.2e %9.1f%%", a.SquaredError, 100*a.CodedShare)
 }
 
 func newFigures(size int64, times []time.Duration, busFactor float64, wrong int64) figures {
@@ -59,6 +70,7 @@ type report struct {
 	Traffic    traffic `json:"traffic"`
 
 	out         printer.Printer
+	coded       bool
 	percentiles bool     // in the table
 	file        *os.File // nil without -J
 }
@@ -68,28 +80,37 @@ const heading = `#
 #       size         count      type   redop    root        time   algbw   busbw #wrong        time   algbw   busbw #wrong
 #        (B)    (elements)                                  (us)  (GB/s)  (GB/s)               (us)  (GB/s)  (GB/s)`
 
-// heading puts the percentiles last, so that what reads the columns of nccl-tests by position still can.
+// heading puts percentiles and errors last, so that what reads the columns of nccl-tests by position still can.
 func (r *report) heading() string {
-	if !r.percentiles {
-		return heading
+	text := heading
+	if r.percentiles {
+		text = widen(text, "p90", "p99", "(us)", "(us)")
 	}
-	lines := strings.Split(heading, "\n")
+	if r.coded {
+		text = widen(text, "sq. error", "coded", "(/ norm)", "(of bytes)")
+	}
+	return text
+}
+
+// widen adds two columns to a heading, out of place and again in place.
+func widen(text, first, second, firstUnit, secondUnit string) string {
+	lines := strings.Split(text, "\n")
 	width := len(lines[2])
 	for i, more := range []string{
 		fmt.Sprintf("  %21s  %21s", "out-of-place", "in-place"),
-		strings.Repeat(fmt.Sprintf(percentileColumns, "p90", "p99"), 2),
-		strings.Repeat(fmt.Sprintf(percentileColumns, "(us)", "(us)"), 2),
+		strings.Repeat(fmt.Sprintf(twoColumns, first, second), 2),
+		strings.Repeat(fmt.Sprintf(twoColumns, firstUnit, secondUnit), 2),
 	} {
 		lines[i+1] = fmt.Sprintf("%-*s%s", width, lines[i+1], more)
 	}
 	return strings.Join(lines, "\n")
 }
 
-const percentileColumns = "  %10s %10s"
+const twoColumns = "  %10s %10s"
 
 // newReport creates the JSON file at once, so that a bad path does not cost a whole sweep.
 func newReport(out io.Writer, p plan, ranks int) (*report, error) {
-	r := &report{Collective: p.collective.Name, Ranks: ranks, out: printer.Printer{Out: out}, percentiles: p.Percentiles}
+	r := &report{Collective: p.collective.Name, Ranks: ranks, out: printer.Printer{Out: out}, percentiles: p.Percentiles, coded: p.code() != allreduce.CodeNone}
 	if p.JSON != "" {
 		var err error
 		if r.file, err = os.Create(p.JSON); err != nil {
@@ -107,8 +128,11 @@ func (r *report) add(row row) {
 	r.Wrong += row.OutOfPlace.Wrong + row.InPlace.Wrong
 	line := fmt.Sprintf("%12d  %12d  %8s  %6s  %6d  %v  %v", row.Size, row.Count, row.Type, row.Op, row.Root, row.OutOfPlace, row.InPlace)
 	if r.percentiles {
-		line += fmt.Sprintf(percentileColumns, stats.Cell(row.OutOfPlace.P90), stats.Cell(row.OutOfPlace.P99))
-		line += fmt.Sprintf(percentileColumns, stats.Cell(row.InPlace.P90), stats.Cell(row.InPlace.P99))
+		line += fmt.Sprintf(twoColumns, stats.Cell(row.OutOfPlace.P90), stats.Cell(row.OutOfPlace.P99))
+		line += fmt.Sprintf(twoColumns, stats.Cell(row.InPlace.P90), stats.Cell(row.InPlace.P99))
+	}
+	if r.coded {
+		line += row.OutOfPlace.Accuracy.String() + row.InPlace.Accuracy.String()
 	}
 	r.out.Say("%s", line)
 }

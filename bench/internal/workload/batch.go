@@ -28,10 +28,14 @@ type batch struct {
 
 // New is this rank's part in a call.
 func (c Collective) New(g *allreduce.Group, call Call, memory *Memory) Workload {
-	return &batch{
+	b := &batch{
 		Collective: c, Case: c.Pattern(call, g.Rank(), g.Size()), place: place{rank: g.Rank(), ranks: g.Size(), root: call.Root},
 		element: call.Type.Size(), memory: memory, operate: typed[call.Type](g, c.Name, call),
 	}
+	if call.Coded() {
+		return newCoded(b, g, call)
+	}
+	return b
 }
 
 // Pattern is where a rank's inputs and results are cut from.

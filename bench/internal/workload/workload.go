@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/bench/internal/child"
+	"github.com/braid-collectives/braid/client/allreduce"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -16,7 +17,11 @@ type Call struct {
 	Op   wire.Op // zero unless the collective reduces
 	Root int     // -1 unless the collective has a root
 	Mode Mode
+	Code allreduce.Code // the group's, if it has one; only with a Sum or Avg of float32
 }
+
+// Coded reports whether the results may be inexact.
+func (c Call) Coded() bool { return c.Code != "" && c.Code != allreduce.CodeNone }
 
 // A Mode is how the operations of a batch are issued. The zero value waits for each before the next.
 type Mode string
@@ -46,9 +51,10 @@ type Workload interface {
 
 // A Sample is what one rank saw in one timed span.
 type Sample struct {
-	Elapsed time.Duration // of the whole batch
-	CPU     time.Duration // of this whole process meanwhile
-	Wrong   int64
+	Elapsed  time.Duration // of the whole batch
+	CPU      time.Duration // of this whole process meanwhile
+	Wrong    int64
+	Accuracy Accuracy // zero unless the Call has a Code
 }
 
 // Time runs one round. No rank starts its clock before all have filled their buffers, and none checks
@@ -67,7 +73,10 @@ func Time(ctx context.Context, barrier func(context.Context) error, w Workload, 
 		return Sample{}, err
 	}
 	sample.Wrong = w.Wrong()
-	return sample, nil
+	if c, ok := w.(*coded); ok {
+		err = c.conclude(ctx, &sample)
+	}
+	return sample, err
 }
 
 // timeRun reads the CPU clock outside the wall clock, since that takes a system call.
