@@ -17,7 +17,7 @@ const wideSize = 4 // of a float32, in which coded values are added
 // Encoding a block again gives the same bytes, so a Feedback holds whichever copy of a partial is admitted.
 type coder struct {
 	*Config
-	wide, coded []byte // reused: one block, and one datagram
+	wide, unwanted, coded []byte // reused: a block as float32, one of a result that has no Dst, and a datagram
 }
 
 func resized(b *[]byte, n int) []byte {
@@ -120,7 +120,7 @@ func (c *coder) result(op *Operation, r *reduction, first wire.Block, payload []
 
 func scale(values []byte, by float32) {
 	for ; len(values) > 0; values = values[wideSize:] {
-		binary.LittleEndian.PutUint32(values, math.Float32bits(by*math.Float32frombits(binary.LittleEndian.Uint32(values))))
+		binary.LittleEndian.PutUint32(values, math.Float32bits(by*float32At(values)))
 	}
 }
 
@@ -131,7 +131,9 @@ func (c *coder) keep(op *Operation, r *reduction, first wire.Block) {
 		if s.elements == 0 {
 			return
 		}
-		c.Kernels.Of(op.sig).Finish(dst, c.total(op, r, s), c.Size)
+		sum := c.total(op, r, s)
+		c.Kernels.For(wire.Float32, op.sig.Op).Finish(sum, sum, c.Size)
+		c.narrow(op.sig.Type, dst, sum)
 		if op.Feedback != nil {
 			clear(s.of(op.Feedback.next, wideSize))
 			op.Feedback.see(op.sig.Type, dst)
@@ -147,22 +149,43 @@ func (c *coder) store(op *Operation, leader wire.Rank, first wire.Block, payload
 		return
 	}
 	op.spans(leader, first, payload, func(s span, coded []byte) {
-		values := resized(&c.wide, s.elements*wideSize)
-		dst := values[:s.elements*t.Size()]
+		dst := resized(&c.unwanted, s.elements*t.Size())
 		if wanted {
 			dst = s.of(op.Dst, t.Size())
 		}
 		if t == wire.Float32 {
 			c.Kernels.Codec(op.sig.Code).Decode(dst, coded)
 		} else {
+			values := resized(&c.wide, s.elements*wideSize)
 			c.Kernels.Codec(op.sig.Code).Decode(values, coded)
-			c.Kernels.For(t, wire.Sum).Finish(dst, values, 1)
+			c.narrow(t, dst, values)
 		}
 		if op.Feedback != nil {
 			op.Feedback.see(t, dst)
 		}
 	})
 }
+
+// narrow rounds sums to the element type. A scale rounds the largest halves up to the next power of two, or to the largest
+// float32, and that must not pass for an overflow.
+func (c *coder) narrow(t wire.Type, dst, values []byte) {
+	c.Kernels.For(t, wire.Sum).Finish(dst, values, 1)
+	if t == wire.Float32 || kernel.Finite(t, dst) {
+		return
+	}
+	infinity, limit := kernel.ToBFloat16(float32(math.Inf(1))), float64(math.MaxFloat32)
+	if t == wire.Float16 {
+		infinity, limit = kernel.ToFloat16(float32(math.Inf(1))), 1<<16
+	}
+	for i := range len(dst) / 2 {
+		h := binary.LittleEndian.Uint16(dst[2*i:])
+		if h<<1 == infinity<<1 && math.Abs(float64(float32At(values[wideSize*i:]))) <= limit {
+			binary.LittleEndian.PutUint16(dst[2*i:], h-1)
+		}
+	}
+}
+
+func float32At(b []byte) float32 { return math.Float32frombits(binary.LittleEndian.Uint32(b)) }
 
 // succeed follows an operation that has asked for a code.
 func (c *coder) succeed(op *Operation) {
