@@ -80,6 +80,17 @@ func TestOneCopyCrossesBetweenSites(t *testing.T) {
 	}
 }
 
+func TestDelegatesKeepUpWithTheirSiteOnceTheWindowIsLarge(t *testing.T) {
+	t.Parallel()
+	s := newTwoSites(t, 50*time.Millisecond, "no switchd")
+	s.sum(6)
+	s.sum(6)
+	for _, n := range s.nodes {
+		require.Positive(t, n.Stats().Blocks.Scale)
+		require.Zero(t, n.Stats().Blocks.Expired)
+	}
+}
+
 func TestOneSiteAndAStarOfLongLinksHaveNoSites(t *testing.T) {
 	for _, latency := range []time.Duration{20 * time.Microsecond, 3 * time.Millisecond} {
 		s := calm(6)

@@ -159,7 +159,13 @@ func (e *Engine) startStripe(now packet.Time) bool {
 // A result overtakes the partials that wait at its hop, but not those in the link's queue. While it waits there the
 // links from the switch stand idle, and they never make that up: operations take longer by the longest such queue. So
 // the queue is kept to a small part of what is in flight, or to the one run that keeps the link busy.
+//
+// A delegate does not wait for a hop to another site. Those who send to it have quick hops, and their sums would give up
+// on it and cross by themselves.
 func (e *Engine) mustWait(f *inFlight, grid *grid) bool {
+	if e.Tiers.SpansSites() && e.delegate.merges(f) > 1 {
+		return false
+	}
 	h := e.sender.upstream(f)
 	if h.Waiting() >= f.op.backlog(grid) {
 		return true

@@ -14,9 +14,14 @@ type Delegates struct {
 // ForStripe returns the delegates of an operation's i-th stripe, of so many.
 func (t *Tiers) ForStripe(number wire.Operation, c wire.Collective, i, stripes uint64, leader wire.Rank) Delegates {
 	d := Delegates{Tiers: t, leader: leader, turn: uint64(number) + i}
-	if c == wire.Broadcast {
+	switch {
+	case c == wire.Broadcast:
 		d.handOn = stripes > 2
-	} else {
+	case t.SpansSites():
+		// A leader keeps its delegates. A long link then has a hop for each rank and not for each pair, and so few
+		// windows to open, and few that can lag behind.
+		d.turn = uint64(t.ranks[leader].first)
+	default:
 		d.turn = d.turn/uint64(len(t.order)) + uint64(t.ranks[leader].first)
 	}
 	return d

@@ -24,6 +24,7 @@ type Tiers struct {
 	ranks  []*unit // by rank
 	hosts  []*unit // in order
 	hostOf []*unit // by rank
+	sites  int
 }
 
 // A unit is a rank, or two or more smaller units.
@@ -52,7 +53,7 @@ func NewTiers(cards []wire.Card, sites Sites) *Tiers {
 	for _, ranks := range groupBy(all, func(r wire.Rank) Site { return sites[r] }) {
 		units = append(units, t.addSite(cards, ranks, sites[ranks[0]]))
 	}
-	t.root = unite(units)
+	t.root, t.sites = unite(units), len(units)
 	for _, host := range t.hosts {
 		for _, r := range t.order[host.first:][:host.n] {
 			t.hostOf[r] = host
@@ -132,6 +133,9 @@ func groupBy[K comparable](ranks []wire.Rank, key func(wire.Rank) K) (groups [][
 	}
 	return groups
 }
+
+// SpansSites reports whether there are several.
+func (t *Tiers) SpansSites() bool { return t.sites > 1 }
 
 // SharesHosts reports whether some host has several ranks.
 func (t *Tiers) SharesHosts() bool { return len(t.hosts) < len(t.order) }

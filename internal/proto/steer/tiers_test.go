@@ -116,6 +116,25 @@ func TestDelegatingIsSharedHoweverRanksArePlaced(t *testing.T) {
 	}
 }
 
+func TestEachRankHasOnePartnerAtAnotherSite(t *testing.T) {
+	const size = 16
+	cards, sites := make([]wire.Card, size), make(Sites, size)
+	for r := range cards {
+		cards[r].Host, sites[r].Lowest = uint64(r%8), wire.Rank(r%2)
+	}
+	tiers, partners := NewTiers(cards, sites), map[wire.Rank]wire.Rank{}
+	for i := range uint64(5 * size) {
+		d := tiers.ForStripe(7, wire.AllReduce, i, 1000, wire.Rank((7+i)%size))
+		partner := d.far(d.leader, 0)
+		for _, pair := range [][2]wire.Rank{{d.leader, partner}, {partner, d.leader}} {
+			if before, ok := partners[pair[0]]; ok {
+				require.Equal(t, before, pair[1])
+			}
+			partners[pair[0]] = pair[1]
+		}
+	}
+}
+
 func TestHugeHostsAreSplit(t *testing.T) {
 	cards := make([]wire.Card, 301)
 	cards[300].Host = 1
