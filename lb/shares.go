@@ -50,6 +50,18 @@ func (s *Shares) Follow(advice Advice, window int) {
 	s.direct.follow(advice&Spill != 0, lagWindows*window)
 }
 
+// Presume sets the direct path's share for so many hosts, which share each of so many links to the switches. It takes
+// all links to be alike, and leaves those of the switches some room.
+func (s *Shares) Presume(hosts, links int) {
+	if links >= hosts {
+		return
+	}
+	// With a fraction f through the switches a host's link carries (1-f)2(n-1)/n + f of the data, and a switch's nf/k.
+	n, k := uint64(hosts), uint64(links)
+	switched := presumed * 2 * (n - 1) * k / (n*n + (n-2)*k)
+	s.direct = spilling{spilt: reserve + whole - int32(max(switched, leastSwitched)), presuming: true}
+}
+
 func (s *Shares) owing(leader int) uint32 {
 	for len(s.owed) <= leader {
 		s.owed = append(s.owed, uint32(uint64(len(s.owed))*golden>>44))

@@ -92,3 +92,18 @@ func TestEachLeaderHasItsPartOfTheDirectShare(t *testing.T) {
 		}
 	}
 }
+
+func TestPresumedShareOverloadsNoServer(t *testing.T) {
+	for hosts := 2; hosts <= 1<<16; hosts *= 2 {
+		for links := 1; links <= 2*MaxShares; links++ {
+			var s Shares
+			s.Presume(hosts, links)
+			require.Equal(t, links < hosts, s.Spilling())
+			f, n := 1-float64(s.direct.share())/whole, float64(hosts)
+			require.Positive(t, f)
+			if f > 2.0*leastSwitched/whole {
+				require.LessOrEqual(t, n*f/float64(links), (1-f)*2*(n-1)/n+f, "%d hosts, %d links", hosts, links)
+			}
+		}
+	}
+}

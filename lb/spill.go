@@ -10,6 +10,11 @@ const (
 	maxCalm = 3
 	// lagWindows is how long a change takes to show: advice waits a window, and a queue must grow or drain.
 	lagWindows = 3
+	// A presumed split gives the switches this part of what their links could carry. They take in each stripe from all
+	// ranks at once, so a short operation is held up well before they are full.
+	presumed = whole * 5 / 8
+	// It rises in strides, since those links may be faster, and has this calm from the first Spill.
+	presumedCalm = 2
 )
 
 // spilling is the share of the stripes that go round the switches.
@@ -22,11 +27,15 @@ type spilling struct {
 	calm          int   // how often the step has been halved
 	heard, spills int   // in this lag
 	side, streak  int   // on which it was far off in the last lag, or 0; and in how many before that too
+	presuming     bool  // no Spill has come since the share was presumed
 }
 
 func (s *spilling) share() uint32 { return uint32(max(0, s.spilt-reserve)) }
 
 func (s *spilling) follow(spill bool, lag int) {
+	if spill && s.presuming {
+		s.calm, s.presuming = presumedCalm, false
+	}
 	step := (whole + reserve - s.spilt) / int32(lag<<s.calm)
 	if spill {
 		s.spills++

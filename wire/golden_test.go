@@ -128,7 +128,7 @@ func handshakeExamples() []example {
 		{"found", Handshake{Nonce: nonce, Message: &Found{Owner: &testCard}}},
 		{"waiting", Handshake{Nonce: nonce, Message: &Waiting{Missing: []Rank{1, 4, 5, 6}}}},
 		{"page", Handshake{Nonce: nonce, Message: &Page{Epoch: testEpoch, Size: 5, First: 4, Cards: []Card{testCard}}}},
-		{"attached", Handshake{Nonce: nonce, Shard: 2, Message: &Attached{Epoch: testEpoch, Switch: 0x99, Further: 3, Attempt: 1, Session: 0x01020304, Name: "s0", Length: 84}}},
+		{"attached", Handshake{Nonce: nonce, Shard: 2, Message: &Attached{Epoch: testEpoch, Switch: 0x99, Further: 3, NIC: 2, Attempt: 1, Session: 0x01020304, Name: "s0", Length: 88}}},
 	}
 }
 

@@ -202,7 +202,8 @@ type Attached struct {
 	Attempt  uint32
 	Session  Seq // the first number of the QPs, both ways
 	Draining bool
-	Further  uint8 // shards that the switch has beside its first
+	Further  uint8  // shards that the switch has beside its first
+	NIC      uint32 // the switch's number for the one that leads to the asker, or 0
 	Name     string
 	Length   int
 }
@@ -217,6 +218,7 @@ func (a *Attached) code(c *coder) {
 	c.flags(&a.Draining)
 	number(c, &a.Further)
 	c.require(a.Further < MaxShards)
+	number(c, &a.NIC)
 	c.text(&a.Name, MaxName)
 	c.pad(&a.Length)
 }

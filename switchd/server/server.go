@@ -68,7 +68,7 @@ func Listen(cfg Config) (*Server, error) {
 	s.datapath.makeShards(cfg.Shards, relay.Config{
 		Name: cmp.Or(cfg.Name, host), Key: key, Memory: cfg.Memory, Scalar: off.SIMD, Spread: cfg.Spread, Collect: collector(cfg),
 		Peers: peers, Static: cfg.Policy == "static", Buffer: sockets.UDP.Buffer(), Reports: true, Random: setting.Random(), Log: cfg.Logger,
-		QPs: cfg.QPs, Encrypt: cfg.Encrypt, Limits: job.Limits{Jobs: cfg.MaxJobs, Ranks: cfg.MaxRanks, JoinRate: cfg.MaxJoinRate},
+		NIC: udp.ListNICs().Towards, QPs: cfg.QPs, Encrypt: cfg.Encrypt, Limits: job.Limits{Jobs: cfg.MaxJobs, Ranks: cfg.MaxRanks, JoinRate: cfg.MaxJoinRate},
 	})
 	for _, sh := range s.datapath.shards {
 		sh.machine.SetTenants(0, s.tenants.keys)

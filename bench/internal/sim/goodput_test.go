@@ -70,11 +70,35 @@ func (s *shaped) merge() float64 {
 	return float64(contributions) / float64(partials)
 }
 
-func TestPoolSharesStripesWithTheDirectPath(t *testing.T) {
+func TestPoolIsNoSlowerThanNoneFromTheStart(t *testing.T) {
+	t.Parallel()
+	first := func(servers int) (took time.Duration) {
+		s := pool(t, 8, servers)
+		s.sum(0)
+		for _, kib := range []int{256, 512, 1024, 2048} {
+			took += s.sumBytes(kib << 10)
+		}
+		return took
+	}
+	none := first(0).Seconds()
+	require.Less(t, first(1).Seconds(), 1.03*none)
+	require.Less(t, first(4).Seconds(), 0.9*none)
+}
+
+func TestPoolWithAFastLinkComesToTakeEveryStripe(t *testing.T) {
+	t.Parallel()
+	s := pool(t, 3, 1)
+	s.setRate("server0", "leaf", 4*s.mbit)
+	s.sum(32)
+	require.Greater(t, s.goodput(4), 0.85*s.mbit)
+}
+
+func TestPoolThatCannotNameItsNICsFindsTheSplit(t *testing.T) {
 	t.Parallel()
 	none := pool(t, 6, 0).goodput(4)
 	for servers, gain := range map[int]float64{1: 0.95, 3: 1.2} {
 		s := pool(t, 6, servers)
+		s.bridged = true
 		s.sum(16)
 		require.Greater(t, s.goodput(6), gain*none, "%d servers", servers)
 	}

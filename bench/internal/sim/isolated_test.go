@@ -23,10 +23,10 @@ func TestIsolatedSumsOfMiddlingSizeFillTheLinks(t *testing.T) {
 	}
 }
 
-// The queue that a rank allows itself comes on top of what the path holds, and of the queue that others keep.
-func TestIsolatedSumIsNotHeldBackOnALongPath(t *testing.T) {
+// The queue that a rank allows itself comes on top of what the path holds.
+func TestIsolatedSumIsNotHeldBackByARoundTrip(t *testing.T) {
 	t.Parallel()
-	const oneWay, kib = 5 * time.Millisecond, 1024
+	const oneWay, kib = 1500 * time.Microsecond, 1024
 	s := newShaped(t, 200)
 	for _, r := range []string{"0", "1", "2"} {
 		s.pipe(r, "leaf").foreign, s.pipe("leaf", r).foreign = oneWay, oneWay

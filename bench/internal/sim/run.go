@@ -152,6 +152,9 @@ func (r *run) bootSwitch(h *switchHost) {
 	r.killSwitch(h)
 	cfg := relay.Config{Key: r.key, Encrypt: r.Encrypt, Memory: r.Memory, Buffer: r.Buffer, Static: r.Static, Random: r.newRandom(), Log: r.log.With("switch", h.addr)}
 	cfg.QPs = r.QPs
+	if r.Seed%4 == 0 { // the switches are a pool
+		cfg.NIC = func(netip.Addr) uint32 { return 1 }
+	}
 	for i := 0; r.Fabric != nil && i < len(r.Fabric.Links); i++ {
 		if link := r.Fabric.Links[i]; r.switches[link[0]] == h {
 			cfg.Peers = append(cfg.Peers, r.switches[link[1]].addr)

@@ -49,6 +49,7 @@ type shaped struct {
 	qps     int
 	onePort bool // switches have no QPs
 	static  bool
+	bridged bool // servers cannot name their NICs
 	reports bool
 	seed    uint64        // of the routers' hash
 	lag     time.Duration // of rank 0, at each sum
@@ -143,6 +144,12 @@ func (s *shaped) forward(f flow, path []*pipe, datagram []byte) {
 func (s *shaped) addSwitch(name string, peers ...string) *switchHost {
 	h := &switchHost{host: s.addHost()}
 	cfg := relay.Config{Name: name, Memory: 64 << 20, Buffer: s.buffer, QPs: s.qps, Static: s.static, Reports: s.reports, Random: s.random, Log: slog.New(slog.DiscardHandler)}
+	cfg.NIC = func(netip.Addr) uint32 {
+		if s.leaves[name] != nil && !s.bridged {
+			return 1
+		}
+		return 0
+	}
 	if s.onePort {
 		cfg.QPs = 0
 	}

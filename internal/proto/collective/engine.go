@@ -79,6 +79,9 @@ func (e *Engine) Agree(terms Terms) int {
 	e.agreed = newGrid(e.Size, terms, e.Geometry)
 	e.Split.SetWindow(e.agreed.window, e.agreed.stripe)
 	e.Split.SetWays(terms.Transports, terms.Merging, e.agreed.run)
+	if terms.PoolNICs > 0 {
+		e.Split.SetPool(e.Tiers.Hosts(), terms.PoolNICs)
+	}
 	return e.agreed.stripe
 }
 

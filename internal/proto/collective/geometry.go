@@ -46,10 +46,11 @@ type Terms struct {
 	Merging    bool // there is a switch
 	Encrypt    bool
 	MinStripes int // that a window is to hold, or 0
+	PoolNICs   int // of the switches, if all ranks share each; otherwise 0
 	Transports steer.Transports
 }
 
-// PoolStripes is how many stripes a window should hold where there are several switches. Each takes in its stripes
+// PoolStripes is how many stripes a window should hold where there are several switches, or one on a server. Each takes in its stripes
 // from every rank at once, and the others' links idle unless that is a small part of a window.
 func PoolStripes(ranks, datagram int) int { return min(8*ranks, windowBytes/datagram/minStripe) }
 
@@ -66,6 +67,9 @@ type grid struct {
 
 func newGrid(ranks int, terms Terms, small Geometry) grid {
 	datagram := terms.Datagram
+	if terms.PoolNICs > 0 {
+		terms.MinStripes = max(terms.MinStripes, PoolStripes(ranks, datagram))
+	}
 	g := grid{
 		ranks: ranks, payload: (datagram - wire.DataHeaderLen(ranks)) &^ 7, stripe: packet.RunLength(datagram), window: windowBytes / datagram,
 		large: cmp.Or(small.Large, largeBytes), minStripes: terms.MinStripes,

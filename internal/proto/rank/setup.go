@@ -27,7 +27,10 @@ const (
 	termTransports                                        // and on: it can use each of those
 	termSwitched   = termTransports + steer.NumTransports // termMerging, negated
 	termDivided    = termSwitched + 1                     // it sees sites; negated
-	offerLen       = termDivided + 1
+	termPoolNICs   = termDivided + 1                      // of its steer.Pool
+	termPool       = termPoolNICs + 1                     // the name of that
+	termLastPool   = termPool + 1                         // termPool, negated
+	offerLen       = termLastPool + 1
 )
 
 // The steps of the setup. Each but the last allows one more operation.
@@ -135,6 +138,9 @@ func (s *setup) makeOffer() {
 	if steer.Survey(s.peers.RoundTrips()).Divides() {
 		terms[termDivided] = -1
 	}
+	if pool := s.uplinks.Pool(); pool.NICs > 0 && !s.cfg.SwitchOnly {
+		terms[termPoolNICs], terms[termPool], terms[termLastPool] = pool.NICs, int(pool.Name), -int(pool.Name)
+	}
 	transports := s.transports()
 	for i := range steer.NumTransports {
 		terms[termTransports+i] = int(transports >> i & 1)
@@ -169,6 +175,9 @@ func (s *setup) agree(now packet.Time) {
 	s.terms = collective.Terms{Datagram: term(termDatagram), Merging: term(termMerging) != 0, MinStripes: -term(termMinStripes), Encrypt: s.cfg.Encrypt}
 	for i := range steer.NumTransports {
 		s.terms.Transports |= steer.Transports(term(termTransports+i)&1) << i
+	}
+	if term(termPool) == -term(termLastPool) && term(termDivided) == 0 {
+		s.terms.PoolNICs = max(0, term(termPoolNICs))
 	}
 	s.inMemory = s.attached && term(termMemory) != 0
 	s.switched, s.divided = term(termSwitched) != 0, term(termDivided) != 0

@@ -67,6 +67,8 @@ type Config struct {
 	Spread bool
 	// QPs is how many each hop may have on each rail. With 0, all leaves from the main port.
 	QPs int
+	// NIC, if set, numbers the NIC that leads to an address, or returns 0. Shards call it at the same time.
+	NIC func(netip.Addr) uint32
 	// Collect, if set, is to return the heap's garbage to the OS, and then call done from any goroutine. Until
 	// then the garbage counts against Memory.
 	Collect   func(done func())
@@ -121,6 +123,7 @@ func newShard(cfg Config, self *shard.Self, shared *budget.Budget, secret *rand.
 	policy := new(job.Policy)
 	s.jobs = job.NewTable(memory, policy, cfg.Encrypt)
 	s.members = job.NewMembers(self, s.jobs, cfg.Limits, cfg.Spread, s.placer.soon)
+	s.members.NIC = cfg.NIC
 	s.reporter = report.New(self, s.links.All, &memory.Caches, cfg.Buffer)
 
 	buffer := &budget.Buffer{Room: &memory.Packets, Pool: s.pool, Holdings: s.jobs.Holdings}

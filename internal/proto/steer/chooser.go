@@ -76,6 +76,7 @@ func (s *sampler) add(way Way, bytes int, took time.Duration) (sample, reading f
 type Sight struct {
 	Switched bool // one serves it
 	Behind   bool // they hold the job up
+	Pooled   bool // they are on servers, whose links could cost the job many times its speed
 }
 
 // NewChooser returns the Chooser of so many ranks, whose longest run has so many bytes.
@@ -123,10 +124,19 @@ func (c *Chooser) watch(rate float64, sight Sight) {
 	if c.fast {
 		c.way.Route = c.transports.first(sight.Switched && c.ranks > 2,
 			Route{Streamed: true}, Route{Streamed: true, Direct: true}, Route{}, Route{Direct: true})
+		c.way.Route = c.spare(c.way.Route, sight)
 	}
 	if c.fast || c.way.Streamed {
 		c.resize(rate)
 	}
+}
+
+// spare lets a route through a pool spill, if the transports allow that.
+func (c *Chooser) spare(r Route, sight Sight) Route {
+	if spilling := (Route{Streamed: r.Streamed, Spills: true}); sight.Pooled && !r.Direct && c.transports.allow(spilling) {
+		return spilling
+	}
+	return r
 }
 
 func (c *Chooser) judge(r Route, rate float64, took time.Duration, sight Sight) {
@@ -198,10 +208,11 @@ func (c *Chooser) nextTrial(sight Sight) {
 	otherCarrier, otherSplit := now, Route{Streamed: now.Streamed, Spills: !now.Spills}
 	otherCarrier.Streamed = !now.Streamed
 	for _, r := range [...]Route{otherPath, otherCarrier, otherSplit} {
+		r = c.spare(r, sight)
 		s := c.scores[r]
 		due := s == nil || c.clock >= s.retryAt || s.rate > 1.2*best.rate
-		useful := r.Direct || sight.Switched && (!r.Spills || sight.Behind && c.ranks > 2)
-		if due && useful && c.transports.allow(r) && r != c.begun.way.Route && r != c.ended.way.Route {
+		useful := r.Direct || sight.Switched && (!r.Spills || sight.Pooled || sight.Behind && c.ranks > 2)
+		if due && useful && c.transports.allow(r) && r != now && r != c.begun.way.Route && r != c.ended.way.Route {
 			c.trial, c.wanted = r, 1
 			if r.Spills {
 				c.wanted = spillReadings

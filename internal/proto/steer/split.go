@@ -24,6 +24,7 @@ type Split struct {
 	uplinks    *Uplinks
 	peers      *peer.Set
 	switchOnly bool
+	pooled     bool // the switches are on servers, which are too few for all stripes unless their links are faster
 
 	window, stripes int // in a window: datagrams, and stripes
 	started         uint64
@@ -67,6 +68,13 @@ func (s *Split) SetWays(transports Transports, switched bool, run int) {
 	}
 }
 
+// SetPool says that so many hosts share each of the switches' NICs. The split then begins about where it would settle
+// if all links were alike.
+func (s *Split) SetPool(hosts, nics int) {
+	s.shares.Presume(hosts, nics)
+	s.pooled = s.shares.Spilling()
+}
+
 func (s *Split) adopt(way Way) {
 	if way != s.way {
 		s.uplinks.switches.log.Debug("large operations take another way", "route", way.Route, "size", way.Size)
@@ -92,7 +100,7 @@ func (s *Split) End(way Way, bytes int, took time.Duration) {
 }
 
 func (s *Split) sight() Sight {
-	return Sight{Switched: s.uplinks.Serving() > 0, Behind: s.bottleneck.atSwitch}
+	return Sight{Switched: s.uplinks.Serving() > 0, Behind: s.bottleneck.atSwitch, Pooled: s.pooled}
 }
 
 // Choose returns the switch for the next stripe, or nil for the direct path. It changes nothing.

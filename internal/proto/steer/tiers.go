@@ -137,6 +137,9 @@ func groupBy[K comparable](ranks []wire.Rank, key func(wire.Rank) K) (groups [][
 // SpansSites reports whether there are several.
 func (t *Tiers) SpansSites() bool { return t.sites > 1 }
 
+// Hosts is how many there are.
+func (t *Tiers) Hosts() int { return len(t.hosts) }
+
 // SharesHosts reports whether some host has several ranks.
 func (t *Tiers) SharesHosts() bool { return len(t.hosts) < len(t.order) }
 

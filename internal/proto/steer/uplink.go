@@ -39,6 +39,7 @@ type Uplink struct {
 	keepalive session.Keepalive
 	asked     bool // by a Poll that the keepalive wanted, and not heard since
 	sizer     pmtu.Search
+	nic       uint32 // the switch's, that leads to this rank
 	crawl     sessionCrawl
 	railOf    *Uplink // the alias whose session has this address as a rail
 
@@ -174,6 +175,7 @@ func (u *Uplink) Answered(now packet.Time, message wire.Message) News {
 		u.attach(now, m)
 	case u.set.datagram == 0:
 		u.sizer.Answered(m.Length)
+		u.nic = m.NIC
 		return Changed
 	case !u.dialer.Trusts(now):
 	case u.alias() != nil:

@@ -13,6 +13,7 @@ import (
 // A link is a network device.
 type link struct {
 	index, master int
+	parent        int // of a VLAN
 	name          string
 	kind          string // as in `ip link add type`; hardware has none
 	flags         uint32

@@ -53,6 +53,7 @@ func FuzzParseNetlink(f *testing.F) {
 		require.NotContains(t, l.name+l.kind, "\x00")
 		a, ok := parseAddress(body)
 		require.Equal(t, ok, a.IsValid())
+		require.True(t, parseRouteLink(body) == 0 || len(body) > unix.SizeofNlMsghdr+unix.SizeofRtMsg)
 		r, _ := parseGatewayRoute(body)
 		require.LessOrEqual(t, len(r.links), len(body)/unix.SizeofRtNexthop)
 	})

@@ -65,7 +65,8 @@ func parseLink(body []byte) (link, bool) {
 	return link{
 		index: number(body[4:]), flags: binary.NativeEndian.Uint32(body[8:]), name: unix.ByteSliceToString(a[unix.IFLA_IFNAME]),
 		kind:   unix.ByteSliceToString(attributes(a[unix.IFLA_LINKINFO], 0)[unix.IFLA_INFO_KIND]),
-		master: number(a[unix.IFLA_MASTER]), mtu: number(a[unix.IFLA_MTU]), foreignPeer: a[unix.IFLA_LINK_NETNSID] != nil,
+		master: number(a[unix.IFLA_MASTER]), parent: number(a[unix.IFLA_LINK]),
+		mtu: number(a[unix.IFLA_MTU]), foreignPeer: a[unix.IFLA_LINK_NETNSID] != nil,
 	}, true
 }
 

@@ -2,6 +2,7 @@ package job
 
 import (
 	"bytes"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -28,8 +29,9 @@ type Member struct {
 
 // Members keeps the sessions of the ranks that are attached here, and tells them how they are served.
 type Members struct {
-	Ranks   int    // in all jobs
-	Refused uint64 // requests, for a limit
+	Ranks   int                     // in all jobs
+	Refused uint64                  // requests, for a limit
+	NIC     func(netip.Addr) uint32 // for wire.Attached; may be nil
 
 	self             *shard.Self
 	table            *Table
@@ -66,6 +68,9 @@ func (s *Members) Heard(now packet.Time, from wire.Sender) (*Job, *Member) {
 // Attach answers a rank's ping or request for a session.
 func (s *Members) Attach(now packet.Time, r join.Request, a *wire.Attach) wire.Message {
 	answer := &wire.Attached{Epoch: a.Epoch, Switch: s.self.ID, Draining: s.draining, Further: s.self.Further, Name: s.self.Name, Length: a.Length}
+	if a.Datagram == 0 && s.NIC != nil { // the epoch has yet to agree on its terms
+		answer.NIC = s.NIC(r.From.Remote.Addr())
+	}
 	if a.Attempt == 0 || s.draining {
 		return answer
 	}
