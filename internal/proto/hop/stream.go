@@ -96,6 +96,7 @@ func (s *Stream) NextResult() (order uint64) {
 // Wrote says how much of that the connection has taken, and reports whether more is waiting.
 func (s *Stream) Wrote(n int) (more bool) {
 	s.stir()
+	s.hop.port.scheduler.wake(s.hop) // an acknowledgement may have been waiting for this
 	return s.writer.wrote(n)
 }
 
