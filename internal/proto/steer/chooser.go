@@ -150,8 +150,10 @@ func (c *Chooser) judge(r Route, rate float64, took time.Duration, sight Sight) 
 		c.postpone(s, best, took)
 	}
 	quickest := 0.0
-	for _, s := range c.scores {
-		quickest = max(quickest, s.rate)
+	for r, s := range c.scores {
+		if r == c.way.Route || c.clock < s.retryAt { // an overdue route may never be tried again
+			quickest = max(quickest, s.rate)
+		}
 	}
 	c.resize(quickest)
 	if c.way.Size < RunSize {
