@@ -37,8 +37,8 @@ type Options struct {
 	Cores int
 	// Siblings is how many other Carriers share the process's open files with this one.
 	Siblings int
-	// Lend has the kernel lend the pages of a result to all its connections. It goes with one core, and only in a Go
-	// program, since splice raises SIGPIPE.
+	// Lend has the kernel lend the pages of a result to all its connections. It is ignored with several cores, and is
+	// only for a Go program, since splice raises SIGPIPE.
 	Lend bool
 	Log  *slog.Logger
 }
@@ -78,7 +78,7 @@ func New(o Options) *Carrier {
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.onRead = func(i int) { c.batch[i].read() }
 	c.onSend = func(i int) { c.batch[i].write(c.now, c.copier) }
-	if o.Lend {
+	if o.Lend && o.Cores < 2 { // the connections share the copier
 		c.copier = new(copier)
 	}
 	return c
