@@ -129,6 +129,14 @@ func (g *Group) Origin() Origin {
 	return Origin{slices.Clone(g.inner.Origin.Ranks), g.inner.Origin.Incomplete}
 }
 
+// Way says how operations of 128 KiB and more travel as packets. Rank 0 chooses it for all by timing them, and now and
+// then tries another for a few.
+type Way struct {
+	Switched   bool // through a switch, and not directly
+	Streamed   bool // on TCP streams, wherever a hop has one, and not in datagrams
+	FrameBytes int  // the longest frame; 0 if each block is one datagram
+}
+
 // Stats has one rank's counters, since Join.
 type Stats struct {
 	Operations uint64 // completed
@@ -144,6 +152,8 @@ type Stats struct {
 	SwitchFailures          uint64 // times that a switch in use stopped working
 	Switches                int    // in use now
 	Datagram                int    // the size that reaches every rank and switch, in bytes
+	Frames, Streamed        uint64 // frames sent, and those of them that went on streams
+	Way                     Way    // of the latest operation
 
 	// The rest is of this group alone, and empty if Config.Stats is "off". Sends and Recvs are in Hops only.
 	Inside, Outside time.Duration // with and without a collective in flight, until the latest completed
@@ -159,6 +169,7 @@ func (g *Group) Stats() (stats Stats) {
 			Operations: s.Operations, InMemory: s.InMemory, Shared: g.process.host.carried(),
 			Contributions: s.Blocks.Contributions, Partials: s.Blocks.Partials, Sent: s.Hops.Sent, Resent: s.Hops.Resent,
 			Repaired: s.Blocks.Repaired, Dropped: s.Drops.Total(), SwitchFailures: s.SwitchFailures, Switches: s.Switches, Datagram: s.Datagram,
+			Frames: s.Hops.Frames, Streamed: s.Hops.Streamed, Way: Way(s.Way),
 		}
 		g.detail(now, &stats)
 	})

@@ -73,7 +73,7 @@ func (e *Engine) Allow(before wire.Operation) { e.allowed = before }
 func (e *Engine) Agree(terms Terms) int {
 	e.agreed = newGrid(e.Size, terms, e.Geometry)
 	e.Split.SetWindow(e.agreed.window, e.agreed.stripe)
-	e.Split.SetWays(terms.Transports, terms.Merging, e.agreed.run)
+	e.Split.SetWays(terms.Transports, terms.Merging, e.agreed.run, e.agreed.frameBytes)
 	return e.agreed.stripe
 }
 

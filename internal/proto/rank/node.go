@@ -35,7 +35,7 @@ type Stats struct {
 	Switches       int // in use
 	Datagram       int
 	Fragments      int // held
-	Way            steer.Way
+	Way            steer.Summary
 }
 
 // Node implements packet.Machine.
@@ -217,7 +217,7 @@ func (n *Node) Stats() Stats {
 	s.Hops, s.Fragments, s.SwitchFailures = n.port.Counters, n.buffers.fragments.Held(), n.switches.Failures
 	if g := n.group; g != nil {
 		s.Datagram, s.Switches = g.setup.terms.Datagram, g.uplinks.Serving()
-		s.Way = g.split.Way()
+		s.Way = g.split.Summary()
 		g.engine.Count(&s.Blocks)
 	}
 	return s

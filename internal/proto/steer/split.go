@@ -35,6 +35,9 @@ type Split struct {
 
 	way     Way      // of the operations that start now
 	chooser *Chooser // nil but on rank 0
+	// frameBytes gives the longest payload of a Way's frames. It is nil until the epoch has its terms.
+	frameBytes func(Way) int
+	logged     *Summary // nil before the first
 	// Propose, if set, takes the Chooser's place. Any Ways in any order must give the right results.
 	Propose func() Way
 }
@@ -58,9 +61,9 @@ func NewSplit(uplinks *Uplinks, peers *peer.Set, switchOnly bool) *Split {
 // SetWindow gives the datagrams in the epoch's window, and in its longest stripe.
 func (s *Split) SetWindow(window, stripe int) { s.window, s.stripes = window, window/stripe }
 
-// SetWays gives the transports that all ranks have, whether they began with a switch, and the bytes of a run.
-func (s *Split) SetWays(transports Transports, switched bool, run int) {
-	s.way = transports.FirstWay(switched)
+// SetWays gives the transports that all ranks have, whether they began with a switch, and the bytes of a run and of frames.
+func (s *Split) SetWays(transports Transports, switched bool, run int, frameBytes func(Way) int) {
+	s.way, s.frameBytes = transports.FirstWay(switched), frameBytes
 	if s.self() == 0 && transports != 0 {
 		s.chooser = NewChooser(transports, s.uplinks.cfg.Request.Size, run, s.way)
 	}
@@ -76,10 +79,30 @@ func (s *Split) adopt(way Way) {
 // Way is that of a large operation which starts at the position that has last been followed.
 func (s *Split) Way() Way { return s.way }
 
+// Summary returns what that Way comes to, with the switches that this rank has now.
+func (s *Split) Summary() Summary {
+	summary := Summary{Switched: !s.way.Direct && s.sight().Switched, Streamed: s.way.Streamed}
+	if s.way.Size > 0 {
+		summary.FrameBytes = s.frameBytes(s.way)
+	}
+	return summary
+}
+
 // Begin notes that such an operation starts.
 func (s *Split) Begin(way Way, bytes int) {
-	if s.chooser != nil {
-		s.chooser.Begin(way, bytes)
+	if s.chooser == nil {
+		return
+	}
+	s.chooser.Begin(way, bytes)
+	if way.Route == s.chooser.way.Route { // trials come and go all the time
+		s.logChoice(s.Summary())
+	}
+}
+
+func (s *Split) logChoice(summary Summary) {
+	if s.logged == nil || *s.logged != summary {
+		s.logged = new(summary)
+		s.uplinks.switches.log.Info("the way of large operations", "switched", summary.Switched, "streamed", summary.Streamed, "frame", summary.FrameBytes)
 	}
 }
 

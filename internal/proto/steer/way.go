@@ -37,6 +37,12 @@ func (r Route) String() string {
 	return carrier + ", through switches"
 }
 
+// A Summary is a Way as users are told of it.
+type Summary struct {
+	Switched, Streamed bool
+	FrameBytes         int // 0 for blocks of one datagram
+}
+
 // Proposal returns the Way as a wire.Label has it.
 func (w Way) Proposal() uint8 {
 	return 1<<6 | flag(w.Spills)<<5 | flag(w.Direct)<<4 | flag(w.Streamed)<<3 | w.Size
