@@ -45,6 +45,9 @@ func forFramings(t *testing.T, size int, test func(*testing.T, *job, framing), f
 	t.Parallel()
 	for _, f := range framings {
 		t.Run(f.name, func(t *testing.T) {
+			if testing.Short() && !f.route.Streamed {
+				t.Skip("segments add no goroutine to those of blocks")
+			}
 			t.Parallel()
 			test(t, newJob(t, size), f)
 		})
@@ -325,6 +328,9 @@ func overlappedSums(t *testing.T, g *allreduce.Group, n int, beforeLast func(fir
 
 // Whatever this machine's speed makes of it, all ranks take the same way, and the sums are right.
 func TestRanksFollowTheMeasuredWay(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the race detector leaves no speed at which there is a choice")
+	}
 	t.Parallel()
 	j := newJob(t, 3)
 	j.through(server.Config{})

@@ -69,6 +69,9 @@ func (w *workload) settled() (most Way, share float64) {
 }
 
 func TestChooserFindsTheQuickestRouteAndKeepsToIt(t *testing.T) {
+	if testing.Short() {
+		t.Skip("one goroutine simulates it all")
+	}
 	for _, bytes := range []int{1 << 20, 16 << 20, 128 << 20} {
 		for lag := range 3 {
 			for _, quickest := range fourRoutes {
