@@ -106,15 +106,15 @@ func (c *copier) send(fd int, preamble []byte, order uint64, payload []byte) (se
 	lent := 0
 	sent, errno = message(unix.SYS_SENDMSG, fd, [][]byte{preamble}, unix.MSG_NOSIGNAL|unix.MSG_MORE)
 	if errno == 0 && sent == len(preamble) {
-		lent, _ = splice(c.passage.out, fd, k.length) // an error comes again with the next write
+		lent = splice(c.passage.out, fd, k.length) // an error comes again with the next write
 	}
 	c.discard(c.passage.out, len(payload)-lent)
 	return sent + lent, errno, true
 }
 
-func splice(from, to, length int) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_SPLICE, uintptr(from), 0, uintptr(to), 0, uintptr(length), unix.SPLICE_F_NONBLOCK)
-	return max(0, int(n)), errno
+func splice(from, to, length int) int {
+	n, _, _ := unix.RawSyscall6(unix.SYS_SPLICE, uintptr(from), 0, uintptr(to), 0, uintptr(length), unix.SPLICE_F_NONBLOCK)
+	return max(0, int(n))
 }
 
 // discard empties a pipe that has so many bytes.
@@ -122,7 +122,7 @@ func (c *copier) discard(out, length int) bool {
 	if length == 0 {
 		return true
 	}
-	if n, _ := splice(out, c.sink, length); n != length {
+	if splice(out, c.sink, length) != length {
 		c.close()
 	}
 	return c.state == working
