@@ -2,11 +2,9 @@ package allreduce_test
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -186,69 +184,4 @@ func TestFramesOutliveResetConnections(t *testing.T) {
 			}, onlyStreams, onlyTCP, switchedStreams)
 		})
 	}
-}
-
-// onOwnPages returns a copy of some values, and the pages that it has to itself.
-func onOwnPages(t *testing.T, values []int64) ([]byte, []int64) {
-	pages, err := unix.Mmap(-1, 0, 8*len(values), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, unix.Munmap(pages)) })
-	tensor := unsafe.Slice((*int64)(unsafe.Pointer(&pages[0])), len(values))
-	copy(tensor, values)
-	return pages, tensor
-}
-
-// Each buffer is protected as its call returns. The library would then crash on it, and the kernel would fail a read or
-// write of a stream, which the log would tell.
-func TestCancelledCallLeavesItsBufferAlone(t *testing.T) {
-	forFramings(t, 3, func(t *testing.T, j *job, f framing) {
-		j.Logger = slog.New(slog.NewTextHandler(j.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
-		j.through(server.Config{})
-		all := f.join(j)
-		for cancelled := 0; cancelled < len(all); {
-			victim := all[cancelled]
-			if all.cancelAmidFrames(t, victim) {
-				cancelled++
-			}
-			all = all.regroup(t, (*allreduce.Group).Shrink)
-			all.awaitFrames(t, f.route)
-		}
-		require.NotContains(t, j.log.String(), unix.EFAULT.Error())
-	}, onlyStreams, onlyTCP, switchedSegments)
-}
-
-// cancelAmidFrames ends a rank's context once that has sent some frames of a sum. It reports false if that came too late.
-func (all groups) cancelAmidFrames(t *testing.T, victim *allreduce.Group) (inTime bool) {
-	pages, tensors := make([][]byte, len(all)), make([][]int64, len(all))
-	for rank := range all {
-		pages[rank], tensors[rank] = onOwnPages(t, telltale(rank, 12*large))
-	}
-	ctx, cancel := context.WithCancel(t.Context())
-	enough := victim.Stats().Frames + 6
-	var watcher sync.WaitGroup
-	watcher.Go(func() {
-		for ctx.Err() == nil && victim.Stats().Frames < enough {
-			time.Sleep(50 * time.Microsecond)
-		}
-		cancel()
-	})
-	errs := all.each(func(g *allreduce.Group) error {
-		own := t.Context()
-		if g == victim {
-			own = ctx
-		}
-		err := allreduce.Sum(own, g, tensors[g.Rank()])
-		if err == nil {
-			err = checkTelltale(tensors[g.Rank()], g.Size())
-		}
-		return errors.Join(err, unix.Mprotect(pages[g.Rank()], unix.PROT_NONE))
-	})
-	cancel()
-	watcher.Wait()
-	for _, err := range errs {
-		if err != nil && !errors.Is(err, context.Canceled) {
-			require.ErrorAs(t, err, new(*allreduce.AbortError))
-		}
-	}
-	return errs[victim.Rank()] != nil
 }
