@@ -84,7 +84,10 @@ func (e *Engine) Allow(before wire.Operation) { e.allowed = before }
 func (e *Engine) Agree(terms Terms) int {
 	e.agreed = newGrid(e.Size, terms, e.Geometry)
 	e.Split.SetWindow(e.agreed.window, e.agreed.stripe)
-	e.Split.SetWays(terms.Transports, terms.Merging, e.agreed.run)
+	e.Split.SetWays(terms.Transports, terms.Merging, e.agreed.run, e.agreed.frameBytes)
+	if terms.PoolNICs > 0 {
+		e.Split.SetPool(e.Tiers.Hosts(), terms.PoolNICs)
+	}
 	return e.agreed.stripe
 }
 
@@ -165,7 +168,13 @@ func (e *Engine) startStripe(now packet.Time) bool {
 // A result overtakes the partials that wait at its hop, but not those in the link's queue. While it waits there the
 // links from the switch stand idle, and they never make that up: operations take longer by the longest such queue. So
 // the queue is kept to a small part of what is in flight, or to the one run that keeps the link busy.
+//
+// A delegate does not wait for a hop to another site. Those who send to it have quick hops, and their sums would give up
+// on it and cross by themselves.
 func (e *Engine) mustWait(f *inFlight, grid *grid) bool {
+	if e.Tiers.SpansSites() && e.delegate.merges(f) > 1 {
+		return false
+	}
 	h := e.sender.upstream(f)
 	if h.Waiting() >= f.op.backlog(grid) {
 		return true
