@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "bridge.h"
@@ -73,12 +74,12 @@ braid_status braid_join_start(const braid_config *config, braid_group *group)
 {
 	braid_config known = BRAID_CONFIG_INIT;
 	if (config) {
-		if (config->size < sizeof known || config->size > 4096)
+		if (config->size < offsetof(braid_config, compress) /* the first release's */ || config->size > 4096)
 			return refuse(BRAID_INVALID, "the size in the braid_config is wrong: begin with BRAID_CONFIG_INIT");
 		for (size_t i = sizeof known; i < config->size; i++)
 			if (((const char *)config)[i])
 				return refuse(BRAID_INVALID, "the braid_config sets a field that this release lacks");
-		known = *config;
+		memcpy(&known, config, config->size < sizeof known ? offsetof(braid_config, compress) : sizeof known);
 	}
 	return IN_GO(goJoinStart, &known, environ, group);
 }
@@ -143,66 +144,105 @@ static braid_status operate(braid_group group, braid_request *request, bridge_ca
 braid_status braid_allreduce(braid_group group, void *dst, const void *src, size_t count, braid_type type,
 			     braid_op op, braid_request *request)
 {
-	return operate(group, request, (bridge_call){BRIDGE_ALLREDUCE, dst, src, count, type, op, 0});
+	return operate(group, request, (bridge_call){BRIDGE_ALLREDUCE, dst, src, count, type, op, 0, 0});
 }
 
 braid_status braid_reduce(braid_group group, void *dst, const void *src, size_t count, braid_type type,
 			  braid_op op, int32_t root, braid_request *request)
 {
-	return operate(group, request, (bridge_call){BRIDGE_REDUCE, dst, src, count, type, op, root});
+	return operate(group, request, (bridge_call){BRIDGE_REDUCE, dst, src, count, type, op, root, 0});
 }
 
 braid_status braid_reduce_scatter(braid_group group, void *dst, const void *src, size_t count,
 				  braid_type type, braid_op op, braid_request *request)
 {
-	return operate(group, request, (bridge_call){BRIDGE_REDUCE_SCATTER, dst, src, count, type, op, 0});
+	return operate(group, request, (bridge_call){BRIDGE_REDUCE_SCATTER, dst, src, count, type, op, 0, 0});
+}
+
+braid_status braid_allreduce_feedback(braid_group group, void *dst, const void *src, size_t count, braid_type type,
+				      braid_op op, braid_feedback feedback, braid_request *request)
+{
+	return operate(group, request, (bridge_call){BRIDGE_ALLREDUCE, dst, src, count, type, op, 0, feedback});
+}
+
+braid_status braid_reduce_feedback(braid_group group, void *dst, const void *src, size_t count, braid_type type,
+				   braid_op op, int32_t root, braid_feedback feedback, braid_request *request)
+{
+	return operate(group, request, (bridge_call){BRIDGE_REDUCE, dst, src, count, type, op, root, feedback});
+}
+
+braid_status braid_reduce_scatter_feedback(braid_group group, void *dst, const void *src, size_t count,
+					   braid_type type, braid_op op, braid_feedback feedback,
+					   braid_request *request)
+{
+	return operate(group, request, (bridge_call){BRIDGE_REDUCE_SCATTER, dst, src, count, type, op, 0, feedback});
+}
+
+braid_status braid_feedback_create(size_t count, braid_feedback *feedback)
+{
+	return IN_GO(goFeedbackCreate, count, feedback);
+}
+
+braid_status braid_feedback_save(braid_feedback feedback, float *values, size_t count)
+{
+	return IN_GO(goFeedbackCopy, feedback, values, count, 0);
+}
+
+braid_status braid_feedback_load(braid_feedback feedback, const float *values, size_t count)
+{
+	return IN_GO(goFeedbackCopy, feedback, (float *)values, count, 1);
+}
+
+braid_status braid_feedback_destroy(braid_feedback feedback)
+{
+	return IN_GO(goFeedbackDestroy, feedback);
 }
 
 braid_status braid_broadcast(braid_group group, void *buffer, size_t count, braid_type type, int32_t root,
 			     braid_request *request)
 {
-	return operate(group, request, (bridge_call){BRIDGE_BROADCAST, buffer, NULL, count, type, 0, root});
+	return operate(group, request, (bridge_call){BRIDGE_BROADCAST, buffer, NULL, count, type, 0, root, 0});
 }
 
 braid_status braid_allgather(braid_group group, void *dst, const void *src, size_t count, braid_type type,
 			     braid_request *request)
 {
-	return operate(group, request, (bridge_call){BRIDGE_ALLGATHER, dst, src, count, type, 0, 0});
+	return operate(group, request, (bridge_call){BRIDGE_ALLGATHER, dst, src, count, type, 0, 0, 0});
 }
 
 braid_status braid_gather(braid_group group, void *dst, const void *src, size_t count, braid_type type,
 			  int32_t root, braid_request *request)
 {
-	return operate(group, request, (bridge_call){BRIDGE_GATHER, dst, src, count, type, 0, root});
+	return operate(group, request, (bridge_call){BRIDGE_GATHER, dst, src, count, type, 0, root, 0});
 }
 
 braid_status braid_scatter(braid_group group, void *dst, const void *src, size_t count, braid_type type,
 			   int32_t root, braid_request *request)
 {
-	return operate(group, request, (bridge_call){BRIDGE_SCATTER, dst, src, count, type, 0, root});
+	return operate(group, request, (bridge_call){BRIDGE_SCATTER, dst, src, count, type, 0, root, 0});
 }
 
 braid_status braid_alltoall(braid_group group, void *dst, const void *src, size_t count, braid_type type,
 			    braid_request *request)
 {
-	return operate(group, request, (bridge_call){BRIDGE_ALLTOALL, dst, src, count, type, 0, 0});
+	return operate(group, request, (bridge_call){BRIDGE_ALLTOALL, dst, src, count, type, 0, 0, 0});
 }
 
 braid_status braid_barrier(braid_group group, braid_request *request)
 {
-	return operate(group, request, (bridge_call){BRIDGE_BARRIER, NULL, NULL, 0, BRAID_UINT8, 0, 0});
+	return operate(group, request, (bridge_call){BRIDGE_BARRIER, NULL, NULL, 0, BRAID_UINT8, 0, 0, 0});
 }
 
 braid_status braid_send(braid_group group, const void *src, size_t count, braid_type type, int32_t to,
 			braid_request *request)
 {
-	return operate(group, request, (bridge_call){BRIDGE_SEND, NULL, src, count, type, 0, to});
+	return operate(group, request, (bridge_call){BRIDGE_SEND, NULL, src, count, type, 0, to, 0});
 }
 
 braid_status braid_recv(braid_group group, void *dst, size_t count, braid_type type, int32_t from,
 			braid_request *request)
 {
-	return operate(group, request, (bridge_call){BRIDGE_RECV, dst, NULL, count, type, 0, from});
+	return operate(group, request, (bridge_call){BRIDGE_RECV, dst, NULL, count, type, 0, from, 0});
 }
 
 braid_status braid_wait(braid_request request, int64_t timeout_ms)

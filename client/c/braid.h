@@ -18,6 +18,7 @@ extern "C" {
 /* Handles are never 0 and never used twice, so a stale one is an error and not a crash. */
 typedef uint64_t braid_group;
 typedef uint64_t braid_request;
+typedef uint64_t braid_feedback;
 
 typedef int32_t braid_status;
 enum {
@@ -52,6 +53,8 @@ enum {
 
 typedef int32_t braid_op;
 enum { BRAID_SUM = 1, BRAID_AVG = 2, BRAID_MIN = 3, BRAID_MAX = 4, BRAID_PROD = 5 };
+/* One of these, as in BRAID_AVG | BRAID_CODE_INT8, takes the place of the group's code, at any size. NONE is exact. */
+enum { BRAID_CODE_NONE = 0x10, BRAID_CODE_BF16 = 0x20, BRAID_CODE_INT8 = 0x30, BRAID_CODE_INT4 = 0x40 };
 
 #define BRAID_FOREVER (-1)     /* as a timeout */
 #define BRAID_TICKET_SIZE 2049 /* holds any ticket, with its NUL */
@@ -71,9 +74,10 @@ typedef struct braid_config {
 	const char *ticket;
 	int64_t timeout_ms, dead_after_ms;
 	int32_t insecure, reproducible;
+	const char *compress; /* "none", "bf16", "int8" or "int4": the code of float sums of 64 KiB and more */
 } braid_config;
 
-#define BRAID_CONFIG_INIT {sizeof(braid_config), 0, 0, NULL, NULL, NULL, NULL, NULL, 0, 0, 0, 0}
+#define BRAID_CONFIG_INIT {sizeof(braid_config), 0, 0, NULL, NULL, NULL, NULL, NULL, 0, 0, 0, 0, NULL}
 
 /* The release of the library. */
 const char *braid_version(void);
@@ -94,7 +98,10 @@ braid_status braid_ticket(braid_group group, char ticket[BRAID_TICKET_SIZE]);
 
 braid_status braid_rank(braid_group group, int32_t *rank);
 braid_status braid_size(braid_group group, int32_t *size);
-/* Reads "operations", "contributions", "partials", "sent", "resent", "switch_failures" or "switches". */
+/*
+ * Reads "operations", "contributions", "partials", "sent", "resent", "switch_failures" or "switches"; or, in bytes
+ * of the calls that had a code, "coded_bf16", "coded_int8", "coded_int4", "waived" or "saved".
+ */
 braid_status braid_counter(braid_group group, const char *name, uint64_t *value);
 
 /* Breaks the group: every rank's calls fail at once, with the reason. */
@@ -129,6 +136,24 @@ braid_status braid_scatter(braid_group group, void *dst, const void *src /* [n] 
 braid_status braid_alltoall(braid_group group, void *dst /* [n] */, const void *src /* [n] */, size_t count,
 			    braid_type type, braid_request *request);
 braid_status braid_barrier(braid_group group, braid_request *request);
+
+/*
+ * Error feedback: what rounding has left out of one tensor's coded sums, which goes into the next. count is that of
+ * the whole of src. It belongs to no group, and serves one call at a time. A call leaves it unchanged if it fails,
+ * travels with no code, or meets an infinity or a NaN. It may be destroyed while a call has it.
+ */
+braid_status braid_feedback_create(size_t count, braid_feedback *feedback);
+braid_status braid_feedback_save(braid_feedback feedback, float *values, size_t count);
+braid_status braid_feedback_load(braid_feedback feedback, const float *values, size_t count);
+braid_status braid_feedback_destroy(braid_feedback feedback);
+/* The reductions above, with a feedback, or 0 for none. */
+braid_status braid_allreduce_feedback(braid_group group, void *dst, const void *src, size_t count, braid_type type,
+				      braid_op op, braid_feedback feedback, braid_request *request);
+braid_status braid_reduce_feedback(braid_group group, void *dst, const void *src, size_t count, braid_type type,
+				   braid_op op, int32_t root, braid_feedback feedback, braid_request *request);
+braid_status braid_reduce_scatter_feedback(braid_group group, void *dst, const void *src /* [n] */, size_t count,
+					   braid_type type, braid_op op, braid_feedback feedback,
+					   braid_request *request);
 
 /* These match in order for each pair of ranks, apart from the collectives. A send ends once it is received. */
 braid_status braid_send(braid_group group, const void *src, size_t count, braid_type type, int32_t to,

@@ -32,6 +32,7 @@ typedef struct {
 	braid_type element;
 	braid_op op;
 	int32_t rank; /* the root or the peer */
+	braid_feedback feedback;
 } bridge_call;
 
 #endif

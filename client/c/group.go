@@ -59,7 +59,7 @@ func goJoinStart(out *C.bridge_failure, c *C.braid_config, environ **C.char, han
 			Rank: int(c.rank), WorldSize: int(c.world_size), Job: C.GoString(c.job),
 			Switch: C.GoString(c.switches), Rendezvous: C.GoString(c.rendezvous), KeyFile: C.GoString(c.key_file),
 			Timeout: milliseconds(int64(c.timeout_ms)), DeadAfter: milliseconds(int64(c.dead_after_ms)),
-			Insecure: c.insecure != 0, Reproducible: c.reproducible != 0,
+			Insecure: c.insecure != 0, Reproducible: c.reproducible != 0, Compress: allreduce.Code(C.GoString(c.compress)),
 		}
 		ctx, cancel := context.WithCancel(context.Background())
 		m.giveUp = cancel
@@ -195,6 +195,7 @@ func goCounter(out *C.bridge_failure, handle C.braid_group, name *C.char, value 
 		n, ok := map[string]uint64{
 			"operations": s.Operations, "contributions": s.Contributions, "partials": s.Partials, "sent": s.Sent,
 			"resent": s.Resent + s.Repaired, "switch_failures": s.SwitchFailures, "switches": uint64(s.Switches),
+			"coded_bf16": s.Codes.BF16, "coded_int8": s.Codes.Int8, "coded_int4": s.Codes.Int4, "waived": s.Codes.Waived, "saved": s.Codes.Saved,
 		}[C.GoString(name)]
 		switch {
 		case !ok:

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// handles numbers groups and requests in one series, so that neither passes for the other.
+// handles numbers groups, requests and feedbacks in one series, so that none passes for another.
 var handles = struct {
 	sync.Mutex
 	last   uint64

@@ -44,6 +44,21 @@ var ops = map[C.braid_op]allreduce.Op{
 	C.BRAID_MAX: allreduce.OpMax, C.BRAID_PROD: allreduce.OpProd,
 }
 
+const codeBits = 0x70
+
+var codes = map[C.braid_op]allreduce.Code{
+	0: "", C.BRAID_CODE_NONE: allreduce.CodeNone,
+	C.BRAID_CODE_BF16: allreduce.CodeBF16, C.BRAID_CODE_INT8: allreduce.CodeInt8, C.BRAID_CODE_INT4: allreduce.CodeInt4,
+}
+
+func opOf(op C.braid_op) (allreduce.Op, error) {
+	code, known := codes[op&codeBits]
+	if !known {
+		return 0, refuse("the op %#x has a code that is not a BRAID_CODE", op)
+	}
+	return ops[op&^codeBits].Coded(code), nil
+}
+
 //export goOperate
 func goOperate(out *C.bridge_failure, handle C.braid_group, c *C.bridge_call, request *C.braid_request) C.braid_status {
 	if request != nil {
@@ -116,17 +131,19 @@ func start[T allreduce.Element](g *allreduce.Group, c *C.bridge_call) (*allreduc
 	dstParts, srcParts := parts(g, c)
 	dst, dstErr := view[T]("dst", c.dst, c.count, dstParts)
 	src, srcErr := view[T]("src", c.src, c.count, srcParts)
-	if err := cmp.Or(dstErr, srcErr); err != nil {
+	op, opErr := opOf(c.op)
+	feedback, feedbackErr := feedbackOf(c.feedback)
+	if err := cmp.Or(dstErr, srcErr, opErr, feedbackErr); err != nil {
 		return nil, err
 	}
-	ctx, op, rank := context.Background(), ops[c.op], int(c.rank)
+	ctx, rank := context.Background(), int(c.rank)
 	switch c.kind {
 	case C.BRIDGE_ALLREDUCE:
-		return allreduce.Start(ctx, g, op, dst, src), nil
+		return allreduce.StartWithFeedback(ctx, g, op, dst, src, feedback), nil
 	case C.BRIDGE_REDUCE:
-		return allreduce.StartReduce(ctx, g, op, dst, src, rank), nil
+		return allreduce.StartReduceWithFeedback(ctx, g, op, dst, src, rank, feedback), nil
 	case C.BRIDGE_REDUCE_SCATTER:
-		return allreduce.StartReduceScatter(ctx, g, op, dst, src), nil
+		return allreduce.StartReduceScatterWithFeedback(ctx, g, op, dst, src, feedback), nil
 	case C.BRIDGE_BROADCAST:
 		return allreduce.StartBroadcast(ctx, g, dst, rank), nil
 	case C.BRIDGE_ALLGATHER:

@@ -77,8 +77,9 @@ func TestPyTorch(t *testing.T) {
 		need.Root(t)
 		need.Program(t, "nft")
 		out := in.command(t, nil, filepath.Join(in.dir, "braid-bench"),
-			strings.Fields("compare --collective ddp --contenders direct --ranks 2 --rate none --sizes 256K -m 2 -n 1 -w 0 --rounds 1")...)
+			strings.Fields("compare --collective ddp --contenders direct,int8-direct --ranks 2 --rate none --sizes 256K -m 2 -n 1 -w 0 --rounds 1")...)
 		require.Regexp(t, `\n  Braid direct +\d`, out)
+		require.Regexp(t, `\n  Braid direct code int8 +\d\.\d\de-0[45] +100.0%`, out)
 	})
 	t.Run("example", func(t *testing.T) {
 		t.Parallel()

@@ -41,12 +41,13 @@ static int blamed(void)
 	return braid_error_ranks(ranks, 2) == 1 ? ranks[0] : -1;
 }
 
-static void join(void)
+static void join_with(const char *compress)
 {
 	char ticket[BRAID_TICKET_SIZE] = "";
 	braid_config config = BRAID_CONFIG_INIT;
 	config.world_size = N;
 	config.ticket = ticket;
+	config.compress = compress;
 	EACH {
 		config.rank = r;
 		OK(braid_join_start(&config, &g[r]));
@@ -64,6 +65,11 @@ static void join(void)
 		MUST(rank == r && size == N);
 	}
 	FAILS(braid_ticket(g[1], ticket), BRAID_INVALID, "only a rank 0");
+}
+
+static void join(void)
+{
+	join_with(NULL);
 }
 
 static void leave(void)
@@ -102,6 +108,55 @@ static void collectives(void)
 	uint64_t operations;
 	OK(braid_counter(g[2], "operations", &operations));
 	MUST(operations >= 10);
+}
+
+static uint64_t counted(const char *name)
+{
+	uint64_t value;
+	OK(braid_counter(g[0], name, &value));
+	return value;
+}
+
+static int near(float a, float b, float tolerance)
+{
+	return a - b <= tolerance && b - a <= tolerance;
+}
+
+static void codes(void)
+{
+	enum { COUNT = N * 6000 };
+	static float in[COUNT], out[N][COUNT], left[N][COUNT];
+	braid_feedback f[N], none;
+	for (int i = 0; i < COUNT; i++)
+		in[i] = i % 101;
+	setenv("BRAID_TRANSPORT", "^shm", 1);
+	join_with("int8");
+	unsetenv("BRAID_TRANSPORT");
+	ALL(braid_allreduce(g[r], out[r], in, COUNT, BRAID_FLOAT32, BRAID_SUM, &q[r]));
+	MUST(near(out[0][50], 150, 5) && counted("coded_int8") == sizeof in && counted("saved") > sizeof in / 2);
+	ALL(braid_allreduce(g[r], out[r], in, COUNT, BRAID_FLOAT32, BRAID_AVG | BRAID_CODE_NONE, &q[r]));
+	MUST(!memcmp(out[0], in, sizeof in));
+
+	EACH OK(braid_feedback_create(COUNT, &f[r]));
+	ALL(braid_allreduce_feedback(g[r], out[r], in, COUNT, BRAID_FLOAT32, BRAID_SUM | BRAID_CODE_INT4, f[r], &q[r]));
+	EACH OK(braid_feedback_save(f[r], left[r], COUNT));
+	for (int i = 0; i < COUNT; i++)
+		MUST(near(out[0][i] + left[0][i] + left[1][i] + left[2][i], N * in[i], 1e-3f));
+	ALL(braid_reduce_feedback(g[r], out[r], in, COUNT, BRAID_FLOAT32, BRAID_SUM | BRAID_CODE_BF16, 1, f[r], &q[r]));
+	ALL(braid_reduce_scatter_feedback(g[r], out[r], in, COUNT / N, BRAID_FLOAT32, BRAID_SUM, f[r], &q[r]));
+	MUST(counted("coded_int4") == sizeof in && counted("coded_bf16") == sizeof in && counted("waived") == 0);
+	OK(braid_feedback_load(f[0], in, COUNT));
+	OK(braid_feedback_save(f[0], left[0], COUNT));
+	MUST(!memcmp(left[0], in, sizeof in));
+
+	FAILS(braid_allreduce(g[0], in, in, 1, BRAID_FLOAT32, BRAID_SUM | 0x70, NULL), BRAID_INVALID, "BRAID_CODE");
+	FAILS(braid_allreduce_feedback(g[0], in, in, 1, BRAID_FLOAT32, BRAID_SUM, f[0], NULL), BRAID_INVALID, "18000");
+	FAILS(braid_feedback_save(f[0], in, 1), BRAID_INVALID, "18000");
+	FAILS(braid_feedback_load(f[0], NULL, COUNT), BRAID_INVALID, "NULL");
+	FAILS(braid_feedback_create(SIZE_MAX, &none), BRAID_INVALID, "more than memory");
+	EACH OK(braid_feedback_destroy(f[r]));
+	FAILS(braid_allreduce_feedback(g[0], in, in, 1, BRAID_FLOAT32, BRAID_SUM, f[0], NULL), BRAID_INVALID, "no longer");
+	leave();
 }
 
 static void *fail_elsewhere(void *unused)
@@ -155,6 +210,13 @@ static void bad_joins(void)
 	OK(braid_join(&future.known, &group));
 	OK(braid_close(group));
 	FAILS(braid_close(group), BRAID_INVALID, "no longer");
+
+	config = (braid_config)BRAID_CONFIG_INIT;
+	config.compress = "fp8";
+	FAILS(braid_join(&config, &group), BRAID_FAILED, "BRAID_COMPRESS");
+	config.size = offsetof(braid_config, compress); /* as a program of the first release has it */
+	OK(braid_join(&config, &group));
+	OK(braid_close(group));
 
 	setenv("BRAID_DEAD_AFTER", "soon", 1);
 	FAILS(braid_join(NULL, &group), BRAID_FAILED, "BRAID_DEAD_AFTER");
@@ -227,6 +289,7 @@ int main(void)
 	collectives();
 	refusals();
 	leave();
+	codes();
 	failures();
 	printf("braid %s works\n", braid_version());
 	return 0;

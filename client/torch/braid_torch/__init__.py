@@ -3,7 +3,8 @@
     import braid_torch
     torch.distributed.init_process_group("braid")
 
-`braid_torch.hook` is for DDP models that keep another backend, and `braid_torch.arrays` needs only NumPy.
+`braid_torch.hook` is for DDP models that keep another backend, and `braid_torch.compress` compresses their gradients.
+`braid_torch.arrays` needs only NumPy.
 """
 
 import importlib.util

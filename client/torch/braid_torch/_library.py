@@ -23,6 +23,16 @@ class Op(enum.IntEnum):
     PROD = 5
 
 
+_CODES = {None: 0, "none": 0x10, "bf16": 0x20, "int8": 0x30, "int4": 0x40}
+
+
+def code_bits(code: str | None) -> int:
+    """Return what chooses a code when it is added to an Op. None leaves the choice to the group."""
+    if code not in _CODES:
+        raise errors.UsageError(f"braid: {code!r} is not one of none, bf16, int8 and int4")
+    return _CODES[code]
+
+
 class Config(ctypes.Structure):
     _fields_ = (
         ("size", c_size_t),
@@ -37,6 +47,7 @@ class Config(ctypes.Structure):
         ("dead_after_ms", c_int64),
         ("insecure", c_int32),
         ("reproducible", c_int32),
+        ("compress", c_char_p),
     )
 
 
@@ -56,6 +67,13 @@ _ARGUMENTS = {
     "allreduce": (*_TWO_BUFFERS, c_int32, _OUT),
     "reduce": (*_TWO_BUFFERS, c_int32, c_int32, _OUT),
     "reduce_scatter": (*_TWO_BUFFERS, c_int32, _OUT),
+    "allreduce_feedback": (*_TWO_BUFFERS, c_int32, c_uint64, _OUT),
+    "reduce_feedback": (*_TWO_BUFFERS, c_int32, c_int32, c_uint64, _OUT),
+    "reduce_scatter_feedback": (*_TWO_BUFFERS, c_int32, c_uint64, _OUT),
+    "feedback_create": (c_size_t, _OUT),
+    "feedback_save": (c_uint64, c_void_p, c_size_t),
+    "feedback_load": (c_uint64, c_void_p, c_size_t),
+    "feedback_destroy": (c_uint64,),
     "broadcast": (*_ONE_BUFFER, c_int32, _OUT),
     "allgather": (*_TWO_BUFFERS, _OUT),
     "gather": (*_TWO_BUFFERS, c_int32, _OUT),

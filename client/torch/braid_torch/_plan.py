@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.distributed import ReduceOp
 
 from ._connection import Connection, Request
-from ._library import TYPES, Op
+from ._library import TYPES, Op, code_bits
 from .errors import MismatchError, UsageError
 
 _TYPES = {getattr(torch, name): code for name, code in TYPES.items()}
@@ -108,8 +108,10 @@ class Plan:
             functools.partial(start, name, *addresses, *_count_and_type(part), *numbers, buffers=buffers)
         )
 
-    def reduce(self, name: str, dst: Tensor | None, src: Tensor, op: Any, *root: int) -> None:
-        """Add a reduction by a ReduceOp, between buffers."""
+    def reduce(
+        self, name: str, dst: Tensor | None, src: Tensor, op: Any, *root: int, code: str | None = None, feedback: int = 0
+    ) -> None:
+        """Add a reduction by a ReduceOp, between buffers. `feedback` is a handle of the library's, or 0."""
         how = (op.op if type(op) is ReduceOp else op).name
         part = src if dst is None else dst
         native = (_BOOL_OPS if src.dtype == torch.bool else _OPS).get(how)
@@ -121,7 +123,7 @@ class Plan:
             raise UsageError(f"braid: {how} is not defined on {src.dtype}")
         if how == "PREMUL_SUM":
             src = (src * op.__getstate__()[1]).to(src.dtype).reshape(src.shape)
-        self.move(name, (dst, src), part, native, *root)
+        self.move(name + "_feedback", (dst, src), part, native | code_bits(code), *root, feedback)
 
     def _fold(self, name: str, dst: Tensor | None, src: Tensor, how: str, *root: int) -> None:
         """Reduce on arrival, by an op that switches do not have.

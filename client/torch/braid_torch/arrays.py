@@ -12,11 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._connection import Connection
-from ._library import TYPES, Op
+from ._feedback import FeedbackHandle
+from ._library import TYPES, Op, code_bits
 from .errors import UsageError
 
 Array: TypeAlias = NDArray[Any]
 OpName = Literal["sum", "avg", "min", "max", "prod"]
+Code = Literal["none", "bf16", "int8", "int4"]
 
 
 def join(
@@ -29,9 +31,10 @@ def join(
     key_file: str | os.PathLike[str] = "",
     timeout: float = 0,
     reproducible: bool = False,
+    compress: Code | None = None,
 ) -> "Group":
     """Wait until all ranks have joined. What is not given comes from the launcher and the BRAID_ variables."""
-    texts = {"job": job, "switches": switch, "rendezvous": rendezvous, "key_file": key_file}
+    texts = {"job": job, "switches": switch, "rendezvous": rendezvous, "key_file": key_file, "compress": compress or ""}
     return Group(
         Connection.join(
             rank=_int32(rank),
@@ -44,10 +47,26 @@ def join(
     )
 
 
+class Feedback(FeedbackHandle):
+    """What rounding has left out of the coded sums of one array with `size` elements, which goes into the next."""
+
+    def save(self) -> NDArray[np.float32]:
+        """Return a flat copy, for a checkpoint. It differs from rank to rank."""
+        values = np.empty(self.size, np.float32)
+        self.save_to(values.ctypes.data, values.size)
+        return values
+
+    def load(self, values: Array) -> None:
+        """Take back what `save` has returned."""
+        buffer = _readable(np.asarray(values, np.float32))
+        self.load_from(buffer.ctypes.data, buffer.size)
+
+
 class Group:
     """One rank's handle on a job. Every rank makes the same calls in the same order, and each call waits.
 
     An array is copied only if it is not contiguous. After an error, one that was to be written is undefined.
+    A reduction's `compress` takes the place of the group's code, at any size.
     """
 
     def __init__(self, connection: Connection) -> None:
@@ -61,24 +80,36 @@ class Group:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def allreduce(self, array: Array, op: OpName = "sum") -> Array:
+    def allreduce(
+        self, array: Array, op: OpName = "sum", *, compress: Code | None = None, feedback: Feedback | None = None
+    ) -> Array:
         """Reduce in place, and return the array."""
         buffer = _writable(array)
-        self._run("allreduce", (buffer, buffer), buffer.size, _type(buffer), _op(op))
+        self._run("allreduce", (buffer, buffer), buffer.size, _type(buffer), _op(op, compress), feedback=feedback)
         return _copy_back(array, buffer)
 
-    def reduce(self, array: Array, op: OpName = "sum", root: int = 0) -> Array | None:
+    def reduce(
+        self,
+        array: Array,
+        op: OpName = "sum",
+        root: int = 0,
+        *,
+        compress: Code | None = None,
+        feedback: Feedback | None = None,
+    ) -> Array | None:
         """Return the reduction on the root, and None elsewhere."""
         src = _readable(array)
         dst = np.empty_like(src) if self.rank == root else None
-        self._run("reduce", (dst, src), src.size, _type(src), _op(op), root)
+        self._run("reduce", (dst, src), src.size, _type(src), _op(op, compress), root, feedback=feedback)
         return dst
 
-    def reduce_scatter(self, array: Array, op: OpName = "sum") -> Array:
+    def reduce_scatter(
+        self, array: Array, op: OpName = "sum", *, compress: Code | None = None, feedback: Feedback | None = None
+    ) -> Array:
         """Reduce an array whose first axis has an entry for each rank, and return this rank's entry."""
         src = self._parted(array)
         dst = np.empty(src.shape[1:], src.dtype)
-        self._run("reduce_scatter", (dst, src), dst.size, _type(src), _op(op))
+        self._run("reduce_scatter", (dst, src), dst.size, _type(src), _op(op, compress), feedback=feedback)
         return dst
 
     def broadcast(self, array: Array, root: int = 0) -> Array:
@@ -132,6 +163,10 @@ class Group:
     def barrier(self) -> None:
         self._connection.start("barrier").wait()
 
+    def counter(self, name: str) -> int:
+        """Read one of the counters that braid.h lists, such as "saved"."""
+        return self._connection.counter(name)
+
     def abort(self, reason: str) -> None:
         """Make every rank's calls raise an AbortError."""
         self._connection.abort(reason)
@@ -150,9 +185,15 @@ class Group:
             raise UsageError(f"braid: an array of shape {src.shape} does not have {self.size} entries, one a rank")
         return src
 
-    def _run(self, name: str, buffers: tuple[Array | None, ...], count: int, *numbers: int) -> None:
+    def _run(
+        self, name: str, buffers: tuple[Array | None, ...], count: int, *numbers: int, feedback: Feedback | None = None
+    ) -> None:
         addresses = [None if buffer is None else buffer.ctypes.data for buffer in buffers]
-        self._connection.start(name, *addresses, count, *map(_int32, numbers), buffers=buffers).wait()
+        arguments = [*addresses, count, *map(_int32, numbers)]
+        if feedback is not None:
+            name += "_feedback"
+            arguments.append(feedback.handle)
+        self._connection.start(name, *arguments, buffers=buffers).wait()
 
 
 def _int32(number: int) -> int:
@@ -194,7 +235,7 @@ def _count_and_type(array: Array) -> tuple[int, int]:
     return array.nbytes, TYPES["uint8"]
 
 
-def _op(name: str) -> Op:
+def _op(name: str, code: Code | None) -> int:
     if name.upper() not in Op.__members__:
         raise UsageError(f"braid: {name!r} is not one of sum, avg, min, max and prod")
-    return Op[name.upper()]
+    return Op[name.upper()] | code_bits(code)

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from . import _meeting
 from ._connection import Connection, Request
+from ._feedback import FeedbackHandle
 from ._library import TICKET_SIZE
 from ._plan import Plan, require_alike, usable
 from ._work import Completer, Work
@@ -166,6 +167,13 @@ class ProcessGroupBraid(dist.ProcessGroup):
             buffer = plan.target(tensor, keep=True)
             plan.reduce("allreduce", buffer, buffer, _op(opts))
         return self._start(plan, tensors, opts)
+
+    def allreduce_coded(self, tensor: Tensor, op: Any, code: str, feedback: FeedbackHandle | None = None) -> Work:
+        """Start an allreduce in a code of its own, whatever its size and the group's code. "none" is exact."""
+        plan = self._plan()
+        buffer = plan.target(tensor, keep=True)
+        plan.reduce("allreduce", buffer, buffer, op, code=code, feedback=feedback.handle if feedback else 0)
+        return self._start(plan, [tensor])
 
     def reduce(self, tensors: list[Tensor], opts: Any) -> Work:
         plan, tensor, mine = self._plan(), _only(tensors), opts.rootRank == self.rank()

@@ -13,9 +13,14 @@ def allreduce_hook(group: dist.ProcessGroup, bucket: dist.GradBucket) -> torch.f
     return work.get_future().then(lambda done: done.value()[0])
 
 
+def group_beside(model: DistributedDataParallel) -> dist.ProcessGroup:
+    """Make a "braid" group of the model's ranks. All those ranks call it."""
+    ranks = dist.get_process_group_ranks(model.process_group)
+    return dist.new_group(ranks, backend=NAME, use_local_synchronization=len(ranks) < dist.get_world_size())
+
+
 def attach(model: DistributedDataParallel) -> dist.ProcessGroup:
     """Register the hook with a new group of the model's ranks, and return that. All those ranks call it."""
-    ranks = dist.get_process_group_ranks(model.process_group)
-    group = dist.new_group(ranks, backend=NAME, use_local_synchronization=len(ranks) < dist.get_world_size())
+    group = group_beside(model)
     model.register_comm_hook(group, allreduce_hook)
     return group
