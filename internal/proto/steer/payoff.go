@@ -13,7 +13,8 @@ type payoff struct {
 	pause  time.Duration // from then until its next trial
 	losses int           // trials in a row
 
-	wanted int // bytes of a trial that have yet to begin
+	trying bool // until the trial's sample has ended
+	wanted int  // bytes of it that have yet to begin
 }
 
 // A form is the record of the coded operations, or of the waived.
@@ -45,6 +46,7 @@ func (p *payoff) end(waived bool, bytes int, took time.Duration, shrinks float64
 	took = max(f.took, 1)
 	*f = form{rates: [2]float64{float64(f.bytes) / took.Seconds(), f.rates[0]}}
 	best, other := &p.forms[flag(p.waives)], &p.forms[flag(!p.waives)]
+	p.trying = p.trying && f == best
 	switch {
 	case f == other && other.rate() > margin*best.rate():
 		p.waives, p.losses = waived, 0
@@ -73,12 +75,12 @@ func (p *payoff) postpone(took time.Duration, share float64) {
 
 // try begins a trial, if one is due.
 func (p *payoff) try() {
-	if p.wanted == 0 && p.forms[flag(p.waives)].rates[1] > 0 && p.clock-p.lostAt >= p.pause && p.clock > p.lostAt {
-		p.wanted, p.lostAt, p.pause = sampleBytes, p.clock, max(p.pause, untilJudged)
+	if !p.trying && p.forms[flag(p.waives)].rates[1] > 0 && p.clock-p.lostAt >= p.pause {
+		p.trying, p.wanted = true, sampleBytes
 	}
 }
 
-// untilJudged keeps a second trial from beginning before the first has ended.
-const untilJudged = time.Minute
+// skip notes an operation that cannot be compared, since it has taken another route. A trial must then begin again.
+func (p *payoff) skip(waived bool) { p.trying = p.trying && waived == p.waives }
 
 func (p *payoff) propose() (waive bool) { return p.waives != (p.wanted > 0) }

@@ -10,13 +10,13 @@ import (
 // playPayoff runs operations of one sample each, and returns how many waived their code. A proposal holds from the next.
 func playPayoff(p *payoff, operations int, coded, plain time.Duration, fast bool) (waived int) {
 	for range operations {
-		p.try()
 		waives, took := p.propose(), coded
 		if waives {
 			waived++
 			took = plain
 		}
 		p.begin(waives, sampleBytes)
+		p.try()
 		p.end(waives, sampleBytes, took, 4, fast)
 	}
 	return waived
@@ -28,6 +28,10 @@ func TestASlowLinkIsSeldomTriedWithoutTheCode(t *testing.T) {
 	waived := playPayoff(p, 5000, 40*time.Millisecond, 140*time.Millisecond, false)
 	require.Positive(t, waived)
 	require.LessOrEqual(t, waived*100, 5200*40/regret, "trials cost more than the regret")
+}
+
+func TestATrialThatLosesWidelyIsOneSample(t *testing.T) {
+	require.Equal(t, 1, playPayoff(new(payoff), 100, 4*time.Millisecond, 14*time.Millisecond, true))
 }
 
 func TestACodeThatCostsTimeIsSoonWaived(t *testing.T) {

@@ -134,6 +134,8 @@ func (s *Split) BeginCoded(way Way, bytes int) {
 func (s *Split) EndCoded(way Way, bytes int, took time.Duration, shrinks float64) {
 	if s.chooser != nil && way.Route == s.chooser.way.Route {
 		s.payoff.end(way.Waives, bytes, took, shrinks, s.chooser.fast)
+	} else {
+		s.payoff.skip(way.Waives)
 	}
 }
 
