@@ -17,6 +17,7 @@ import (
 	"github.com/braid-collectives/braid/bench/internal/compare"
 	"github.com/braid-collectives/braid/bench/internal/diagnose"
 	"github.com/braid-collectives/braid/bench/internal/grid"
+	"github.com/braid-collectives/braid/bench/internal/learn"
 	"github.com/braid-collectives/braid/bench/internal/paths"
 	"github.com/braid-collectives/braid/bench/internal/plot"
 	"github.com/braid-collectives/braid/bench/internal/soak"
@@ -31,6 +32,7 @@ type commands struct {
 	Sweep   sweepCommand   `cmd:"" default:"withargs" help:"Measure a collective over a range of sizes, like nccl-tests. This is the default; see 'sweep --help'."`
 	Compare compareCommand `cmd:"" help:"Measure Braid, Gloo and Open MPI on a reference network. Needs root."`
 	Plot    plot.Command   `cmd:"" help:"Draw goodput and latency against size, from the JSON file of a comparison."`
+	Train   learn.Command  `cmd:"" help:"Run a trainer on a reference network with each code, and compare held-out losses. Needs root."`
 	Rates   grid.Rates     `kong:"cmd,set='contenders=braid,switched,streamed,udp,tcp,gloo,mpi',set='rounds=2',help='Compare every transport and the peers over link rates and numbers of ranks. Needs root.'"`
 	Cores   grid.Cores     `kong:"cmd,set='contenders=braid,switched,streamed,tcp,gloo',set='rounds=3',help='Compare over the cores that a rank and switchd are given. Needs root.'"`
 	Soak    struct {

@@ -36,6 +36,23 @@ func TestFourRanksLearnWhatOneDoes(t *testing.T) {
 	jobtest.RequireClose(t, alone, together)
 }
 
+func TestACodeCarriesTheGradientsAndLearnsAsMuch(t *testing.T) {
+	heldOut := map[string]float64{}
+	for code, share := range map[string]string{"none": "0.0%", "int8": "100.0%"} {
+		args, weights := jobtest.Small(t)
+		report := jobtest.Run(t, 3, append(args, "-compress", code, "-steps=20")...)[0]
+		require.Contains(t, report, "carried "+share)
+		jobtest.RequireIdentical(t, report, 3, weights)
+		var loss float64
+		_, line, _ := strings.Cut(report, "\nheld-out")
+		_, err := fmt.Sscanf(line, " loss %f", &loss)
+		require.NoError(t, err)
+		heldOut[code] = loss
+	}
+	require.Less(t, heldOut["none"], 5.4) // a guess has 5.55
+	require.InEpsilon(t, heldOut["none"], heldOut["int8"], 0.02)
+}
+
 func TestRanksMustAgree(t *testing.T) {
 	const text = "the rays of light\nthat differ in colour\n"
 	for name, c := range map[string]struct {
@@ -67,6 +84,7 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 	for want, args := range map[string][]string{
 		"-batch is 0":                          {"-batch=0"},
 		"-hidden is 99999999":                  {"-hidden=99999999"},
+		`-compress is "fp8"`:                   {"-compress=fp8"},
 		"-rate is NaN":                         {"-rate=NaN"},
 		`unexpected argument "book.txt"`:       {"book.txt"},
 		"cannot read the text":                 {"-text", absent},

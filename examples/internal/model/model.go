@@ -129,6 +129,14 @@ func (m *Model) accumulate(g, w layers, examples [][]byte, ready func([]float32)
 	return loss
 }
 
+// Loss returns that of one example, in nats.
+func (m *Model) Loss(weights []float32, example []byte) float64 {
+	a := m.examples[0]
+	m.forward(a, m.shape.split(weights), example[:m.shape.Window])
+	logit := float64(a.output[example[m.shape.Window]])
+	return softmax(a.output) - logit
+}
+
 // forward leaves the logits of the next byte in a.output.
 func (m *Model) forward(a activations, w layers, window []byte) {
 	for i, b := range window {

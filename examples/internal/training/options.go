@@ -3,7 +3,9 @@ package training
 import (
 	"flag"
 	"fmt"
+	"slices"
 
+	"github.com/braid-collectives/braid/client/allreduce"
 	"github.com/braid-collectives/braid/examples/internal/model"
 )
 
@@ -14,6 +16,7 @@ type Options struct {
 	Steps, Batch int
 	Rate         float64
 	Seed         uint64
+	Compress     allreduce.Code // of the gradients; empty for the group's
 }
 
 // ParseFlags reads the command line, along with any flags that the program has defined itself.
@@ -28,6 +31,7 @@ func ParseFlags() (Options, error) {
 	flag.IntVar(&o.Shape.Hidden, "hidden", 128, "units in the hidden layer")
 	flag.Float64Var(&o.Rate, "rate", 0.01, "learning rate of the first step; it falls linearly to zero")
 	flag.Uint64Var(&o.Seed, "seed", 1, "seed of the first weights and of the batches")
+	flag.StringVar((*string)(&o.Compress), "compress", "", "the `code` of all gradients: none, bf16, int8 or int4 (default: as BRAID_COMPRESS has it)")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		return o, fmt.Errorf("unexpected argument %q: name a text with -text, or see -help", flag.Arg(0))
@@ -50,6 +54,9 @@ func (o Options) check() error {
 			return fmt.Errorf("-%s is %d, but must be from 1 to %d", f.name, f.value, f.most)
 		}
 	}
+	if !slices.Contains([]allreduce.Code{"", allreduce.CodeNone, allreduce.CodeBF16, allreduce.CodeInt8, allreduce.CodeInt4}, o.Compress) {
+		return fmt.Errorf("-compress is %q, but must be none, bf16, int8 or int4", o.Compress)
+	}
 	if o.Rate > 0 && o.Rate <= 1 {
 		return nil
 	}
@@ -58,6 +65,6 @@ func (o Options) check() error {
 
 // common spells out the options that ranks must have in common.
 func (o Options) common() string {
-	return fmt.Sprintf("-steps %d -batch %d -window %d -embed %d -hidden %d -rate %g -seed %d",
-		o.Steps, o.Batch, o.Shape.Window, o.Shape.Embed, o.Shape.Hidden, o.Rate, o.Seed)
+	return fmt.Sprintf("-steps %d -batch %d -window %d -embed %d -hidden %d -rate %g -seed %d -compress %q",
+		o.Steps, o.Batch, o.Shape.Window, o.Shape.Embed, o.Shape.Hidden, o.Rate, o.Seed, o.Compress)
 }

@@ -3,6 +3,7 @@ package training
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +23,8 @@ type Report struct {
 	firstLoss, lastLoss     float32
 	computing, reducing     time.Duration // means over the ranks
 	contributions, partials uint64        // sums over the ranks
+	coded, summed           uint64        // bytes of gradients, likewise
+	heldOut                 float64       // the loss; zero if the text is too short to have any
 	checksums               []uint64
 	sample                  string
 }
@@ -29,7 +32,8 @@ type Report struct {
 // Report is collective, and gathers what each rank has to say about the run.
 func (t *Trainer) Report(ctx context.Context, g *allreduce.Group) (Report, error) {
 	stats := g.Stats()
-	rows, err := gather(ctx, g, t.Checksum(), uint64(t.computing), uint64(t.reducing), stats.Contributions, stats.Partials)
+	rows, err := gather(ctx, g, t.Checksum(), uint64(t.computing), uint64(t.reducing), stats.Contributions, stats.Partials,
+		stats.Codes.Coded(), t.summed, math.Float64bits(t.heldOutShare(g.Rank(), g.Size())))
 	if err != nil {
 		return Report{}, err
 	}
@@ -40,6 +44,9 @@ func (t *Trainer) Report(ctx context.Context, g *allreduce.Group) (Report, error
 		r.reducing += time.Duration(row[2]) / time.Duration(len(rows))
 		r.contributions += row[3]
 		r.partials += row[4]
+		r.coded += row[5]
+		r.summed += row[6]
+		r.heldOut += math.Float64frombits(row[7])
 	}
 	return r, nil
 }
@@ -67,14 +74,23 @@ func (r Report) Err() error {
 func (r Report) String() string {
 	lines := []string{
 		fmt.Sprintf("loss       %.3f at first, %.3f at last (nats a byte)", r.firstLoss, r.lastLoss),
+		"held-out   " + r.judging(),
 		fmt.Sprintf("time       %v computing, %v in allreduce (a rank's mean, with its waits for the others)",
 			r.computing.Round(time.Millisecond), r.reducing.Round(time.Millisecond)),
 		"switches   " + r.merging(),
+		fmt.Sprintf("code       carried %.1f%% of the gradients' bytes", 100*float64(r.coded)/float64(max(r.summed, 1))),
 	}
 	for rank, checksum := range r.checksums {
 		lines = append(lines, fmt.Sprintf("rank %-5d weights %016x", rank, checksum))
 	}
 	return strings.Join(append(lines, "sample     "+r.sample), "\n")
+}
+
+func (r Report) judging() string {
+	if r.heldOut == 0 {
+		return "nothing: the text is too short"
+	}
+	return fmt.Sprintf("loss %.4f after %.1f s, on the end of the text", r.heldOut, (r.computing + r.reducing).Seconds())
 }
 
 func (r Report) merging() string {

@@ -5,6 +5,7 @@
 package training
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -31,6 +32,7 @@ type Trainer struct {
 	fuser *allreduce.Fuser[float32]
 
 	computing, reducing time.Duration
+	summed              uint64 // bytes of gradients
 }
 
 // New reads the text and sets up an untrained model.
@@ -67,14 +69,18 @@ func (t *Trainer) Done() bool { return t.state.steps >= t.options.Steps }
 // is computed. If Step fails, the trainer is as it was before.
 func (t *Trainer) Step(ctx context.Context, g *allreduce.Group) error {
 	if t.group != g {
-		t.group, t.fuser = g, allreduce.NewFuser[float32](g, allreduce.OpSum, bucketBytes)
+		t.group, t.fuser = g, allreduce.NewFuser[float32](g, allreduce.OpSum.Coded(t.options.Compress), bucketBytes)
 	}
 	began := time.Now()
 	t.differentiate(g.Rank(), g.Size(), func(part []float32) { t.fuser.Add(ctx, part) })
 	ready := time.Now()
-	if err := t.fuser.Wait(ctx); err != nil {
+	loss := t.sums[t.options.Shape.Len():]
+	t.fuser.Flush(ctx)
+	exact := allreduce.Start(ctx, g, allreduce.OpSum.Coded(allreduce.CodeNone), loss, loss)
+	if err := cmp.Or(t.fuser.Wait(ctx), exact.Wait()); err != nil {
 		return err
 	}
+	t.summed += 4 * uint64(t.options.Shape.Len())
 	reducing := time.Since(ready)
 	err := t.update()
 	t.reducing += reducing
@@ -83,16 +89,17 @@ func (t *Trainer) Step(ctx context.Context, g *allreduce.Group) error {
 }
 
 // differentiate fills t.sums with one rank's share of the batch's mean gradient and loss, and passes each part
-// to ready once it is complete. It divides by the size of the whole batch: an average of each rank's own mean
-// would overweight the smaller shares.
+// of the gradient to ready once it is complete. It divides by the size of the whole batch: an average of each rank's
+// own mean would overweight the smaller shares.
 func (t *Trainer) differentiate(rank, ranks int, ready func(part []float32)) {
 	o := t.options
+	text, _ := holdOut(t.text, o.Shape.Window)
 	var share [][]byte
 	batch := rand.New(rand.NewPCG(o.Seed, uint64(t.state.steps)))
 	for i := range o.Batch {
-		start := batch.IntN(len(t.text) - o.Shape.Window) // drawn by every rank, to keep the sequence
+		start := batch.IntN(len(text) - o.Shape.Window) // drawn by every rank, to keep the sequence
 		if i%ranks == rank {
-			share = append(share, t.text[start:])
+			share = append(share, text[start:])
 		}
 	}
 	divide := func(part []float32) {
@@ -103,8 +110,7 @@ func (t *Trainer) differentiate(rank, ranks int, ready func(part []float32)) {
 	}
 	clear(t.sums)
 	gradient, loss := t.sums[:o.Shape.Len()], t.sums[o.Shape.Len():]
-	loss[0] = float32(t.model.Accumulate(gradient, t.state.weights(), share, divide))
-	divide(loss)
+	loss[0] = float32(t.model.Accumulate(gradient, t.state.weights(), share, divide)) / float32(o.Batch)
 }
 
 // update applies t.sums, which by now holds the same bits on every rank.
