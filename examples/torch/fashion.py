@@ -66,10 +66,9 @@ def classify(model: nn.Module, images: Tensor) -> Tensor:
     return logits
 
 
-@torch.no_grad()
 def show_held_out(model: nn.Module, images: Tensor, labels: Tensor, step: int, seconds: float) -> None:
     if dist.get_rank() == 0:
-        loss = nn.functional.cross_entropy(classify(model, images), labels)
+        loss = nn.functional.cross_entropy(classify(model, images).detach(), labels)
         print(f"step {step}: held-out loss {loss:.4f} after {seconds:.1f} s", flush=True)
 
 
@@ -78,7 +77,7 @@ def train(model: DistributedDataParallel, data: TensorDataset, test: Split, argu
     share = DistributedSampler(data, seed=arguments.seed)
     loader = DataLoader(data, sampler=BatchSampler(share, arguments.batch, False), batch_size=None, num_workers=1)
     optimiser = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
-    steps = arguments.epochs * len(loader)
+    steps: int = arguments.epochs * len(loader)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
     start = time.monotonic()
     for epoch in range(arguments.epochs):
@@ -100,7 +99,8 @@ def train(model: DistributedDataParallel, data: TensorDataset, test: Split, argu
 
 
 def coded_share(state: braid_torch.compress.FeedbackState, model: nn.Module, steps: int) -> float:
-    return state.group.counter("coded_" + state.code) / (steps * sum(p.nbytes for p in model.parameters()))
+    given: int = steps * sum(p.nbytes for p in model.parameters())
+    return state.group.counter("coded_" + state.code) / given
 
 
 def checksum(model: nn.Module) -> str:

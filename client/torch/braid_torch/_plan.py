@@ -109,7 +109,14 @@ class Plan:
         )
 
     def reduce(
-        self, name: str, dst: Tensor | None, src: Tensor, op: Any, *root: int, code: str | None = None, feedback: int = 0
+        self,
+        name: str,
+        dst: Tensor | None,
+        src: Tensor,
+        op: Any,
+        *root: int,
+        code: str | None = None,
+        feedback: int = 0,
     ) -> None:
         """Add a reduction by a ReduceOp, between buffers. `feedback` is a handle of the library's, or 0."""
         how = (op.op if type(op) is ReduceOp else op).name
