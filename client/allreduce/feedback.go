@@ -14,9 +14,9 @@ import (
 // Feedback is what rounding has left out of one tensor's coded sums on this rank. A call that is given it rounds to
 // the nearest and not at random, and adds what the calls before it left out, so that errors cancel over the steps.
 //
-// A call leaves it unchanged if it fails, travels with no code, or meets an infinity or a NaN. In a Reduce or a
-// ReduceScatter a rank meets only its own values and its own results. A Feedback belongs to no group, serves one call
-// at a time, and takes eight bytes for each element.
+// A call leaves it unchanged if it fails, travels with no code, or meets an infinity or a NaN. In a ReduceScatter a
+// rank meets only its own values and its own part. A Feedback belongs to no group, serves one call at a time, and
+// takes eight bytes for each element.
 type Feedback struct {
 	elements int
 	taken    atomic.Bool // whoever sets it owns inner

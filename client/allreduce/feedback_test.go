@@ -135,8 +135,8 @@ func TestFeedbackServesOneCallOfItsLength(t *testing.T) {
 			require.ErrorContains(t, err, "another call has the Feedback")
 		}
 		all[1].Abort(nil)
-		as[*allreduce.AbortError](t, pending.Wait())
-		as[*allreduce.AbortError](t, start(slices.Clone(values), f).Wait())
+		_ = as[*allreduce.AbortError](t, pending.Wait())
+		_ = as[*allreduce.AbortError](t, start(slices.Clone(values), f).Wait())
 		require.Equal(t, values, saved(t, []*allreduce.Feedback{f})[0])
 	})
 }
