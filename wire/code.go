@@ -13,6 +13,9 @@ const (
 	CodeInt4
 )
 
+// CodeFloat24 is the upper three bytes of a float32. It is only the Wider form of CodeBF16: no Signature has it.
+const CodeFloat24 = CodeInt4 + 1
+
 // CodeGroup is how many values of an integer code share a scale of two bytes. Groups begin anew with each block.
 const CodeGroup = 64
 
@@ -24,13 +27,21 @@ func (c Code) Shortens(op Op, t Type) bool {
 	return t == Float32 || (t == Float16 || t == BFloat16) && c != CodeBF16
 }
 
-// Wider is the form of a merged partial, whose rounding then adds next to nothing to the error. NoCode is float32.
-func (c Code) Wider() Code { return max(c, 1) - 1 }
+// Wider is the form of a merged partial, whose rounding then adds next to nothing to the error. NoCode has none.
+func (c Code) Wider() Code {
+	if c == CodeBF16 {
+		return CodeFloat24
+	}
+	return max(c, 1) - 1
+}
 
 // Len is the number of bytes that one block of so many values takes. NoCode is float32.
 func (c Code) Len(elements int) int {
-	if c <= CodeBF16 {
+	switch c {
+	case NoCode, CodeBF16:
 		return elements * (4 >> c)
+	case CodeFloat24:
+		return elements * 3
 	}
 	return (elements+CodeGroup-1)/CodeGroup*2 + (elements*(32>>c)+7)/8
 }
@@ -47,8 +58,8 @@ func (c Code) fit(bytes int) int {
 }
 
 func (c Code) String() string {
-	if c > CodeInt4 {
+	if c > CodeFloat24 {
 		return fmt.Sprintf("code(%d)", uint8(c))
 	}
-	return [...]string{"none", "bf16", "int8", "int4"}[c]
+	return [...]string{"none", "bf16", "int8", "int4", "float24"}[c]
 }

@@ -19,9 +19,17 @@ func TestCodedBlocksFitTheirDatagramOnceMerged(t *testing.T) {
 }
 
 func TestCodeLengths(t *testing.T) {
-	for code, want := range map[Code][3]int{NoCode: {4, 256, 260}, CodeBF16: {2, 128, 130}, CodeInt8: {3, 66, 69}, CodeInt4: {3, 34, 37}} {
+	for code, want := range map[Code][3]int{
+		NoCode: {4, 256, 260}, CodeFloat24: {3, 192, 195}, CodeBF16: {2, 128, 130}, CodeInt8: {3, 66, 69}, CodeInt4: {3, 34, 37},
+	} {
 		require.Equal(t, want, [3]int{code.Len(1), code.Len(64), code.Len(65)}, code)
 		require.Zero(t, code.Len(0))
+	}
+}
+
+func TestMergedBlocksAreShorterThanFloat32(t *testing.T) {
+	for code, want := range map[Code]int{CodeBF16: 192, CodeInt8: 128, CodeInt4: 66} {
+		require.Equal(t, want, Signature{Collective: AllReduce, Type: Float32, Op: Sum, Code: code}.BlockLen(64, true), code)
 	}
 }
 
@@ -35,7 +43,8 @@ func TestOnlyFloatSumsHaveCodes(t *testing.T) {
 		"integers":     func(s *Signature) { s.Type, s.Op = Int32, Sum },
 		"float64":      func(s *Signature) { s.Type = Float64 },
 		"no shorter":   func(s *Signature) { s.Code = CodeBF16 },
-		"unknown":      func(s *Signature) { s.Code = CodeInt4 + 1 },
+		"unknown":      func(s *Signature) { s.Code = CodeFloat24 + 1 },
+		"only merged":  func(s *Signature) { s.Type, s.Code = Float32, CodeFloat24 },
 		"none waived":  func(s *Signature) { s.Code = NoCode },
 		"Max":          func(s *Signature) { s.Op = Max },
 		"Broadcast":    func(s *Signature) { s.Collective = Broadcast },

@@ -108,7 +108,8 @@ func (p *process) checkFeedback(c *call, err error) {
 		return
 	}
 	const merges = 4
-	step := map[wire.Code]float64{wire.CodeBF16: 1e-5, wire.CodeInt8: 2 * float64(c.size) / 128, wire.CodeInt4: 2.0 / 126}[sig.Code]
+	most := 2 * float64(c.size)
+	step := map[wire.Code]float64{wire.CodeBF16: most / (1 << 15), wire.CodeInt8: most / (1 << 7), wire.CodeInt4: 2.0 / 126}[sig.Code]
 	if !within(o.values, merges*step) {
 		p.violate("%s: the feedback of operation %d, %v, is not what its result lacks", p.name, c.index, sig)
 	}

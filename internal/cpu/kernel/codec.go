@@ -37,7 +37,7 @@ type Codec struct {
 }
 
 // codecs is indexed by wire.Code.
-type codecs [wire.CodeInt4 + 1]Codec
+type codecs [wire.CodeFloat24 + 1]Codec
 
 // Codec returns that of a code other than wire.NoCode.
 func (s *Set) Codec(code wire.Code) *Codec { return &s.codecs[code] }

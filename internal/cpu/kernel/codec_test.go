@@ -12,7 +12,7 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-var codes = []wire.Code{wire.CodeBF16, wire.CodeInt8, wire.CodeInt4}
+var codes = []wire.Code{wire.CodeFloat24, wire.CodeBF16, wire.CodeInt8, wire.CodeInt4}
 
 func eachCodec(t *testing.T, test func(*testing.T, *Codec, *rand.Rand)) {
 	for _, s := range supported {
@@ -59,8 +59,8 @@ func isFinite(x float32) bool { return x-x == 0 }
 
 // stepAt is the most that the distance between a code's values may be at values[i]. It shares nothing with the codecs.
 func stepAt(code wire.Code, values []float32, i int) float64 {
-	if code == wire.CodeBF16 {
-		return max(math.Abs(float64(values[i]))/128, 0x1p-133)
+	if fraction, ok := map[wire.Code]int{wire.CodeBF16: 7, wire.CodeFloat24: 15}[code]; ok {
+		return math.Ldexp(max(math.Abs(float64(values[i])), 0x1p-126), -fraction)
 	}
 	group := values[i/wire.CodeGroup*wire.CodeGroup:]
 	largest, special := 0.0, 0.0
@@ -134,6 +134,12 @@ func TestTheEndsOfTheRangeNeitherFlushNorOverflow(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestFloat24IsTheUpperThreeBytes(t *testing.T) {
+	values := pack(wire.Uint32, 0x3f123456, 0xbf12ff80, 0x7f7fffff, 0xff800000, 0x7f800001)
+	want := []byte{0x34, 0x12, 0x3f, 0x00, 0x13, 0xbf, 0xff, 0x7f, 0x7f, 0x00, 0x80, 0xff, 0x00, 0xc0, 0x7f}
+	require.Equal(t, want, encoded(Scalar().Codec(wire.CodeFloat24), values, Nearest))
 }
 
 func TestZerosStayZero(t *testing.T) {

@@ -197,6 +197,18 @@ func mergeTally64AVX2(dst []byte, src []byte)
 func encodeBF16AVX2(dst []byte, src []byte, start uint32, step uint32) (left int)
 
 //go:noescape
+func encodeFloat24AVX2(dst []byte, src []byte, start uint32, step uint32) (left int)
+
+//go:noescape
+func decodeFloat24AVX2(dst []byte, src []byte) (left int)
+
+//go:noescape
+func addFloat24AVX2(dst []byte, src []byte) (left int)
+
+//go:noescape
+func subtractFloat24AVX2(dst []byte, src []byte) (left int)
+
+//go:noescape
 func subtractBF16AVX2(dst []byte, src []byte)
 
 //go:noescape

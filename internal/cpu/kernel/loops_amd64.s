@@ -7085,6 +7085,184 @@ done:
 	VZEROUPPER
 	RET
 
+// func encodeFloat24AVX2(dst []byte, src []byte, start uint32, step uint32) (left int)
+// Requires: AVX, AVX2
+TEXT ·encodeFloat24AVX2(SB), NOSPLIT, $0-64
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         src_len+32(FP), DX
+	MOVQ         $0x0706050403020100, BX
+	VMOVQ        BX, X8
+	VPBROADCASTQ X8, Y8
+	VPMOVZXBD    X8, Y8
+	MOVL         start+48(FP), BX
+	VMOVD        BX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         step+52(FP), BX
+	VMOVD        BX, X1
+	VPBROADCASTD X1, Y1
+	VPMULLD      Y1, Y8, Y8
+	VPADDD       Y0, Y8, Y8
+	VPSLLD       $0x03, Y1, Y7
+	MOVQ         $0x7fffffff7fffffff, BX
+	VMOVQ        BX, X9
+	VPBROADCASTQ X9, Y9
+	MOVQ         $0x7f7fffff7f7fffff, BX
+	VMOVQ        BX, X10
+	VPBROADCASTQ X10, Y10
+	MOVQ         $0x0040000000400000, BX
+	VMOVQ        BX, X11
+	VPBROADCASTQ X11, Y11
+	MOVQ         $0x0a09070605030201, BX
+	VMOVQ        BX, X12
+	VPBROADCASTQ X12, Y12
+	MOVQ         $0x000000000f0e0d0b, BX
+	VPINSRQ      $0x01, BX, X12, X12
+	VINSERTI128  $0x01, X12, Y12, Y12
+	MOVQ         $0x0000060504020100, BX
+	VMOVQ        BX, X13
+	VPBROADCASTQ X13, Y13
+	VPMOVZXBD    X13, Y13
+
+loop:
+	CMPQ         DX, $0x00000020
+	JB           done
+	VMOVDQU      (CX), Y2
+	VPAND        Y9, Y2, Y3
+	VPSRLD       $0x18, Y8, Y0
+	VPADDD       Y7, Y8, Y8
+	VPADDD       Y3, Y0, Y0
+	VPMINUD      Y10, Y0, Y0
+	VPMAXUD      Y3, Y0, Y0
+	VPXOR        Y2, Y3, Y3
+	VPOR         Y3, Y0, Y0
+	VCMPPS       $0x03, Y2, Y2, Y2
+	VPAND        Y11, Y2, Y2
+	VPOR         Y2, Y0, Y0
+	VPSHUFB      Y12, Y0, Y0
+	VPERMD       Y0, Y13, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VMOVDQU      X0, (AX)
+	VMOVQ        X1, 16(AX)
+	ADDQ         $0x00000018, AX
+	ADDQ         $0x00000020, CX
+	SUBQ         $0x00000020, DX
+	JMP          loop
+
+done:
+	MOVQ DX, left+56(FP)
+	VZEROUPPER
+	RET
+
+// func decodeFloat24AVX2(dst []byte, src []byte) (left int)
+// Requires: AVX, AVX2
+TEXT ·decodeFloat24AVX2(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         $0x0007060300020100, BX
+	VMOVQ        BX, X8
+	VPBROADCASTQ X8, Y8
+	VPMOVZXBD    X8, Y8
+	MOVQ         $0x0504038002010080, BX
+	VMOVQ        BX, X9
+	VPBROADCASTQ X9, Y9
+	MOVQ         $0x0b0a098008070680, BX
+	VPINSRQ      $0x01, BX, X9, X9
+	VINSERTI128  $0x01, X9, Y9, Y9
+
+loop:
+	CMPQ        DX, $0x00000020
+	JB          done
+	VMOVDQU     (CX), X1
+	VINSERTI128 $0x01, 8(CX), Y1, Y1
+	VPERMD      Y1, Y8, Y1
+	VPSHUFB     Y9, Y1, Y1
+	VMOVDQU     Y1, (AX)
+	ADDQ        $0x00000020, AX
+	ADDQ        $0x00000018, CX
+	SUBQ        $0x00000020, DX
+	JMP         loop
+
+done:
+	MOVQ DX, left+48(FP)
+	VZEROUPPER
+	RET
+
+// func addFloat24AVX2(dst []byte, src []byte) (left int)
+// Requires: AVX, AVX2
+TEXT ·addFloat24AVX2(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         $0x0007060300020100, BX
+	VMOVQ        BX, X8
+	VPBROADCASTQ X8, Y8
+	VPMOVZXBD    X8, Y8
+	MOVQ         $0x0504038002010080, BX
+	VMOVQ        BX, X9
+	VPBROADCASTQ X9, Y9
+	MOVQ         $0x0b0a098008070680, BX
+	VPINSRQ      $0x01, BX, X9, X9
+	VINSERTI128  $0x01, X9, Y9, Y9
+
+loop:
+	CMPQ        DX, $0x00000020
+	JB          done
+	VMOVDQU     (CX), X1
+	VINSERTI128 $0x01, 8(CX), Y1, Y1
+	VPERMD      Y1, Y8, Y1
+	VPSHUFB     Y9, Y1, Y1
+	VMOVDQU     (AX), Y0
+	VADDPS      Y1, Y0, Y1
+	VMOVDQU     Y1, (AX)
+	ADDQ        $0x00000020, AX
+	ADDQ        $0x00000018, CX
+	SUBQ        $0x00000020, DX
+	JMP         loop
+
+done:
+	MOVQ DX, left+48(FP)
+	VZEROUPPER
+	RET
+
+// func subtractFloat24AVX2(dst []byte, src []byte) (left int)
+// Requires: AVX, AVX2
+TEXT ·subtractFloat24AVX2(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         $0x0007060300020100, BX
+	VMOVQ        BX, X8
+	VPBROADCASTQ X8, Y8
+	VPMOVZXBD    X8, Y8
+	MOVQ         $0x0504038002010080, BX
+	VMOVQ        BX, X9
+	VPBROADCASTQ X9, Y9
+	MOVQ         $0x0b0a098008070680, BX
+	VPINSRQ      $0x01, BX, X9, X9
+	VINSERTI128  $0x01, X9, Y9, Y9
+
+loop:
+	CMPQ        DX, $0x00000020
+	JB          done
+	VMOVDQU     (CX), X1
+	VINSERTI128 $0x01, 8(CX), Y1, Y1
+	VPERMD      Y1, Y8, Y1
+	VPSHUFB     Y9, Y1, Y1
+	VMOVDQU     (AX), Y0
+	VSUBPS      Y1, Y0, Y1
+	VMOVDQU     Y1, (AX)
+	ADDQ        $0x00000020, AX
+	ADDQ        $0x00000018, CX
+	SUBQ        $0x00000020, DX
+	JMP         loop
+
+done:
+	MOVQ DX, left+48(FP)
+	VZEROUPPER
+	RET
+
 // func subtractBF16AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2
 TEXT ·subtractBF16AVX2(SB), NOSPLIT, $0-48

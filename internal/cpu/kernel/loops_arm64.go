@@ -188,6 +188,18 @@ func mergeTally64NEON(dst, src []byte)
 func encodeBF16NEON(dst, src []byte, start, step uint32) (left int)
 
 //go:noescape
+func encodeFloat24NEON(dst, src []byte, start, step uint32) (left int)
+
+//go:noescape
+func decodeFloat24NEON(dst, src []byte) (left int)
+
+//go:noescape
+func addFloat24NEON(dst, src []byte) (left int)
+
+//go:noescape
+func subtractFloat24NEON(dst, src []byte) (left int)
+
+//go:noescape
 func subtractBF16NEON(dst, src []byte)
 
 //go:noescape

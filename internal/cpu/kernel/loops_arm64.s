@@ -5352,6 +5352,214 @@ done:
 	MOVD R2, left+56(FP)
 	RET
 
+TEXT ·encodeFloat24NEON(SB), NOSPLIT, $0-64
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x8000000080000000, R3
+	VDUP R3, V14.D2
+	MOVD $0x7f7fffff7f7fffff, R3
+	VDUP R3, V15.D2
+	MOVD $0x0040000000400000, R3
+	VDUP R3, V16.D2
+	MOVD src_len+32(FP), R2
+	MOVWU start+48(FP), R4
+	MOVWU step+52(FP), R5
+	VMOV R4, V7.S[0]
+	ADDW R5, R4
+	VMOV R4, V7.S[1]
+	ADDW R5, R4
+	VMOV R4, V7.S[2]
+	ADDW R5, R4
+	VMOV R4, V7.S[3]
+	ADDW R5, R4
+	VDUP R5, V8.S4
+	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+
+loop:
+	CMP $64, R2
+	BLO done
+	FMOVQ 0(R1), F2
+	WORD $0x4e6e1c40 // bic v0.16b, v2.16b, v14.16b
+	WORD $0x4e6e1c43 // bic v3.16b, v2.16b, v14.16b
+	WORD $0x6f2814e0 // usra v0.4s, v7.4s, #24
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x6eaf6c00 // umin v0.4s, v0.4s, v15.4s
+	WORD $0x6ea36400 // umax v0.4s, v0.4s, v3.4s
+	WORD $0x6eae1c40 // bit v0.16b, v2.16b, v14.16b
+	WORD $0x4e22e442 // fcmeq v2.4s, v2.4s, v2.4s
+	WORD $0x4e621e02 // bic v2.16b, v16.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	FMOVQ 16(R1), F2
+	WORD $0x4e6e1c41 // bic v1.16b, v2.16b, v14.16b
+	WORD $0x4e6e1c43 // bic v3.16b, v2.16b, v14.16b
+	WORD $0x6f2814e1 // usra v1.4s, v7.4s, #24
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x6eaf6c21 // umin v1.4s, v1.4s, v15.4s
+	WORD $0x6ea36421 // umax v1.4s, v1.4s, v3.4s
+	WORD $0x6eae1c41 // bit v1.16b, v2.16b, v14.16b
+	WORD $0x4e22e442 // fcmeq v2.4s, v2.4s, v2.4s
+	WORD $0x4e621e02 // bic v2.16b, v16.16b, v2.16b
+	WORD $0x4ea21c21 // orr v1.16b, v1.16b, v2.16b
+	FMOVQ 32(R1), F2
+	WORD $0x4e6e1c49 // bic v9.16b, v2.16b, v14.16b
+	WORD $0x4e6e1c43 // bic v3.16b, v2.16b, v14.16b
+	WORD $0x6f2814e9 // usra v9.4s, v7.4s, #24
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x6eaf6d29 // umin v9.4s, v9.4s, v15.4s
+	WORD $0x6ea36529 // umax v9.4s, v9.4s, v3.4s
+	WORD $0x6eae1c49 // bit v9.16b, v2.16b, v14.16b
+	WORD $0x4e22e442 // fcmeq v2.4s, v2.4s, v2.4s
+	WORD $0x4e621e02 // bic v2.16b, v16.16b, v2.16b
+	WORD $0x4ea21d29 // orr v9.16b, v9.16b, v2.16b
+	FMOVQ 48(R1), F2
+	WORD $0x4e6e1c4a // bic v10.16b, v2.16b, v14.16b
+	WORD $0x4e6e1c43 // bic v3.16b, v2.16b, v14.16b
+	WORD $0x6f2814ea // usra v10.4s, v7.4s, #24
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x6eaf6d4a // umin v10.4s, v10.4s, v15.4s
+	WORD $0x6ea3654a // umax v10.4s, v10.4s, v3.4s
+	WORD $0x6eae1c4a // bit v10.16b, v2.16b, v14.16b
+	WORD $0x4e22e442 // fcmeq v2.4s, v2.4s, v2.4s
+	WORD $0x4e621e02 // bic v2.16b, v16.16b, v2.16b
+	WORD $0x4ea21d4a // orr v10.16b, v10.16b, v2.16b
+	WORD $0x4e411802 // uzp1 v2.8h, v0.8h, v1.8h
+	WORD $0x4e4a1923 // uzp1 v3.8h, v9.8h, v10.8h
+	WORD $0x4e035842 // uzp2 v2.16b, v2.16b, v3.16b
+	WORD $0x4e415800 // uzp2 v0.8h, v0.8h, v1.8h
+	WORD $0x4e4a5921 // uzp2 v1.8h, v9.8h, v10.8h
+	WORD $0x4e011803 // uzp1 v3.16b, v0.16b, v1.16b
+	WORD $0x4e015804 // uzp2 v4.16b, v0.16b, v1.16b
+	VST3 [V2.B16, V3.B16, V4.B16], (R0)
+
+next:
+	ADD $48, R0
+	ADD $64, R1
+	SUB $64, R2
+	B loop
+
+done:
+	MOVD R2, left+56(FP)
+	RET
+
+TEXT ·decodeFloat24NEON(SB), NOSPLIT, $0-56
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x0000000000000000, R3
+	VDUP R3, V14.D2
+
+loop:
+	CMP $64, R2
+	BLO done
+	VLD3 (R1), [V2.B16, V3.B16, V4.B16]
+	WORD $0x4e0239c0 // zip1 v0.16b, v14.16b, v2.16b
+	WORD $0x4e043861 // zip1 v1.16b, v3.16b, v4.16b
+	WORD $0x4e413809 // zip1 v9.8h, v0.8h, v1.8h
+	FMOVQ F9, 0(R0)
+	WORD $0x4e417809 // zip2 v9.8h, v0.8h, v1.8h
+	FMOVQ F9, 16(R0)
+	WORD $0x4e0279c0 // zip2 v0.16b, v14.16b, v2.16b
+	WORD $0x4e047861 // zip2 v1.16b, v3.16b, v4.16b
+	WORD $0x4e413809 // zip1 v9.8h, v0.8h, v1.8h
+	FMOVQ F9, 32(R0)
+	WORD $0x4e417809 // zip2 v9.8h, v0.8h, v1.8h
+	FMOVQ F9, 48(R0)
+
+next:
+	ADD $64, R0
+	ADD $48, R1
+	SUB $64, R2
+	B loop
+
+done:
+	MOVD R2, left+48(FP)
+	RET
+
+TEXT ·addFloat24NEON(SB), NOSPLIT, $0-56
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x0000000000000000, R3
+	VDUP R3, V14.D2
+
+loop:
+	CMP $64, R2
+	BLO done
+	VLD3 (R1), [V2.B16, V3.B16, V4.B16]
+	WORD $0x4e0239c0 // zip1 v0.16b, v14.16b, v2.16b
+	WORD $0x4e043861 // zip1 v1.16b, v3.16b, v4.16b
+	WORD $0x4e413809 // zip1 v9.8h, v0.8h, v1.8h
+	FMOVQ 0(R0), F10
+	WORD $0x4e29d549 // fadd v9.4s, v10.4s, v9.4s
+	FMOVQ F9, 0(R0)
+	WORD $0x4e417809 // zip2 v9.8h, v0.8h, v1.8h
+	FMOVQ 16(R0), F10
+	WORD $0x4e29d549 // fadd v9.4s, v10.4s, v9.4s
+	FMOVQ F9, 16(R0)
+	WORD $0x4e0279c0 // zip2 v0.16b, v14.16b, v2.16b
+	WORD $0x4e047861 // zip2 v1.16b, v3.16b, v4.16b
+	WORD $0x4e413809 // zip1 v9.8h, v0.8h, v1.8h
+	FMOVQ 32(R0), F10
+	WORD $0x4e29d549 // fadd v9.4s, v10.4s, v9.4s
+	FMOVQ F9, 32(R0)
+	WORD $0x4e417809 // zip2 v9.8h, v0.8h, v1.8h
+	FMOVQ 48(R0), F10
+	WORD $0x4e29d549 // fadd v9.4s, v10.4s, v9.4s
+	FMOVQ F9, 48(R0)
+
+next:
+	ADD $64, R0
+	ADD $48, R1
+	SUB $64, R2
+	B loop
+
+done:
+	MOVD R2, left+48(FP)
+	RET
+
+TEXT ·subtractFloat24NEON(SB), NOSPLIT, $0-56
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD $0x0000000000000000, R3
+	VDUP R3, V14.D2
+
+loop:
+	CMP $64, R2
+	BLO done
+	VLD3 (R1), [V2.B16, V3.B16, V4.B16]
+	WORD $0x4e0239c0 // zip1 v0.16b, v14.16b, v2.16b
+	WORD $0x4e043861 // zip1 v1.16b, v3.16b, v4.16b
+	WORD $0x4e413809 // zip1 v9.8h, v0.8h, v1.8h
+	FMOVQ 0(R0), F10
+	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
+	FMOVQ F9, 0(R0)
+	WORD $0x4e417809 // zip2 v9.8h, v0.8h, v1.8h
+	FMOVQ 16(R0), F10
+	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
+	FMOVQ F9, 16(R0)
+	WORD $0x4e0279c0 // zip2 v0.16b, v14.16b, v2.16b
+	WORD $0x4e047861 // zip2 v1.16b, v3.16b, v4.16b
+	WORD $0x4e413809 // zip1 v9.8h, v0.8h, v1.8h
+	FMOVQ 32(R0), F10
+	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
+	FMOVQ F9, 32(R0)
+	WORD $0x4e417809 // zip2 v9.8h, v0.8h, v1.8h
+	FMOVQ 48(R0), F10
+	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
+	FMOVQ F9, 48(R0)
+
+next:
+	ADD $64, R0
+	ADD $48, R1
+	SUB $64, R2
+	B loop
+
+done:
+	MOVD R2, left+48(FP)
+	RET
+
 TEXT ·subtractBF16NEON(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD src_base+24(FP), R1

@@ -8,6 +8,7 @@ import (
 
 func scalarCodecs() (all codecs) {
 	all[wire.CodeBF16] = newCodec(wire.CodeBF16, encodeBF16, eachBF16)
+	all[wire.CodeFloat24] = newCodec(wire.CodeFloat24, encodeFloat24, eachFloat24)
 	for _, q := range [...]quantiser{{wire.CodeInt8, 127}, {wire.CodeInt4, 7}} {
 		all[q.code] = newCodec(q.code, q.encode, q.each)
 	}
@@ -29,25 +30,41 @@ func newCodec(code wire.Code, encode func(coded, values []byte, d Dither), each 
 	}
 }
 
-const maxBF16 = inf32>>16 - 1
+// roundFloat returns a float32's bits, ready to have the lowest so many cut off.
+func roundFloat(bits, dither uint32, cut int) uint32 {
+	switch abs := bits &^ sign32; {
+	case abs > inf32:
+		return bits | quietNaN32
+	case abs < inf32:
+		return bits&sign32 | min(abs+dither>>(16-cut), inf32-1)
+	}
+	return bits
+}
 
 func encodeBF16(coded, values []byte, d Dither) {
 	for i := range len(values) / 4 {
-		bits := getInt[uint32](values[4*i:])
-		h := bits >> 16
-		switch abs := bits &^ sign32; {
-		case abs > inf32:
-			h |= quietBitB16
-		case abs < inf32:
-			h = h&sign16 | min((abs+d.at(i))>>16, maxBF16)
-		}
-		putInt(coded[2*i:], uint16(h))
+		putInt(coded[2*i:], uint16(roundFloat(getInt[uint32](values[4*i:]), d.at(i), 16)>>16))
 	}
 }
 
 func eachBF16(values, coded []byte, combine func(old, decoded float32) float32) {
 	for i := range len(values) / 4 {
 		putFloat(values[4*i:], combine(getFloat[float32](values[4*i:]), FromBFloat16(getInt[uint16](coded[2*i:]))))
+	}
+}
+
+func encodeFloat24(coded, values []byte, d Dither) {
+	for i := range len(values) / 4 {
+		bits := roundFloat(getInt[uint32](values[4*i:]), d.at(i), 8)
+		coded[3*i] = byte(bits >> 8)
+		putInt(coded[3*i+1:], uint16(bits>>16))
+	}
+}
+
+func eachFloat24(values, coded []byte, combine func(old, decoded float32) float32) {
+	for i := range len(values) / 4 {
+		bits := uint32(coded[3*i])<<8 | uint32(getInt[uint16](coded[3*i+1:]))<<16
+		putFloat(values[4*i:], combine(getFloat[float32](values[4*i:]), math.Float32frombits(bits)))
 	}
 }
 

@@ -68,6 +68,7 @@ func avx2Codecs() (all codecs) {
 		code: wire.CodeBF16, encode: groupEncoder(encodeBF16AVX2).completed(wire.CodeBF16),
 		decode: widenBFloat16AVX2, add: sumBFloat16AVX2, subtract: subtractBF16AVX2,
 	}
+	all[wire.CodeFloat24] = groupCodec(wire.CodeFloat24, encodeFloat24AVX2, decodeFloat24AVX2, addFloat24AVX2, subtractFloat24AVX2)
 	all[wire.CodeInt8] = groupCodec(wire.CodeInt8, encodeInt8AVX2, decodeInt8AVX2, addInt8AVX2, subtractInt8AVX2)
 	all[wire.CodeInt4] = groupCodec(wire.CodeInt4, encodeInt4AVX2, decodeInt4AVX2, addInt4AVX2, subtractInt4AVX2)
 	return all

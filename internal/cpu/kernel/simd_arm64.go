@@ -52,6 +52,7 @@ func neonCodecs() (all codecs) {
 		code: wire.CodeBF16, encode: groupEncoder(encodeBF16NEON).completed(wire.CodeBF16),
 		decode: widenBFloat16NEON, add: sumBFloat16NEON, subtract: subtractBF16NEON,
 	}
+	all[wire.CodeFloat24] = groupCodec(wire.CodeFloat24, encodeFloat24NEON, decodeFloat24NEON, addFloat24NEON, subtractFloat24NEON)
 	all[wire.CodeInt8] = groupCodec(wire.CodeInt8, encodeInt8NEON, decodeInt8NEON, addInt8NEON, subtractInt8NEON)
 	all[wire.CodeInt4] = groupCodec(wire.CodeInt4, encodeInt4NEON, decodeInt4NEON, addInt4NEON, subtractInt4NEON)
 	return all

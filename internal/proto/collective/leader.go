@@ -116,7 +116,7 @@ func (l *leader) addBlock(r *reduction, block int, d *wire.Data, values []byte) 
 		l.Counters.Partials++
 		l.Counters.Contributions += uint64(r.others(block) - before)
 	}
-	formOfSum := label.Wide && r.sig.Coding().Wider() == wire.NoCode || r.per == 1
+	formOfSum := label.Wide && !r.coded() || r.per == 1
 	if r.frames && r.sums[block] == nil && formOfSum { // the frame becomes the sum
 		r.sums[block] = packet.Claim(d)
 		if r.sums[block] != nil {

@@ -32,6 +32,10 @@ var factor = reg.Y6
 // codecs emits the loops of the codes. Decoding and adding bf16 are among the halves' routines.
 func codecs() {
 	encodeBF16()
+	encodeFloat24()
+	decodeFloat24("decode", nil)
+	decodeFloat24("add", asm.VADDPS)
+	decodeFloat24("subtract", asm.VSUBPS)
 	subtract := half{widen: widenBFloat16}.merging(single(asm.VSUBPS))
 	routine{name: "subtractBF16", dstSize: 4, srcSize: 2, merges: true, recipe: subtract}.emit()
 	for _, q := range []quantiser{{"Int8", 127, 64, packInt8, unpackInt8}, {"Int4", 7, 32, packInt4, unpackInt4}} {
@@ -79,9 +83,9 @@ func broadcast32(from reg.Register, to reg.VecPhysical) {
 	asm.VPBROADCASTD(to.AsX(), to)
 }
 
-// take moves d past one vector, whose 16-bit dithers it leaves in to.
-func (d dither) take(to reg.VecPhysical) {
-	asm.VPSRLD(operand.U8(16), d.next, to)
+// take moves d past one vector, whose dithers of so many bits it leaves in to.
+func (d dither) take(to reg.VecPhysical, bits int) {
+	asm.VPSRLD(operand.U8(32-bits), d.next, to)
 	asm.VPADDD(d.stride, d.next, d.next)
 }
 
@@ -90,28 +94,74 @@ func (d dither) skipGroup() {
 	asm.VPADDD(t0, d.next, d.next)
 }
 
+// roundFloat follows kernel.roundFloat. It returns what rounds vector i of src into v.
+func (f *function) roundFloat(d dither, cut int) func(i int, v reg.VecPhysical) {
+	magnitude, largest, quiet := f.splat32(math.MaxInt32), f.splat32(0x7f7fffff), f.splat32(0x00400000)
+	return func(i int, v reg.VecPhysical) {
+		asm.VMOVDQU(f.srcAt(i*ymmBytes), t0)
+		asm.VPAND(magnitude, t0, t1)
+		d.take(v, cut)
+		asm.VPADDD(t1, v, v)
+		asm.VPMINUD(largest, v, v)
+		asm.VPMAXUD(t1, v, v) // restores an infinity or a NaN
+		asm.VPXOR(t0, t1, t1)
+		asm.VPOR(t1, v, v)
+		asm.VCMPPS(unordered, t0, t0, t0)
+		asm.VPAND(quiet, t0, t0)
+		asm.VPOR(t0, v, v)
+	}
+}
+
 // encodeBF16 follows kernel.encodeBF16.
 func encodeBF16() {
 	f, d := beginEncoder("BF16")
-	magnitude, largest, quiet := f.splat32(math.MaxInt32), f.splat32(0x7f7fffff), f.splat32(0x00400000)
+	round := f.roundFloat(d, 16)
 	f.whileWhole(ymmBytes, 2*ymmBytes, func() {
 		for i, v := range []reg.VecPhysical{a, b} {
-			asm.VMOVDQU(f.srcAt(i*ymmBytes), t0)
-			asm.VPAND(magnitude, t0, t1)
-			d.take(v)
-			asm.VPADDD(t1, v, v)
-			asm.VPMINUD(largest, v, v)
-			asm.VPMAXUD(t1, v, v) // restores an infinity or a NaN
-			asm.VPXOR(t0, t1, t1)
-			asm.VPOR(t1, v, v)
-			asm.VCMPPS(unordered, t0, t0, t0)
-			asm.VPAND(quiet, t0, t0)
-			asm.VPOR(t0, v, v)
+			round(i, v)
 			asm.VPSRLD(operand.U8(16), v, v)
 		}
 		asm.VPACKUSDW(b, a, a)
 		asm.VPERMQ(inOrder, a, a)
 		asm.VMOVDQU(a, f.dstAt(0))
+	})
+}
+
+// float24Bytes is what one vector of values takes as float24.
+const float24Bytes = ymmBytes / 4 * 3
+
+// encodeFloat24 follows kernel.encodeFloat24.
+func encodeFloat24() {
+	f, d := beginEncoder("Float24")
+	round := f.roundFloat(d, 8)
+	upper := f.shuffle([16]byte{1, 2, 3, 5, 6, 7, 9, 10, 11, 13, 14, 15})
+	together := f.list32([8]byte{0, 1, 2, 4, 5, 6})
+	f.whileWhole(float24Bytes, ymmBytes, func() {
+		round(0, a)
+		asm.VPSHUFB(upper, a, a)
+		asm.VPERMD(a, together, a)
+		asm.VEXTRACTI128(operand.U8(1), a, b.AsX())
+		store(a, f.dstAt(0), 16)
+		store(b, f.dstAt(16), 8)
+	})
+}
+
+// decodeFloat24 follows kernel.eachFloat24. With no combine it overwrites dst.
+func decodeFloat24(name string, combine instruction) {
+	const zero = 0x80
+	f := begin(name+"Float24AVX2", "func(dst, src []byte) (left int)")
+	apart := f.list32([8]byte{0, 1, 2, 0, 3, 6, 7, 0}) // of two loads that overlap by 8 bytes
+	upper := f.shuffle([16]byte{zero, 0, 1, 2, zero, 3, 4, 5, zero, 6, 7, 8, zero, 9, 10, 11})
+	f.whileWhole(ymmBytes, float24Bytes, func() {
+		load(f.srcAt(0), b, 16)
+		asm.VINSERTI128(operand.U8(1), f.srcAt(8), b, b)
+		asm.VPERMD(b, apart, b)
+		asm.VPSHUFB(upper, b, b)
+		if combine != nil {
+			asm.VMOVDQU(f.dstAt(0), a)
+			combine(b, a, b)
+		}
+		asm.VMOVDQU(b, f.dstAt(0))
 	})
 }
 
@@ -136,7 +186,7 @@ func (q quantiser) encode() {
 		for i, v := range []reg.VecPhysical{to, t0, t1, t2} {
 			asm.VMULPS(f.srcAt((4*half+i)*ymmBytes), factor, v)
 			asm.VCVTPS2DQ(v, v)
-			d.take(reg.Y5)
+			d.take(reg.Y5, 16)
 			asm.VPADDD(reg.Y5, v, v)
 			asm.VPSRAD(operand.U8(16), v, v)
 		}

@@ -74,6 +74,15 @@ func (f *function) list32(lanes [8]byte) reg.VecPhysical {
 	return v
 }
 
+// shuffle returns a register that holds the given bytes in each half from here on, for VPSHUFB.
+func (f *function) shuffle(from [16]byte) reg.VecPhysical {
+	v, r := f.splat64(binary.LittleEndian.Uint64(from[:])), asm.GP64()
+	asm.MOVQ(operand.U64(binary.LittleEndian.Uint64(from[8:])), r)
+	asm.VPINSRQ(operand.U8(1), r, v.AsX(), v.AsX())
+	asm.VINSERTI128(operand.U8(1), v.AsX(), v, v)
+	return v
+}
+
 func (f *function) advance(dstBytes, srcBytes int) {
 	asm.ADDQ(operand.U32(dstBytes), f.dst)
 	asm.ADDQ(operand.U32(srcBytes), f.src)

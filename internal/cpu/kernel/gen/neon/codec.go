@@ -1,6 +1,9 @@
 package main
 
-import "math"
+import (
+	"fmt"
+	"math"
+)
 
 // As in package kernel.
 const (
@@ -26,6 +29,7 @@ const (
 	dither                            // the kernel.Dither of the next vector of values, lane by lane
 	stride                            // what one vector adds to that
 	t3
+	t4
 )
 
 // quarterBytes is the values whose levels, as bytes, fill a vector.
@@ -34,6 +38,10 @@ const quarterBytes = groupBytes / 4
 // codecs emits the loops of the codes. Decoding and adding bf16 are among the halves' routines.
 func codecs() {
 	encodeBF16()
+	encodeFloat24()
+	decodeFloat24("decode", nil)
+	decodeFloat24("add", &fadd)
+	decodeFloat24("subtract", &fsub)
 	routine{name: "subtractBF16", dst: s4, src: h4, merges: true, step: bfloat16s.merging(single(fsub, s4))}.emit()
 	for _, q := range []quantiser{{"Int8", 127, 64, packInt8, unpackInt8}, {"Int4", 7, 32, packInt4, unpackInt4}} {
 		q.encode()
@@ -77,31 +85,78 @@ func beginEncoder(name string) *function {
 	return f
 }
 
-// addDither adds the 16-bit dithers of one vector to v, and moves past them.
-func (f *function) addDither(v vector) {
-	f.usra(s4, v, dither, 16)
+// addDither adds the dithers of one vector to v, with so many bits each, and moves past them.
+func (f *function) addDither(v vector, bits int) {
+	f.usra(s4, v, dither, 32-bits)
 	f.do(add, s4, dither, dither, stride)
+}
+
+// roundFloat follows kernel.roundFloat. It rounds vector i of src into v.
+func (f *function) roundFloat(i int, v vector, cut int) {
+	sign := f.every(s4, float32s.sign())
+	f.load(src, i*vectorBytes, t0, vectorBytes)
+	f.logic(bic, v, t0, sign)
+	f.logic(bic, t1, t0, sign)
+	f.addDither(v, cut)
+	f.do(umin, s4, v, v, f.everyFloat32(math.MaxFloat32))
+	f.do(umax, s4, v, v, t1) // restores an infinity or a NaN
+	f.logic(bit, v, t0, sign)
+	f.do(fcmeq, s4, t0, t0, t0)
+	f.logic(bic, t0, f.every(s4, float32s.quiet()), t0)
+	f.logic(orr, v, v, t0)
 }
 
 // encodeBF16 follows kernel.encodeBF16.
 func encodeBF16() {
 	f := beginEncoder("BF16")
-	sign := f.every(s4, float32s.sign())
 	f.whileWhole(vectorBytes, 2*vectorBytes, func() {
-		for i, v := range []vector{a, b} {
-			f.load(src, i*vectorBytes, t0, vectorBytes)
-			f.logic(bic, v, t0, sign)
-			f.logic(bic, t1, t0, sign)
-			f.addDither(v)
-			f.do(umin, s4, v, v, f.every(s4, uint64(math.Float32bits(math.MaxFloat32))))
-			f.do(umax, s4, v, v, t1) // restores an infinity or a NaN
-			f.logic(bit, v, t0, sign)
-			f.do(fcmeq, s4, t0, t0, t0)
-			f.logic(bic, t0, f.every(s4, float32s.quiet()), t0)
-			f.logic(orr, v, v, t0)
-		}
+		f.roundFloat(0, a, 16)
+		f.roundFloat(1, b, 16)
 		f.do(uzp2, h8, a, a, b)
 		f.store(a, dst, 0, vectorBytes)
+	})
+}
+
+// planes hold the first, second and third bytes of 16 values as float24. VLD3 and VST3 interleave them.
+var planes = fmt.Sprintf("[%s, %s, %s]", b16.inGo(t0), b16.inGo(t1), b16.inGo(t2))
+
+// encodeFloat24 follows kernel.encodeFloat24.
+func encodeFloat24() {
+	f := beginEncoder("Float24")
+	f.whileWhole(3*vectorBytes, 4*vectorBytes, func() {
+		for i, v := range []vector{a, b, t3, t4} {
+			f.roundFloat(i, v, 8)
+		}
+		f.do(uzp1, h8, t0, a, b)
+		f.do(uzp1, h8, t1, t3, t4)
+		f.do(uzp2, b16, t0, t0, t1)
+		f.do(uzp2, h8, a, a, b)
+		f.do(uzp2, h8, b, t3, t4)
+		f.do(uzp1, b16, t1, a, b)
+		f.do(uzp2, b16, t2, a, b)
+		f.line("VST3 %s, (%s)", planes, dst)
+	})
+}
+
+// decodeFloat24 follows kernel.eachFloat24. With no combine it overwrites dst.
+func decodeFloat24(name string, combine *opcode) {
+	f := &function{name: name + "Float24"}
+	f.whileWhole(4*vectorBytes, 3*vectorBytes, func() {
+		f.line("VLD3 (%s), %s", src, planes)
+		at := 0
+		for _, bytes := range []opcode{zip1, zip2} {
+			f.do(bytes, b16, a, f.every(b16, 0), t0)
+			f.do(bytes, b16, b, t1, t2)
+			for _, halves := range []opcode{zip1, zip2} {
+				f.do(halves, h8, t3, a, b)
+				if combine != nil {
+					f.load(dst, at, t4, vectorBytes)
+					f.do(*combine, s4, t3, t4, t3)
+				}
+				f.store(t3, dst, at, vectorBytes)
+				at += vectorBytes
+			}
+		}
 	})
 }
 
@@ -183,7 +238,7 @@ func (f *function) roundQuarter(quarter int, to vector) {
 		f.load(src, quarter*quarterBytes+i*vectorBytes, v, vectorBytes)
 		f.do(fmul, s4, v, v, factor)
 		f.fcvtns(s4, v, v)
-		f.addDither(v)
+		f.addDither(v, 16)
 	}
 	f.do(uzp2, h8, t0, t0, t1)
 	f.do(uzp2, h8, t2, t2, t3)
