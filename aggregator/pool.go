@@ -11,8 +11,8 @@ import (
 
 const chunkBytes = 256 << 10
 
-// Slot sizes: small operations, blocks at an MTU of 1500, any other datagram, and frames.
-var slotSizes = [...]int{128, 1408, (wire.MaxDatagram + 63) &^ 63, 32 << 10, 64 << 10, 128 << 10, chunkBytes}
+// Slot sizes: small operations, blocks at an MTU of 1500 (plain, int8 and int4), any other datagram, and frames.
+var slotSizes = [...]int{128, 1408, 2560, 5120, (wire.MaxDatagram + 63) &^ 63, 32 << 10, 64 << 10, 128 << 10, chunkBytes}
 
 // A chunk is mapped from the OS directly, so that it counts once against the cap and goes back the moment
 // it is unmapped. It is cut into slots of one size.

@@ -253,9 +253,20 @@ func (t *Table) pack(e *entry) []byte {
 	}
 	n := code.Len(len(sum) / l.Signature.WideSize())
 	t.packed = slices.Grow(t.packed[:0], n)[:n]
-	t.packs++
-	t.kernels.Codec(code).Encode(t.packed, sum, kernel.AtRandom(uint64(e.token), uint64(l.Operation), uint64(l.Block), t.packs))
+	t.kernels.Codec(code).Encode(t.packed, sum, t.dither(e))
 	return t.packed
+}
+
+// dither is independent of that of any other part of the same sum. Tables on like hosts count their packs in step, but
+// hold other ranks.
+func (t *Table) dither(e *entry) kernel.Dither {
+	var lowest wire.Rank
+	for lowest = range e.label.Ranks.All() {
+		break
+	}
+	t.packs++
+	l := &e.label
+	return kernel.AtRandom(uint64(e.token), uint64(l.Operation), uint64(l.Block), uint64(lowest), uint64(l.Ranks.Len()), t.packs)
 }
 
 func (t *Table) free(e *entry) {

@@ -8,7 +8,7 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// delegateMemory holds two windows in the widest form.
+// delegateMemory holds the longest window of int4, as float32. Beyond it partials go on unmerged.
 const delegateMemory = 8 * windowBytes << maxScale
 
 // The delegate does for this rank's host or leaf what a switch would, with a switch's slots, for the stripes where

@@ -2,7 +2,7 @@ package packet
 
 // classBytes is the heap that a fragment of each class takes, with its header and as Go's allocator rounds it up.
 var classBytes = [len(classes)]int64{
-	fragmentBytes, fragmentBytes + 128, fragmentBytes + 1408, fragmentBytes + 9472,
+	fragmentBytes, fragmentBytes + 128, fragmentBytes + 1408, fragmentBytes + 2688, fragmentBytes + 5376, fragmentBytes + 9472,
 	fragmentBytes + 32<<10, fragmentBytes + 64<<10, fragmentBytes + 128<<10, fragmentBytes + 256<<10,
 }
 

@@ -50,3 +50,14 @@ func TestTrimmedQueueKeepsItsItems(t *testing.T) {
 		}
 	}
 }
+
+func TestCodedSumsFillMostOfTheirFragments(t *testing.T) {
+	var pool Pool
+	for code := wire.CodeBF16; code <= wire.CodeInt4; code++ {
+		for _, payload := range []int{1408, 8904} {
+			sig := wire.Signature{Collective: wire.AllReduce, Type: wire.Float32, Op: wire.Sum, Code: code}
+			sum := sig.Width(payload) * sig.WideSize()
+			require.Less(t, cap(pool.Get(&wire.Label{}, sum).Payload), 2*sum, "%v in %d bytes", code, payload)
+		}
+	}
+}

@@ -80,8 +80,9 @@ func (f *Fragment) Release() {
 	}
 }
 
-// classes has the bytes that each kind of fragment has of its own.
-var classes = [...]int{borrowed: 0, 128, 1408, wire.MaxDatagram, 32 << 10, 64 << 10, 128 << 10, 256 << 10}
+// classes has the bytes that each kind of fragment has of its own. At an MTU of 1500, 1408 is a payload, and the next
+// two are the sums of a block of int8 and of int4.
+var classes = [...]int{borrowed: 0, 128, 1408, 2560, 5120, wire.MaxDatagram, 32 << 10, 64 << 10, 128 << 10, 256 << 10}
 
 const borrowed = 0
 
