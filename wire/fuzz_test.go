@@ -44,15 +44,11 @@ func FuzzData(f *testing.F) {
 			return nil
 		}
 		if d.Kind == KindPartial && d.Signature.Reduces() {
-			size := d.Signature.Type.Size()
-			if d.Wide {
-				size = d.Signature.WideSize()
-			}
 			first, second := d.Cut(d.Payload)
 			_, n := d.Signature.Span(d.Block, 1, int(d.Width))
 			_, m := d.Signature.Span(d.Block+1, d.Signature.BlocksPerDatagram()-1, int(d.Width))
-			require.Len(t, first, n*size)
-			require.Contains(t, []int{0, m * size}, len(second))
+			require.Len(t, first, d.Signature.BlockLen(n, d.Wide))
+			require.Contains(t, []int{0, d.Signature.PayloadLen(m, int(d.Width))}, len(second))
 		}
 		return AppendData(nil, 8*(headerLen(b)-dataFixedLen), &d.HopHeader, &d.Label, d.Payload, d.PayloadCRC)
 	})

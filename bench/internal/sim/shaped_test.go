@@ -54,6 +54,7 @@ type shaped struct {
 	seed    uint64        // of the routers' hash
 	lag     time.Duration // of rank 0, at each sum
 	buffer  int           // of every socket
+	mates   int           // the other ranks on each one's host
 	haul    haul          // of every link
 
 	names    map[*host]string
@@ -97,7 +98,7 @@ func (s *shaped) setRate(a, b string, mbit float64) {
 }
 
 func (s *shaped) route(f flow) []*pipe {
-	if pipes := s.routes[f]; pipes != nil || f.from == s.meeting || f.to == s.meeting {
+	if pipes := s.routes[f]; pipes != nil || f.from == s.meeting || f.to == s.meeting || f.rail == loopback {
 		return pipes
 	}
 	edge := func(name string) string {
@@ -171,7 +172,7 @@ func (s *shaped) addRanks(n, size int, leaves []string, switches ...netip.AddrPo
 		cfg := rank.Config{
 			Config: join.Config{
 				Job: jobName, Rank: wire.Rank(number), Size: size, Random: s.random, Directories: []netip.AddrPort{s.meeting.addr},
-				Card: wire.Card{Nonce: wire.Nonce(s.random.Uint64()), Host: uint64(number), Name: "gpu-" + name},
+				Card: wire.Card{Nonce: wire.Nonce(s.random.Uint64()), Host: uint64(number / (1 + s.mates)), Name: "gpu-" + name},
 			},
 			Kernels: kernel.Best(), Buffer: s.buffer, QPs: s.qps, Timeout: timeout, DeadAfter: deadAfter, Log: slog.New(slog.DiscardHandler),
 			Joined: func(g *rank.Group, err error) {
@@ -181,6 +182,9 @@ func (s *shaped) addRanks(n, size int, leaves []string, switches ...netip.AddrPo
 		}
 		for i := range leaves {
 			cfg.Card.Rails = append(cfg.Card.Rails, wire.Rail{Addr: h.rail(i), Datagram: s.datagram})
+		}
+		if s.mates > 0 {
+			cfg.Card.Rails = append(cfg.Card.Rails, wire.Rail{Addr: h.rail(loopback), Datagram: s.datagram})
 		}
 		for _, addr := range switches {
 			cfg.Switches = append(cfg.Switches, wire.Rail{Addr: addr, Datagram: fullDatagram})
