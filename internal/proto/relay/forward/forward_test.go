@@ -85,7 +85,7 @@ func TestASumGoesOnWithTheTripOfThePartialThatCompletedIt(t *testing.T) {
 	require.Empty(t, b.queued())
 	b.receive(wire.KindPartial, 0, 2, 2)
 	require.Equal(t, []string{"ranks 1-2: 00110, limit 2"}, b.queued())
-	require.Equal(t, Counters{Partials: 2, Forwarded: 1}, b.Counters)
+	require.Equal(t, Counters{Partials: 2, Forwarded: 1, PartialBytes: 2}, b.Counters)
 	require.Zero(t, b.sender.Pool.Held())
 }
 
