@@ -16,7 +16,8 @@ import (
 // Ranks try plain sums only after some MiB of coded ones. These tests send less, so no code of theirs is waived.
 const codedCount = 16<<10 + 37 // of float32: over 64 KiB, with a ragged end
 
-var mostError = map[allreduce.Code]float64{allreduce.CodeBF16: 2e-5, allreduce.CodeInt8: 4e-4, allreduce.CodeInt4: 6e-2}
+// mostError holds for three ranks even if all round the same way, as in a sum of few blocks they may.
+var mostError = map[allreduce.Code]float64{allreduce.CodeBF16: 4e-5, allreduce.CodeInt8: 5e-4, allreduce.CodeInt4: 0.12}
 
 // everyCarrier runs a test through a switch and directly, by datagrams and by streams.
 func everyCarrier(t *testing.T, size int, test func(*testing.T, *job)) {
@@ -74,7 +75,7 @@ func requireRounded(t *testing.T, code allreduce.Code, got []float32, first, ran
 	t.Helper()
 	off := squaredError(got, first, ranks)
 	require.Less(t, off, mostError[code], code)
-	require.Greater(t, off, mostError[code]/100, code)
+	require.Greater(t, off, mostError[code]/200, code)
 }
 
 func requireExact(t *testing.T, got []float32, ranks int) {

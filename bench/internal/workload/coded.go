@@ -71,8 +71,14 @@ func newNoise(rank, ranks int) noise {
 	return n
 }
 
-// tolerances are the most squared error over squared norm in a checkRun: some three times what is usual. One of n ranks
-// that is missed or doubled adds 1/n.
+// In one block the ranks may happen to round alike. So fewer than longRun results may have burst times the tolerance.
+const (
+	longRun = 1 << 20
+	burst   = 4
+)
+
+// tolerances are the most squared error over squared norm: some three times what is usual. One of n ranks that is missed
+// or doubled adds 1/n.
 var tolerances = map[allreduce.Code]float64{allreduce.CodeBF16: 4e-5, allreduce.CodeInt8: 5e-4, allreduce.CodeInt4: 0.12}
 
 // A coded is the Workload of a float32 Sum or Avg in a group that has a code. It takes only the layout from its batch.
@@ -84,6 +90,7 @@ type coded struct {
 	tolerance float64
 	before    uint64   // bytes that a code had carried at Prepare
 	accuracy  Accuracy // as Wrong has found it
+	weighted  float64  // likewise, the squared errors by their weights
 }
 
 func newCoded(b *batch, g *allreduce.Group, call Call) *coded {
@@ -110,9 +117,10 @@ func (c *coded) Prepare(shape Shape, round int) {
 	c.before = c.group.Stats().Codes.Coded()
 }
 
-// Wrong counts all elements of each checkRun whose error is too large.
+// Wrong counts all elements of each checkRun whose error is too large, or of the batch if its error is.
 func (c *coded) Wrong() (wrong int64) {
 	c.accuracy = Accuracy{Coded: c.group.Stats().Codes.Coded() - c.before}
+	c.weighted = 0
 	for i, op := range c.all {
 		c.accuracy.Bytes += uint64(len(op.src))
 		dst := View[float32](op.dst)
@@ -122,6 +130,9 @@ func (c *coded) Wrong() (wrong int64) {
 				wrong += int64(len(run))
 			}
 		}
+	}
+	if all := len(c.all) * c.dst[0].length; all >= longRun && c.weighted > c.tolerance*float64(all)*float64(c.ranks) {
+		return int64(all)
 	}
 	return wrong
 }
@@ -139,9 +150,10 @@ func (c *coded) near(run []float32, at int) bool {
 			at = 0
 		}
 	}
-	if !(weighted <= c.tolerance*checkRun*float64(c.ranks)) { // or is NaN
+	if !(weighted <= burst*c.tolerance*checkRun*float64(c.ranks)) { // or is NaN
 		return false
 	}
+	c.weighted += weighted
 	c.accuracy.Add(Accuracy{Off: off, Norm: norm})
 	return true
 }

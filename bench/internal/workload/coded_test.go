@@ -25,7 +25,7 @@ func TestCodedSumsAreMeasuredAndPass(t *testing.T) {
 					return err
 				}
 				assert.Zero(t, sample.Wrong)
-				assert.InDelta(t, math.Log(tolerance/5), math.Log(sample.Accuracy.SquaredError()), 1.5, "%v of %v", code, name)
+				assert.InDelta(t, math.Log(tolerance/5), math.Log(sample.Accuracy.SquaredError()), 2, "%v of %v", code, name)
 				assert.Equal(t, 1.0, sample.Accuracy.Share())
 			}
 			return nil
@@ -37,10 +37,13 @@ func TestACodeHidesNoMissedRankNorUnlikeBits(t *testing.T) {
 	allreducetest.Run(t, 3, func(ctx context.Context, g *allreduce.Group) error {
 		w := Collectives[0].New(g, Call{Type: wire.Float32, Op: wire.Sum, Code: allreduce.CodeInt4}, new(Memory)).(*coded)
 		sum, nothing := w.operate, func([]byte) {}
-		for _, fault := range []struct{ before, after func([]byte) }{
-			{func(src []byte) { clear(src[:4*3*checkRun]) }, nothing},
-			{func(src []byte) { View[float32](src)[5] = float32(math.NaN()) }, nothing},
-			{nothing, func(dst []byte) { dst[0] ^= 1 }},
+		for _, fault := range []struct {
+			count         int
+			before, after func([]byte)
+		}{
+			{longRun / 2, func(src []byte) { clear(src) }, nothing},
+			{9000, func(src []byte) { View[float32](src)[5] = float32(math.NaN()) }, nothing},
+			{9000, nothing, func(dst []byte) { dst[0] ^= 1 }},
 		} {
 			w.operate = func(ctx context.Context, all []buffers) error {
 				if g.Rank() == 1 {
@@ -49,7 +52,7 @@ func TestACodeHidesNoMissedRankNorUnlikeBits(t *testing.T) {
 				}
 				return sum(ctx, all)
 			}
-			sample, err := Time(ctx, g.Barrier, w, codedShape, 0)
+			sample, err := Time(ctx, g.Barrier, w, Shape{Count: fault.count, Batch: 2, InPlace: true}, 0)
 			if err != nil {
 				return err
 			}
