@@ -24,6 +24,7 @@ const (
 // a tensor while it runs.
 type crew struct {
 	cores   int
+	screen  screen
 	gauge   gauge
 	current atomic.Pointer[round]
 	helped  atomic.Int64 // processor time of the helpers' jobs, since the gauge took it
@@ -50,6 +51,11 @@ func newCrew(cores int) *crew { return &crew{cores: cores, gauge: gauge{since: t
 // each calls job for 0 to n-1, and after each, on the caller's goroutine and while no job runs, then.
 func (c *crew) each(n int, job, then func(int)) {
 	if c.cores < 2 {
+		c.alone(n, job, then)
+		return
+	}
+	defer func(began time.Time) { c.screen.count(began, time.Now()) }(time.Now())
+	if !c.screen.busy && !c.gauge.engaged {
 		c.alone(n, job, then)
 		return
 	}
@@ -108,6 +114,21 @@ func (c *crew) dismiss() {
 	if c.call != nil {
 		close(c.call)
 		c.helpers.Wait()
+	}
+}
+
+// A screen says whether the jobs take long enough by the wall clock for the gauge to look. A thread's processor time is a
+// system call to read.
+type screen struct {
+	busy  bool
+	since time.Time
+	spent time.Duration // since then
+}
+
+func (s *screen) count(began, now time.Time) {
+	s.spent += now.Sub(began)
+	if period := now.Sub(s.since); period >= gaugePeriod {
+		*s = screen{busy: float64(s.spent) >= idleShare*float64(period), since: now}
 	}
 }
 

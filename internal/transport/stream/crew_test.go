@@ -100,3 +100,14 @@ func TestGaugeIsNotFooledByTheClockOfAnotherThread(t *testing.T) {
 		}
 	}
 }
+
+func TestScreenPassesOnlyBusyPeriods(t *testing.T) {
+	now := time.Unix(1, 0)
+	s := screen{since: now}
+	for _, share := range []time.Duration{1, 9, 9, 2} {
+		s.count(now, now.Add(gaugePeriod*share/10))
+		now = now.Add(gaugePeriod)
+		s.count(now, now)
+		require.Equal(t, share == 9, s.busy)
+	}
+}
