@@ -9,8 +9,8 @@ type Dither struct{ Start, Step uint32 }
 // Nearest rounds to the nearest, which is biased unless the error is fed back.
 var Nearest = Dither{Start: 1 << 31}
 
-// AtRandom returns a Dither that is unbiased over its seeds. It steps by the golden ratio, which costs one addition
-// and spreads any run of values evenly over the range.
+// AtRandom returns a Dither that is unbiased over its seeds. Both its numbers are random, so any two values are
+// rounded independently, for one addition each. With one Step for all, two ranks would err alike over a whole block.
 func AtRandom(seeds ...uint64) Dither {
 	const golden = 0x9e3779b97f4a7c15
 	h := uint64(golden)
@@ -19,7 +19,7 @@ func AtRandom(seeds ...uint64) Dither {
 		h = (h ^ h>>29) * golden
 		h ^= h >> 32
 	}
-	return Dither{Start: uint32(h), Step: golden >> 32}
+	return Dither{Start: uint32(h), Step: uint32(h >> 32)}
 }
 
 // skip returns the Dither of the values after the first n.
