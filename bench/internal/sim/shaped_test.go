@@ -51,6 +51,7 @@ type shaped struct {
 	static  bool
 	bridged bool // servers cannot name their NICs
 	reports bool
+	job     string        // tells a second job, and its nodes, from the first
 	seed    uint64        // of the routers' hash
 	lag     time.Duration // of rank 0, at each sum
 	buffer  int           // of every socket
@@ -167,10 +168,10 @@ func (s *shaped) addSwitch(name string, peers ...string) *switchHost {
 func (s *shaped) addRanks(n, size int, leaves []string, switches ...netip.AddrPort) {
 	for range n {
 		h, number := s.addHost(), len(s.nodes)
-		name := fmt.Sprint(number)
+		name := fmt.Sprint(s.job, number)
 		cfg := rank.Config{
 			Config: join.Config{
-				Job: jobName, Rank: wire.Rank(number), Size: size, Random: s.random, Directories: []netip.AddrPort{s.meeting.addr},
+				Job: jobName + s.job, Rank: wire.Rank(number), Size: size, Random: s.random, Directories: []netip.AddrPort{s.meeting.addr},
 				Card: wire.Card{Nonce: wire.Nonce(s.random.Uint64()), Host: uint64(number), Name: "gpu-" + name},
 			},
 			Kernels: kernel.Best(), Buffer: s.buffer, QPs: s.qps, Timeout: timeout, DeadAfter: deadAfter, Log: slog.New(slog.DiscardHandler),

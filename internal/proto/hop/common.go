@@ -51,8 +51,9 @@ func (c *Common) release(addr netip.Addr) {
 // that all have claimed, and each turn becomes credit for a shard that claims the lane. It stops when it has credit itself, or
 // when the next turn is for a shard that has not spent what it has. So the lanes get the tables' shares, give or take that much.
 type commonLink struct {
-	holders   int          // guarded by the Common
-	paidUntil atomic.Int64 // when the link will have carried what was sent
+	holders      int          // guarded by the Common
+	paidUntil    atomic.Int64 // when the link will have carried what was sent
+	guardedUntil atomic.Int64 // when the high lanes count as no longer in use
 
 	mu      sync.Mutex
 	arbiter qos.Arbiter

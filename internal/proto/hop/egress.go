@@ -23,6 +23,8 @@ const (
 	paceSlack = 2 * time.Millisecond
 	// contestLife is how long lanes count as competing after they last had data at the same time.
 	contestLife = time.Second
+	// guardLife is how long a link's queue is kept short after a high lane has used it.
+	guardLife = time.Minute
 	// A shard's claim on a paced link outlasts its next turn by claimLife. On another it is renewed with each
 	// acknowledgement, and lasts for unpacedClaim queue targets.
 	claimLife    = 2 * paceSlack
@@ -33,7 +35,8 @@ const (
 
 // An egress is the link to one machine, under a policy. Its lanes can only be arbitrated while the queue is here and
 // not in the link, so it sends no faster than the link's rate. Where the policy states none, a congestion window
-// finds it: the hop's own if there is one hop, and otherwise one for all.
+// finds it: the hop's own if there is one hop, and otherwise one for all. A window leaves a queue in the link, so
+// while a high lane is in use the other lanes also keep to a shallow bound.
 //
 // Each shard has its own egress. They keep one pace, and while several have data their commonLink arbitrates.
 type egress struct {
@@ -46,6 +49,7 @@ type egress struct {
 
 	arbiter        qos.Arbiter
 	window         congestion.Window
+	shallow        congestion.Shallow
 	contestedUntil packet.Time
 
 	link    *commonLink
@@ -98,14 +102,15 @@ func (e *egress) arbitrate(now packet.Time) turn {
 	h, levels := e.nextMember(1<<lane), e.policy.LevelsIn(lane)
 	waiting := h.backlog.next(levels, partials).Len()
 	run := min(packet.RunLength(h.Datagram), (bytes+h.Datagram-1)/h.Datagram)
-	room := e.room(now)
-	if room < waiting {
-		e.window.Filled()
+	window, bounded := e.bound(now, ready, waiting)
+	if !bounded {
+		return turn{h, levels, run, false}
 	}
-	if room < min(run, max(1, waiting), e.window.Size()/2) {
+	room := window - e.inFlight()
+	if room < min(run, max(1, waiting), window/2) {
 		return turn{}
 	}
-	return turn{h, levels, min(run, room), room != math.MaxInt}
+	return turn{h, levels, min(run, room), true}
 }
 
 // choose returns which of the ready lanes is to send, and when.
@@ -180,27 +185,70 @@ func (e *egress) endTurn(now packet.Time, sent volume) {
 	e.turn++
 }
 
-// room is how many more packets the egress's window allows; math.MaxInt unless lanes compete for an unknown rate.
-// Packets to a neighbour that has timed out do not count, so that they hold up nobody.
-func (e *egress) room(now packet.Time) int {
-	if e.rate > 0 || e.users == 1 {
-		return math.MaxInt
+// bound returns how many packets the egress may have in flight, and notes whether that keeps some waiting. It reports false
+// unless lanes compete for an unknown rate, or a high lane might.
+func (e *egress) bound(now packet.Time, ready uint16, waiting int) (packets int, bounded bool) {
+	if e.rate > 0 {
+		return 0, false
+	}
+	guards := e.guards(now, ready)
+	if !guards && !e.contested(now) {
+		return 0, false
+	}
+	packets, wanted := e.window.Size(), e.inFlight()+waiting
+	if guards {
+		shallow := e.shallow.Size(&e.window)
+		if shallow < min(packets, wanted) {
+			e.shallow.Filled()
+		}
+		if ready&e.policy.Tables.HighLanes() != 0 { // a high lane is not to wait for the others' acknowledgements
+			shallow *= 2
+		}
+		if shallow < packets {
+			return shallow, true
+		}
+	}
+	if packets < wanted {
+		e.window.Filled()
+	}
+	return packets, true
+}
+
+// guards reports whether other lanes are ready, and must keep the link's queue short for a high one. A long path is paced
+// by its own window.
+func (e *egress) guards(now packet.Time, ready uint16) bool {
+	high := e.policy.Tables.HighLanes()
+	if ready&high != 0 {
+		e.link.guardedUntil.Store(int64(now + guardLife))
+	}
+	return ready&^high != 0 && now < packet.Time(e.link.guardedUntil.Load()) && !e.window.Long()
+}
+
+// contested reports whether the lanes of several hops have lately had data at the same time.
+func (e *egress) contested(now packet.Time) bool {
+	if e.users == 1 {
+		return false
 	}
 	var lanes uint16
-	room := e.window.Size()
 	for _, m := range e.members {
 		if m.hop.out.timer.timeouts == 0 {
-			room -= m.hop.out.inFlight
 			lanes |= e.lanes(m.hop)
 		}
 	}
 	if bits.OnesCount16(lanes) > 1 {
 		e.contestedUntil = now + contestLife
 	}
-	if now >= e.contestedUntil {
-		return math.MaxInt
+	return now < e.contestedUntil
+}
+
+// inFlight leaves out the packets to a neighbour that has timed out, so that they hold up nobody else.
+func (e *egress) inFlight() (packets int) {
+	for _, m := range e.members {
+		if o := &m.hop.out; o.timer.timeouts == 0 || e.users == 1 {
+			packets += o.inFlight
+		}
 	}
-	return room
+	return packets
 }
 
 // pay counts datagrams against the link's rate.

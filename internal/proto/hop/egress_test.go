@@ -155,6 +155,30 @@ func TestHighLaneMeetsNoQueueOnAPacedLink(t *testing.T) {
 	}
 }
 
+func TestHighLaneMeetsLittleQueueWhereNoRateIsStated(t *testing.T) {
+	for _, c := range []struct {
+		shared bool
+		shard  int // of the high lane
+	}{{true, 0}, {false, 0}, {true, 1}} {
+		b := newBottleneck(t, "# measured")
+		b.run(t, time.Second, func() { b.offer(1, c.shared, 1000) }) // fills the link's queue
+		parts := b.shares(t, func() {
+			b.offer(1, c.shared, 1000)
+			if b.now%(70*time.Millisecond) == 0 {
+				b.offerAt(c.shard, 2, c.shared, 1)
+			}
+		})
+		require.Greater(t, parts[1], 0.95, "%+v", c)
+		require.Less(t, slices.Max(b.delays[2]), 2*time.Millisecond, "%+v", c)
+	}
+}
+
+func TestHighLimitHoldsWhereNoRateIsStated(t *testing.T) {
+	b := newBottleneck(t, "# measured")
+	parts := b.shares(t, func() { b.offer(1, true, 200); b.offer(2, true, 200) })
+	require.InDeltaSlice(t, []float64{0, 1.0 / 13, 12.0 / 13}, parts, 0.02)
+}
+
 func TestEmptyPacketsOvertakeData(t *testing.T) {
 	b := newBottleneck(t, "")
 	b.offer(0, false, 500)

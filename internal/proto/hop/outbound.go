@@ -243,6 +243,7 @@ func (o *outbound) measure(now packet.Time, r *rail, ack *wire.Ack) bool {
 		}
 		if o.egress != nil {
 			o.egress.window.Delivered(now, newest.at, forward, packets)
+			o.egress.shallow.Delivered(now, packets)
 		}
 		r.testPause = 0
 		if newest.order > o.ackedOrder && newest.at >= r.qps[newest.via.index()].since && !o.outpaced(now, r) {

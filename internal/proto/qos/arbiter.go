@@ -35,6 +35,16 @@ func (t *Tables) Weight(lane int) (weight int) {
 	return weight
 }
 
+// HighLanes are those that High serves, as a mask.
+func (t *Tables) HighLanes() (mask uint16) {
+	for _, e := range t.High {
+		if e.Weight > 0 {
+			mask |= 1 << e.Lane
+		}
+	}
+	return mask
+}
+
 // Arbiter is one egress's place in its Tables. The zero value is ready, and stays usable if they change.
 type Arbiter struct {
 	high, low cursor
