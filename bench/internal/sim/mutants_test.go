@@ -43,7 +43,11 @@ func overlay(t *testing.T, edits ...edit) string {
 func TestCheckerNotices(t *testing.T) {
 	const epochTest = "sender.Token == n.group.self.Token"
 	for name, edits := range map[string][]edit{
-		"no disjointness test at the leader":    {{"internal/proto/collective/ledger.go", "} else if shared > 0 {", "} else if shared == n {"}},
+		"no disjointness test at the leader": {{"internal/proto/collective/ledger.go", "} else if shared > 0 {", "} else if shared == n {"}},
+		"each rank goes by its own ballot": {
+			{"internal/proto/rank/setup.go", "op.Src, op.Dst = ballot, ballot", "op.Src, op.Dst = ballot, make([]byte, len(ballot))"},
+			{"internal/proto/rank/setup.go", "s.confirmation.Dst).Sites()", "s.confirmation.Src).Sites()"},
+		},
 		"no epoch test":                         {{"internal/proto/rank/node.go", epochTest, "true"}},
 		"no checksum":                           {{"wire/data.go", "return ErrChecksum", "_ = ErrChecksum"}},
 		"any half is a majority":                {{"internal/proto/member/agreement.go", " && in(0)", ""}},
