@@ -21,12 +21,14 @@ type TCP struct {
 	Via        []string      `default:"direct,switchd" enum:"direct,switchd" help:"Run without switchd, and with one in the leaf."`
 	Congestion []string      `default:"default,cubic" help:"The congestion control of each flow in turn; default is the kernel's."`
 	Settle     time.Duration `default:"1s" help:"Time from the start of a flow to the sums that are timed beside it."`
+	RoundTrip  time.Duration `placeholder:"TIME" help:"Between any two hosts, which makes the star a wan."`
 }
 
 // Run plays the scene.
 func (t TCP) Run(ctx context.Context, out io.Writer) error {
-	return t.run(out, slices.Contains(t.Via, switched), option.Between("--settle", t.Settle, 0, time.Hour), func(s *stage) error {
-		return s.on(ctx, testnet.Star(t.Ranks+1, t.Rate), func() error { return t.play(ctx, s) })
+	flags := errors.Join(option.Between("--settle", t.Settle, 0, time.Hour), option.Between("--round-trip", t.RoundTrip, 0, time.Second))
+	return t.run(out, slices.Contains(t.Via, switched), flags, func(s *stage) error {
+		return s.on(ctx, testnet.WAN(t.Ranks+1, t.Rate, t.RoundTrip), func() error { return t.play(ctx, s) })
 	})
 }
 
