@@ -21,12 +21,11 @@ const (
 // Through a round trip of slices that hardly queued it grows, and twice as fast as in the one before. Otherwise it
 // moves half way to the size at which the queue would be the target, and at once to what a jam shows the path to carry.
 // Each loss takes one packet off, which leaves what the path has delivered, and makes little of random loss.
-//
-// TCP fills any queue, so delay alone never takes the window below half of the rate that it has had with no queue.
 type longWindow struct {
 	size   float64 // 0 on a short path
 	growth float64
-	proven float64 // the largest size that has met no queue, less the losses since
+	claim  claim
+	least  float64 // what the claim allows now
 
 	clear, lost float64       // packets, since the growth last changed
 	cutAt       time.Duration // by a jam; what packets sent before this meet has been answered
@@ -61,6 +60,8 @@ func newLongWindow(size float64) longWindow { return longWindow{size: min(size, 
 func (w *longWindow) delivered(now, sent, queued time.Duration, packets int, on course) {
 	s := &w.slice
 	if span := sent - s.start; span >= on.target && s.packets > 0 {
+		w.claim.note(s, span, on)
+		w.least = w.claim.window(s.queued, on)
 		w.judge(on.holds(s.packets, span, 0), on)
 		w.followJam(now, sent, on)
 		s.packets = 0
@@ -80,13 +81,12 @@ func (w *longWindow) judge(used float64, on course) {
 	case s.start < w.cutAt:
 	case s.queued > on.target:
 		w.grow(leastGrowth)
-		w.yield(w.size+towardsTarget, on)
-	case 1.25*(1+w.growth)*used < w.size:
+		w.resize(w.size + towardsTarget)
+	case (1.5+w.growth)*used < w.size:
 	case s.queued > on.target/2:
 		w.clear, w.lost = 0, 0
 		w.resize(w.size + towardsTarget)
 	default:
-		w.proven = max(w.proven, min(used, w.size))
 		w.resize(w.size + s.packets*w.growth)
 		w.clear += s.packets
 		if w.clear >= w.size {
@@ -107,22 +107,13 @@ func (w *longWindow) followJam(now, sent time.Duration, on course) {
 	default:
 		j.packets += s.packets
 		if lasted := now - j.acknowledged; lasted >= jamSlices*on.target && s.queued > on.target {
-			before := w.size
-			w.yield(j.size*float64(sent-j.sent)/float64(lasted)*j.packets/(j.packets+j.lost), on)
-			if w.size < before {
+			carried := j.size * float64(sent-j.sent) / float64(lasted) * j.packets / (j.packets + j.lost)
+			if size := max(carried, w.least); size < w.size {
+				w.resize(size)
 				w.cutAt = now
 			}
 		}
 	}
-}
-
-// yield gives way to the slice's queue.
-func (w *longWindow) yield(size float64, on course) {
-	if w.slice.queued > on.base+deepQueue*on.target {
-		w.proven = 0
-	}
-	half := on.holds(w.proven/2, on.base, min(w.slice.queued, on.base))
-	w.resize(min(w.size, max(size, half)))
 }
 
 // lose takes in one lost packet. Once losses take back half of the growth, that is their cause.
@@ -130,7 +121,7 @@ func (w *longWindow) lose(sent time.Duration) {
 	if sent >= w.cutAt {
 		w.resize(w.size - 1)
 	}
-	w.proven = max(0, w.proven-1)
+	w.claim.lose()
 	w.lost++
 	w.jam.lost++
 	if w.lost > w.size*min(w.growth/2, heavyLoss) {
@@ -139,11 +130,11 @@ func (w *longWindow) lose(sent time.Duration) {
 }
 
 func (w *longWindow) shrink(factor float64) {
+	w.claim, w.least = claim{}, 0 // a router that marks shares its link out itself
 	w.resize(w.size * factor)
-	w.proven *= factor
 	w.grow(leastGrowth)
 }
 
 func (w *longWindow) grow(growth float64) { w.growth, w.clear, w.lost = growth, 0, 0 }
 
-func (w *longWindow) resize(size float64) { w.size = min(max(size, minWindow), maxLong) }
+func (w *longWindow) resize(size float64) { w.size = min(max(size, w.least, minWindow), maxLong) }

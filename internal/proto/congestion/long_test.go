@@ -77,6 +77,8 @@ func TestLongWindowFollowsTheRateDownAndUp(t *testing.T) {
 		h.run(3 * time.Second)
 		h.gap = ms
 		h.run(10 * time.Second)
+		_, lost := h.run(time.Second)
+		require.Less(t, lost, 0.02)
 		require.Less(t, h.freeAt-h.now, 3*DefaultTarget)
 		h.gap = 100 * time.Microsecond
 		h.run(2 * time.Second)
@@ -91,7 +93,7 @@ func TestLongWindowKeepsHalfBesideAForeignQueue(t *testing.T) {
 	h.foreign = 20 * ms
 	h.run(5 * time.Second)
 	used, _ := h.run(time.Second)
-	require.InDelta(t, 0.5, used, 0.12)
+	require.InDelta(t, 0.5, used, 0.1)
 }
 
 func TestTimeoutGrowsUntilAnAnswerCanBeTimed(t *testing.T) {

@@ -109,6 +109,10 @@ func (h *Hop) endRun(now packet.Time, via qpID, n int, seq wire.Seq, f *packet.F
 	if 4*len(f.Payload) > h.Datagram || n > 1 { // lone small packets stay on one QP, and so in one system call
 		r.quota -= n
 	}
+	r.pacer.CatchUp = 0
+	if r.window.Long() {
+		r.pacer.CatchUp = o.port.target / 4
+	}
 	r.pacer.Sent(now, n, o.pacedWindow(r), r.window.Spread(r.roundTrip.Recent()))
 	if down, due := o.dueTest(now); due {
 		h.port.Resent++
