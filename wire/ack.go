@@ -21,6 +21,8 @@ type Ack struct {
 	// Since the last Ack: the sender's rails on which packets arrived, a bit for each; how many packets had a
 	// congestion mark, up to 255; and the QP of the latest that had.
 	Heard, Marked, QP uint8
+	// Punctuality, from 0 to 7, says that its sender's pauses are well under 8 ms over 4 to that power.
+	Punctuality uint8
 	// The first Count ranges have arrived too, each from Next+Start up to, but not including, Next+End.
 	Count  int
 	Ranges [MaxAckRanges]struct{ Start, End uint16 }
@@ -29,7 +31,7 @@ type Ack struct {
 // Append appends the packet.
 func (a *Ack) Append(dst []byte) []byte {
 	start := len(dst)
-	dst = append(appendSender(dst, KindAck, 0, a.Sender), a.QP, uint8(a.Count))
+	dst = append(appendSender(dst, KindAck, 0, a.Sender), a.QP, a.Punctuality<<5|uint8(a.Count))
 	dst = le.AppendUint32(le.AppendUint32(dst, uint32(a.Next)), uint32(min(a.Delay, math.MaxUint32)))
 	dst = le.AppendUint32(append(le.AppendUint16(dst, a.Credit), a.Heard, a.Marked), a.Stamp)
 	for _, r := range a.Ranges[:a.Count] {
@@ -44,11 +46,12 @@ func (a *Ack) Parse(b []byte) error {
 	if err != nil {
 		return err
 	}
-	if kind != KindAck || b[7]&flagMask > flagSwitch || b[19] > MaxAckRanges || len(b) != ackFixedLen+4*int(b[19]) {
+	count := int(b[19] & 0x1f)
+	if kind != KindAck || b[7]&flagMask > flagSwitch || count > MaxAckRanges || len(b) != ackFixedLen+4*count {
 		return ErrMalformed
 	}
 	*a = Ack{
-		Sender: sender, QP: b[18], Count: int(b[19]), Next: Seq(le.Uint32(b[20:])),
+		Sender: sender, QP: b[18], Count: count, Punctuality: b[19] >> 5, Next: Seq(le.Uint32(b[20:])),
 		Delay: time.Duration(le.Uint32(b[24:])), Credit: le.Uint16(b[28:]), Heard: b[30], Marked: b[31], Stamp: le.Uint32(b[32:]),
 	}
 	var end uint16

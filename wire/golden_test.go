@@ -64,7 +64,7 @@ func dataExamples() []example {
 	avg := Signature{Collective: AllReduce, Type: Float16, Op: Avg, Count: 3, Tag: TagFused | 0x01020304}
 	broadcast := Signature{Collective: Broadcast, Type: Uint8, Count: 3, Root: 700}
 	exact := Signature{Collective: ReduceScatter, Type: Float32, Op: Sum, Count: 2, Reproducible: true}
-	ack := Ack{Sender: fromRank, Next: 0x01020304, Credit: 144, Delay: 250 * time.Microsecond, Stamp: 0x0a0b0c0d, Count: 2}
+	ack := Ack{Sender: fromRank, Next: 0x01020304, Credit: 144, Delay: 250 * time.Microsecond, Stamp: 0x0a0b0c0d, Punctuality: 3, Count: 2}
 	ack.Ranges[0].Start, ack.Ranges[0].End, ack.Ranges[1].Start, ack.Ranges[1].End = 1, 3, 7, 8
 	return []example{
 		{"partial", data(8, up, Label{7, sum, 1, 4, 5, KindPartial, false, false, 0, 0, 0, 0, false, false, Only(2), false}, 1, 0, 0, 0, 2, 0, 0, 0)},

@@ -9,13 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/braid-collectives/braid/bench/internal/option"
 	"github.com/braid-collectives/braid/bench/internal/paper"
-	"github.com/braid-collectives/braid/internal/site/setting"
 )
 
 type flags struct {
@@ -24,14 +22,12 @@ type flags struct {
 	Algorithms  []string `default:"ring,tree,trees,braid" enum:"ring,tree,trees,braid,static" help:"Out of ring, tree (one), trees (four), braid and static (Braid with --policy static)."`
 	Plots       string   `type:"existingdir" placeholder:"DIR" help:"Draw an SVG file for each experiment in this directory."`
 
-	Radix       int           `default:"32" help:"The number of leaves, of spines, and of hosts on a leaf."`
-	Size        option.Size   `default:"4M" help:"The tensor."`
-	Buffer      option.Size   `default:"32K" help:"What a link holds."`
-	Message     option.Size   `default:"256K" help:"What a host of the cross traffic sends to one peer."`
-	QueueTarget time.Duration `default:"5us" help:"The queueing delay that Braid tolerates."`
-	MinStripes  int           `help:"Shorten Braid's stripes, as BRAID_MIN_STRIPES does."`
-	Seed        uint64        `default:"1" help:"Picks hosts, roots and peers."`
-	Runs        int           `default:"1" help:"Report the mean of so many seeds."`
+	Radix   int         `default:"32" help:"The number of leaves, of spines, and of hosts on a leaf."`
+	Size    option.Size `default:"4M" help:"The tensor."`
+	Buffer  option.Size `default:"32K" help:"What a link holds."`
+	Message option.Size `default:"256K" help:"What a host of the cross traffic sends to one peer."`
+	Seed    uint64      `default:"1" help:"Picks hosts, roots and peers."`
+	Runs    int         `default:"1" help:"Report the mean of so many seeds."`
 }
 
 var algorithms = map[string]paper.Algorithm{
@@ -49,7 +45,7 @@ func main() {
 
 func (f *flags) setup() (paper.Setup, error) {
 	s := paper.Setup{
-		Fabric: paper.Fabric{Radix: f.Radix, Buffer: int(f.Buffer), Message: int(f.Message), QueueTarget: f.QueueTarget, MinStripes: f.MinStripes},
+		Fabric: paper.Fabric{Radix: f.Radix, Buffer: int(f.Buffer), Message: int(f.Message)},
 		Bytes:  int(f.Size), Seed: f.Seed, Runs: f.Runs,
 	}
 	for _, name := range f.Algorithms {
@@ -61,8 +57,6 @@ func (f *flags) setup() (paper.Setup, error) {
 		option.Between("--size", f.Size, 4, 16<<20),
 		option.Between("--buffer", f.Buffer, 8<<10, 16<<20),
 		option.Between("--message", f.Message, 1<<10, 1<<30),
-		option.Between("--queue-target", f.QueueTarget, time.Microsecond, time.Second),
-		option.Between("--min-stripes", f.MinStripes, 0, setting.MaxStripes),
 		option.Between("--runs", f.Runs, 1, 1000),
 	)
 }

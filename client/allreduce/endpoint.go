@@ -60,6 +60,7 @@ func (s *settings) openEndpoint(plan *plan, logs *logs) (*endpoint, error) {
 		return nil, err
 	}
 	e.loop.Attach(e.streams)
+	e.loop.TimeWakeups(e.mux.Jitter().Woke)
 	e.releaseHostID = udp.HoldHostID()
 	return e, nil
 }

@@ -91,6 +91,7 @@ func (sh *shard) start(origin time.Time, exchange dispatch.Exchange, i int) (err
 	}
 	if sh.loop, err = loop.StartFrom(origin, conn, sh.out, machine, carriers...); err == nil {
 		sh.loop.Linger()
+		sh.loop.TimeWakeups(sh.machine.Jitter().Woke)
 		sh.loop.Attach(sh.streams)
 	}
 	return err

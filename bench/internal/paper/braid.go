@@ -26,7 +26,7 @@ const (
 	timeout      = 10 * time.Minute
 	deadAfter    = 10 * time.Second
 
-	settleFor  = 300 * time.Millisecond // for routes, before the first rank starts; and for rosters, after the last has joined
+	settleFor  = time.Second // for routes, before the first rank starts; and for rosters and jitter, after the last has joined
 	joinLimit  = 30 * time.Second
 	warmUpSize = 1 << 20
 	sampleEach = time.Microsecond // of the switches' memory
@@ -96,7 +96,7 @@ func (c *cluster) bootSwitches() {
 	for at := c.net.firstLeaf; int(at) < len(c.net.links); at++ {
 		cfg := relay.Config{
 			Name: fmt.Sprint("switch", at), Key: wire.Key(key), Memory: slotMemory, Buffer: socketBuffer,
-			Static: c.Algorithm == StaticBraid, QueueTarget: c.QueueTarget, Random: c.newRandom(), Log: slog.New(slog.DiscardHandler),
+			Static: c.Algorithm == StaticBraid, Random: c.newRandom(), Log: slog.New(slog.DiscardHandler),
 		}
 		if at < c.net.firstSpine {
 			cfg.Peers = spines
@@ -137,8 +137,8 @@ func (c *cluster) bootRank(job, r int, host node) *member {
 		},
 		Switches: []wire.Rail{{Addr: leaf, Datagram: longestDatagram}},
 		Geometry: collective.Geometry{Datagram: wire.DataHeaderLen(c.Ranks) + payload},
-		Kernels:  kernel.Best(), Buffer: socketBuffer, Timeout: timeout, DeadAfter: deadAfter, QueueTarget: c.QueueTarget,
-		MinStripes: c.MinStripes, Log: slog.New(slog.DiscardHandler),
+		Kernels:  kernel.Best(), Buffer: socketBuffer, Timeout: timeout, DeadAfter: deadAfter,
+		Log: slog.New(slog.DiscardHandler),
 		Joined: func(g *rank.Group, err error) {
 			m.group = g
 			c.err = cmp.Or(c.err, err)

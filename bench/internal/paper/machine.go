@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 )
 
@@ -22,10 +23,16 @@ type machines struct {
 	free      []uint32
 }
 
+// A machine is a rank or a switch. Simulated timers are never late, and each finds that out as a real one would.
+type machine interface {
+	packet.Machine
+	Jitter() *congestion.Jitter
+}
+
 // A driver is what the real event loop is to one Machine.
 type driver struct {
 	*machines
-	machine packet.Machine
+	machine machine
 	node    node
 	timer   packet.Time // when it is next stepped
 	// Its methods as values, made once so that no event allocates.
@@ -49,11 +56,12 @@ func nodeAt(addr netip.AddrPort) node {
 	return node(ip[2])<<8 | node(ip[3])
 }
 
-func (m *machines) boot(at node, machine packet.Machine) *driver {
+func (m *machines) boot(at node, machine machine) *driver {
 	d := &driver{machines: m, machine: machine, node: at, timer: packet.Never}
 	d.carry = d.send
 	d.ring = func() {
 		if d.timer <= m.net.now {
+			machine.Jitter().Woke(m.net.now, m.net.now-d.timer)
 			d.step()
 		}
 	}

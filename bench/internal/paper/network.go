@@ -2,20 +2,15 @@ package paper
 
 import (
 	"math/rand/v2"
-	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
 )
 
-// Fabric is a two-tier network without oversubscription, the habits of its cross traffic, and the
-// settings by which Braid is fitted to it.
+// Fabric is a two-tier network without oversubscription, and the habits of its cross traffic.
 type Fabric struct {
 	Radix   int // the number of leaves, of spines, and of hosts on a leaf
 	Buffer  int // bytes that a link holds
 	Message int // bytes that a host of the cross traffic sends to one peer
-	// QueueTarget is the queueing delay that Braid is told to tolerate.
-	QueueTarget time.Duration
-	MinStripes  int // as BRAID_MIN_STRIPES
 }
 
 // Hosts is the number of hosts.

@@ -9,7 +9,7 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-var small = Fabric{Radix: 4, Buffer: 32 << 10, Message: 256 << 10, QueueTarget: 5 * time.Microsecond}
+var small = Fabric{Radix: 4, Buffer: 32 << 10, Message: 256 << 10}
 
 // onWire is the time that so many bytes take to leave.
 func onWire(bytes int) time.Duration { return time.Duration(bytes * picosPerByte / 1000) }

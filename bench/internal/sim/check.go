@@ -212,7 +212,7 @@ func (p *process) checkRankMemory() {
 	if p.SecondRail { // it has a congestion window of its own, which grows alike
 		transfer += 2 * maxUnacknowledged
 	}
-	transfer *= int(1 + 2*p.Weather.Latency/congestion.DefaultTarget) // a long path's window begins that much larger
+	transfer *= int(1 + 2*p.Weather.Latency/congestion.MaxTarget) // a long path's window begins that much larger
 	stats := p.node.Stats()
 	if stats.Datagram > 0 { // in shorter datagrams than it was sized for, a transfer lets that window grow for longer
 		transfer *= (p.typicalDatagram() + stats.Datagram - 1) / stats.Datagram

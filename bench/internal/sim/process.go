@@ -88,6 +88,9 @@ func (p *process) boot(number int) {
 	}
 	p.node = rank.New(cfg, p.net.out)
 	p.net.boot(p.host, p.node, p.checkRankMemory)
+	if p.Punctual {
+		p.host.jitters = append(p.host.jitters, p.node.Jitter())
+	}
 }
 
 func (r *run) railsOf(h *host) []wire.Rail {

@@ -174,6 +174,9 @@ func (r *run) bootSwitch(h *switchHost) {
 		}))
 	}
 	r.net.boot(h.host, h.relay, func() { r.checkSwitchMemory(h) })
+	for i := 0; r.Punctual && i < len(h.relay); i++ {
+		h.jitters = append(h.jitters, h.relay[i].Jitter())
+	}
 }
 
 func (r *run) killSwitch(h *switchHost) {

@@ -22,6 +22,7 @@ type Scenario struct {
 	Shards          []int   // that each switch has beside its first; may be empty
 	Static          bool
 	Encrypt         bool
+	Punctual        bool  // processes know that their timers are never late, so queue targets follow the round trip
 	QPs             int   // on each rail of every hop
 	SecondRail      bool  // ranks reach each other and their switches at two addresses
 	MTUs            []int // the longest datagrams of interfaces, dealt out in turn; if empty, the least
@@ -160,6 +161,7 @@ func Generate(seed uint64) Scenario {
 	s.addWays(r)
 	s.addSites(r)
 	s.addDistance(r)
+	s.Punctual = r.IntN(4) == 0
 	return s
 }
 

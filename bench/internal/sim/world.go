@@ -5,6 +5,7 @@ import (
 	"container/heap"
 	"net/netip"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 )
 
@@ -16,7 +17,8 @@ type host struct {
 	frozen  bool
 	held    []func() // what came for it while it was frozen
 	timer   packet.Time
-	stepped func() // called after every step of the machine
+	stepped func()               // called after every step of the machine
+	jitters []*congestion.Jitter // that are told of each timer
 }
 
 // rail is the host's address on a rail.
@@ -151,7 +153,11 @@ func (w *world) setTimer(h *host, at packet.Time) {
 	if at != packet.Never {
 		w.after(at-w.now, func() {
 			if h.timer == at {
-				w.step(h, func() {})
+				w.step(h, func() {
+					for _, j := range h.jitters {
+						j.Woke(w.now, w.now-at)
+					}
+				})
 			}
 		})
 	}

@@ -13,7 +13,7 @@ const (
 	// A window lasts for so many round trips: one or two for a stripe, and the rest for its losses to be mended.
 	windowTrips = 4
 	// leastSpan is the shortest time that a rate is measured over. Stripes complete in bursts, after each loss.
-	leastSpan = 8 * congestion.DefaultTarget
+	leastSpan = 8 * congestion.MaxTarget
 )
 
 // Demand is how large a window a rank has use for: the rate at which its stripes complete, times the round trip to the

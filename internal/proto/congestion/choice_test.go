@@ -16,17 +16,17 @@ func TestDefaultPathIsKeptUntilItIsWellBehind(t *testing.T) {
 		loads []time.Duration
 		want  int
 	}{
-		{[]time.Duration{DefaultTarget, 0, 0}, 0},
-		{[]time.Duration{2 * DefaultTarget, ms, 0}, 2},
-		{[]time.Duration{9 * DefaultTarget, 8 * DefaultTarget, 8 * DefaultTarget}, 0},
+		{[]time.Duration{MaxTarget, 0, 0}, 0},
+		{[]time.Duration{2 * MaxTarget, ms, 0}, 2},
+		{[]time.Duration{9 * MaxTarget, 8 * MaxTarget, 8 * MaxTarget}, 0},
 		{[]time.Duration{Unusable, Unusable, time.Second}, 2},
 	} {
-		c := NewChoice(3, DefaultTarget)
+		c := NewChoice(3, MaxTarget)
 		path, ok := c.Choose(0, 0, fixedLoads(test.loads...))
 		require.True(t, ok)
 		require.Equal(t, test.want, path, test.loads)
 	}
-	c := NewChoice(2, DefaultTarget)
+	c := NewChoice(2, MaxTarget)
 	_, ok := c.Choose(0, 0, fixedLoads(Unusable, Unusable))
 	require.False(t, ok)
 }
@@ -34,7 +34,7 @@ func TestDefaultPathIsKeptUntilItIsWellBehind(t *testing.T) {
 // Stripes of 44 packets take four paths in turn, at 15 packets a millisecond, and a path's load is its queue.
 func TestSlowPathIsLeftWithoutSwingingAndTakenBack(t *testing.T) {
 	const gap = ms / 15
-	c, now := NewChoice(4, DefaultTarget), time.Duration(0)
+	c, now := NewChoice(4, MaxTarget), time.Duration(0)
 	costs, freeAt := []time.Duration{20 * gap, gap, gap, gap}, make([]time.Duration, 4)
 	play := func(d time.Duration) (returns, diverted, runs int) {
 		left, last := false, 0
@@ -61,7 +61,7 @@ func TestSlowPathIsLeftWithoutSwingingAndTakenBack(t *testing.T) {
 	}
 	play(2 * time.Second)
 	returns, _, runs := play(10 * time.Second)
-	require.InDelta(t, 2, float64(returns)*(lastShun*DefaultTarget).Seconds()/10, 1, "of its 44 stripes in each shunning, few try it")
+	require.InDelta(t, 2, float64(returns)*(lastShun*MaxTarget).Seconds()/10, 1, "of its 44 stripes in each shunning, few try it")
 	require.Greater(t, int(10*time.Second/gap)/runs, 30, "packets leave in runs")
 	costs[0] = gap
 	play(time.Second)
@@ -70,19 +70,19 @@ func TestSlowPathIsLeftWithoutSwingingAndTakenBack(t *testing.T) {
 }
 
 func TestFlushTimerLearnsTheSpreadWithinBounds(t *testing.T) {
-	f := NewFlushTimer(DefaultTarget)
+	f := NewFlushTimer(MaxTarget)
 	observe := func(spreads ...time.Duration) time.Duration {
 		for i := range 2000 {
 			f.Observe(spreads[i%len(spreads)])
 		}
 		return f.Wait()
 	}
-	require.Equal(t, DefaultTarget/4, observe(0))
+	require.Equal(t, MaxTarget/4, observe(0))
 	require.InDelta(t, 4*ms, observe(4*ms), float64(ms/10))
 	require.InDelta(t, 8*ms, observe(3*ms, 5*ms), float64(ms/10))
 	f.Observe(time.Hour)
 	require.Less(t, f.Wait(), 9*ms, "one late rank")
-	require.Equal(t, 2*DefaultTarget, observe(time.Second))
+	require.Equal(t, 2*MaxTarget, observe(time.Second))
 }
 
 func TestEchoTellsQueueingWhileItIsFresh(t *testing.T) {

@@ -2,10 +2,6 @@ package congestion
 
 import "time"
 
-// DefaultTarget is the queueing delay that is tolerated unless another is configured. It is long enough to
-// ride out a busy scheduler, and short enough that a result does not wait long behind partials already sent.
-const DefaultTarget = 8 * time.Millisecond
-
 // In queue targets.
 const (
 	loadLife   = 32 // what was measured fades to nothing over this long, so that a path is tried again

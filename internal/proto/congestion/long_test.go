@@ -58,7 +58,7 @@ func TestLongWindowFillsALongPathWithinFifteenRoundTrips(t *testing.T) {
 			used, lost := h.run(30 * haulBase)
 			require.Greater(t, used, 0.9, "a packet in %v, loss %v", gap, loss)
 			require.Less(t, lost, loss+0.01, "a packet in %v, loss %v", gap, loss)
-			require.Less(t, h.freeAt-h.now, 2*DefaultTarget)
+			require.Less(t, h.freeAt-h.now, 2*MaxTarget)
 		}
 	}
 }
@@ -79,7 +79,7 @@ func TestLongWindowFollowsTheRateDownAndUp(t *testing.T) {
 		h.run(10 * time.Second)
 		_, lost := h.run(time.Second)
 		require.Less(t, lost, 0.02)
-		require.Less(t, h.freeAt-h.now, 3*DefaultTarget)
+		require.Less(t, h.freeAt-h.now, 3*MaxTarget)
 		h.gap = 100 * time.Microsecond
 		h.run(2 * time.Second)
 		used, _ := h.run(time.Second)

@@ -44,7 +44,7 @@ func (r *RoundTrip) Unclear(after time.Duration) {
 
 // Timeout is how long to wait for an answer when nothing else shows that it is missing.
 func (r *RoundTrip) Timeout() time.Duration {
-	target := cmp.Or(r.Target, DefaultTarget)
+	target := cmp.Or(r.Target, MaxTarget)
 	if r.smooth == 0 {
 		return max(target*5/2, r.floor)
 	}

@@ -81,7 +81,7 @@ func (w *Window) Spread(rtt time.Duration) time.Duration {
 	return rtt / 2
 }
 
-func (w *Window) target() time.Duration { return cmp.Or(w.Target, DefaultTarget) }
+func (w *Window) target() time.Duration { return cmp.Or(w.Target, MaxTarget) }
 
 func (w *Window) usual() int { return cmp.Or(w.size, firstWindow) }
 
@@ -103,9 +103,9 @@ func (w *Window) Delivered(now, sent, rtt time.Duration, packets int) {
 	w.base, w.nextBase = least(w.base, rtt), least(w.nextBase, rtt)
 	if w.isLong() {
 		if !w.Long() { // it begins at the rate of a first window in each queue target
-			w.long = newLongWindow(max(float64(w.usual()), firstWindow*float64(w.base)/float64(w.target())))
+			w.long = newLongWindow(max(float64(w.usual()), firstWindow*float64(w.base)/float64(MaxTarget)))
 		}
-		w.long.delivered(now, sent, rtt-w.base, packets, course{w.base, w.target()})
+		w.long.delivered(now, sent, rtt-w.base, packets, course{w.base, MaxTarget})
 		return
 	}
 	w.long = longWindow{}
@@ -116,9 +116,9 @@ func (w *Window) Delivered(now, sent, rtt time.Duration, packets int) {
 	}
 }
 
-// isLong doubts a round trip under the target until the window has grown, since a slow link may take that for one packet.
+// isLong doubts a round trip under the MaxTarget until the window has grown, since a slow link may take that for one packet.
 func (w *Window) isLong() bool {
-	return w.base > w.target() || w.base > w.target()/2 && (w.Long() || w.size >= 4*firstWindow)
+	return w.base > MaxTarget || w.base > MaxTarget/2 && (w.Long() || w.size >= 4*firstWindow)
 }
 
 // endRound is given the least and the worst queueing of the round. Both date from before the window last

@@ -38,7 +38,7 @@ func TestWindowDoublesOnlyWhileFull(t *testing.T) {
 func TestWindowIsNotFooledByTheEmptyQueueAfterAPause(t *testing.T) {
 	var p path
 	require.Equal(t, 128, p.rounds(3, ms))
-	p.Delivered(p.now+DefaultTarget, p.now-ms, ms+DefaultTarget, 1) // the end of a burst
+	p.Delivered(p.now+MaxTarget, p.now-ms, ms+MaxTarget, 1) // the end of a burst
 	p.now += time.Second
 	require.Equal(t, 128+windowStep, p.rounds(1, ms))
 }
@@ -74,23 +74,23 @@ func (p *path) through(span, base, foreign time.Duration) time.Duration {
 func TestWindowYieldsToItsOwnQueue(t *testing.T) {
 	var p path
 	p.rounds(3, ms)
-	require.Equal(t, 256, p.rounds(1, ms+DefaultTarget/2))
-	require.Equal(t, 260, p.rounds(1, ms+DefaultTarget))
-	require.Equal(t, 195, p.rounds(1, 2*(ms+DefaultTarget)))
-	require.InDelta(t, DefaultTarget, p.through(2*time.Second, ms, 0), float64(ms))
+	require.Equal(t, 256, p.rounds(1, ms+MaxTarget/2))
+	require.Equal(t, 260, p.rounds(1, ms+MaxTarget))
+	require.Equal(t, 195, p.rounds(1, 2*(ms+MaxTarget)))
+	require.InDelta(t, MaxTarget, p.through(2*time.Second, ms, 0), float64(ms))
 }
 
 func TestWindowMatchesAForeignQueueUntilItIsGone(t *testing.T) {
 	var p path
 	p.through(time.Second, ms, 0)
 	require.InDelta(t, 30*ms, p.through(20*time.Second, ms, 30*ms), float64(5*ms))
-	require.InDelta(t, DefaultTarget, p.through(10*time.Second, ms, 0), float64(ms))
+	require.InDelta(t, MaxTarget, p.through(10*time.Second, ms, 0), float64(ms))
 }
 
 func TestLoneWindowSeesAForeignQueueThatIsJustUnderItsTarget(t *testing.T) {
-	p := path{Window: Window{Target: DefaultTarget / 2, Downlink: true}}
+	p := path{Window: Window{Target: MaxTarget / 2, Downlink: true}}
 	p.through(time.Second, ms, 0)
-	require.Greater(t, p.through(4*time.Second, ms, DefaultTarget*7/8), DefaultTarget/2)
+	require.Greater(t, p.through(4*time.Second, ms, MaxTarget*7/8), MaxTarget/2)
 }
 
 func TestWindowLearnsALongerRoute(t *testing.T) {
@@ -98,7 +98,7 @@ func TestWindowLearnsALongerRoute(t *testing.T) {
 	p.through(time.Second, ms, 0)
 	p.through(2*baseLife, 50*ms, 0)
 	require.Equal(t, 50*ms, p.Base())
-	require.InDelta(t, DefaultTarget, p.through(10*time.Second, 50*ms, 0), float64(ms))
+	require.InDelta(t, MaxTarget, p.through(10*time.Second, 50*ms, 0), float64(ms))
 }
 
 func TestRoundTrip(t *testing.T) {

@@ -70,7 +70,7 @@ func newDuplex(t *testing.T, sealed bool) *duplex {
 func (d *duplex) newEnd(rank wire.Rank, sealed bool) *frameEnd {
 	e := &frameEnd{d: d, sent: map[wire.Block]int{}, received: func() {}}
 	e.place = func(head *wire.Data, length int) *packet.Fragment { return e.pool.Get(&head.Label, length) }
-	p := NewPort(packet.NewOutbox(), roomy, 0)
+	p := NewPort(packet.NewOutbox(), roomy)
 	p.Pool, p.Sockets, p.Receiver, p.StreamsFor = &e.pool, e, e, func(*Hop) int { return 1 - int(rank) }
 	cfg := Config{Self: wire.Sender{Rank: rank}, Size: 2, First: math.MaxUint32 - 100, Path: somewhere, Datagram: ethernet, Rank: 1 - rank}
 	if sealed {

@@ -143,7 +143,7 @@ func (e *egress) request(now packet.Time, ready uint16, paidUntil packet.Time) r
 		datagram: 1, quantum: e.quantum(), paced: e.rate > 0,
 	}
 	if !r.paced {
-		r.until = now + unpacedClaim*e.window.Target
+		r.until = now + unpacedClaim*congestion.MaxTarget
 	}
 	for _, m := range e.members {
 		r.datagram = max(r.datagram, m.hop.Datagram)

@@ -40,8 +40,8 @@ const (
 )
 
 func newBottleneck(t *testing.T, policy string) *bottleneck {
-	b := &bottleneck{near: NewPort(packet.NewOutbox(), 4<<20, 0), far: NewPort(packet.NewOutbox(), 4<<20, 0), hops: map[uint16][2]*Hop{}}
-	b.shards = []*Port{b.near, NewPort(packet.NewOutbox(), 4<<20, 0), NewPort(packet.NewOutbox(), 4<<20, 0)}
+	b := &bottleneck{near: NewPort(packet.NewOutbox(), 4<<20), far: NewPort(packet.NewOutbox(), 4<<20), hops: map[uint16][2]*Hop{}}
+	b.shards = []*Port{b.near, NewPort(packet.NewOutbox(), 4<<20), NewPort(packet.NewOutbox(), 4<<20)}
 	for i := 0; policy != "" && i < len(b.shards); i++ {
 		p, err := qos.Parse("policy", "version 1\nrule job=urgent level=2\n"+policy, nil)
 		require.NoError(t, err)

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/seal"
 	"github.com/braid-collectives/braid/wire"
@@ -149,7 +150,7 @@ func (h *Hop) Accept(now packet.Time, header *wire.HopHeader) (fresh bool) {
 		return h.in.arrivals(header.Seq).note(header.Seq)
 	}
 	h.port.scheduler.wake(h)
-	fresh = h.in.accept(now, header, h.port.ackDelay)
+	fresh = h.in.accept(now, header, h.out.ackDelay())
 	if !fresh {
 		h.port.Duplicates++
 	}
@@ -171,7 +172,11 @@ func (h *Hop) Mark(now packet.Time, header *wire.HopHeader) {
 // Acknowledged handles an acknowledgement, and reports whether it belongs to this session.
 func (h *Hop) Acknowledged(now packet.Time, ack *wire.Ack) bool {
 	h.out.mostInFlight = maxFlight / max(1, h.Datagram)
-	return h.out.acknowledged(now, ack)
+	if !h.out.acknowledged(now, ack) {
+		return false
+	}
+	h.retarget(congestion.Punctuality(ack.Punctuality))
+	return true
 }
 
 // Intake returns the first number that has not arrived from the neighbour, and whether any later one has.

@@ -127,16 +127,19 @@ func TestSenderKeepsWithinCredit(t *testing.T) {
 }
 
 func TestCreditIsSharedAmongRecentSenders(t *testing.T) {
-	p := NewPort(packet.NewOutbox(), 100*datagram, 0)
+	p := NewPort(packet.NewOutbox(), 100*datagram)
 	var h *Hop
 	for range 4 {
 		h = p.Open(Config{})
 		h.Accept(0, &wire.HopHeader{})
 	}
 	for i, want := range []uint16{25, 25, 100} {
-		h.Accept(time.Duration(i)*creditPeriod*h.port.target, &wire.HopHeader{})
+		h.Accept(time.Duration(i)*creditPeriod, &wire.HopHeader{})
 		require.Equal(t, want, p.credit.each(datagram))
 	}
+	p.Open(Config{}).Accept(2*creditPeriod, &wire.HopHeader{})
+	h.Accept(time.Minute, &wire.HopHeader{})
+	require.EqualValues(t, 100, p.credit.each(datagram), "those of long ago are forgotten")
 }
 
 func TestResultsGoFirst(t *testing.T) {

@@ -3,6 +3,7 @@ package hop
 import (
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -14,13 +15,15 @@ const (
 	ackEvery = 16
 )
 
-// creditPeriod is in queue targets. A hop counts as a sender for one to two periods after its last packet.
-const creditPeriod = 12
+// A hop counts as a sender for one to two creditPeriods after its last packet, or over a pause of all for idlePeriods.
+const (
+	creditPeriod = 12 * congestion.MaxTarget
+	idlePeriods  = 8
+)
 
 // credit divides a socket's receive buffer among the hops that have lately sent to it.
 type credit struct {
 	buffer  int // bytes
-	period  time.Duration
 	senders *Senders
 }
 
@@ -30,13 +33,16 @@ type Senders struct {
 	now, before int   // in that period, and in the one before
 }
 
-// CountSendersIn is for Ports that receive on one socket, and have one queue target. It is called before any hop is opened.
+// CountSendersIn is for Ports that receive on one socket. It is called before any hop is opened.
 func (p *Port) CountSendersIn(s *Senders) { p.credit.senders = s }
 
 // heard counts a sender that was last heard in the given period, and returns the current one.
 func (c *credit) heard(now packet.Time, last int64) int64 {
 	s := c.senders
-	if period := int64(now/c.period) + 1; period != s.period {
+	if period := int64(now/creditPeriod) + 1; period != s.period {
+		if period-s.period > idlePeriods {
+			s.now = 0
+		}
 		*s = Senders{period: period, before: s.now}
 	}
 	if last != s.period {

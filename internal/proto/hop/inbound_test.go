@@ -13,7 +13,7 @@ func TestPortsOfOneSocketDivideItsBuffer(t *testing.T) {
 	var senders Senders
 	var ports []*Port
 	for range 5 {
-		p := NewPort(packet.NewOutbox(), 120*datagram, 0)
+		p := NewPort(packet.NewOutbox(), 120*datagram)
 		p.CountSendersIn(&senders)
 		ports = append(ports, p)
 	}

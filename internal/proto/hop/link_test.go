@@ -42,7 +42,7 @@ var once = []time.Duration{ms}
 func newLink(t *testing.T, first wire.Seq, buffer int) *link {
 	cfg := Config{Size: 2, First: first, Path: somewhere, Datagram: datagram}
 	return &link{
-		t: t, sender: NewPort(packet.NewOutbox(), buffer, 0).Open(cfg), receiver: NewPort(packet.NewOutbox(), buffer, 0).Open(cfg),
+		t: t, sender: NewPort(packet.NewOutbox(), buffer).Open(cfg), receiver: NewPort(packet.NewOutbox(), buffer).Open(cfg),
 		fate: func(*wire.Data) []time.Duration { return once },
 	}
 }

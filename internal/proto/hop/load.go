@@ -23,10 +23,10 @@ func (h *Hop) Delay(now packet.Time) time.Duration {
 	}
 	base, queue := best.window.Base(), best.load.Queue(now)
 	if o.sent.Len() > 0 {
-		queue = max(queue, now-o.sent.At(0).first-base-h.port.ackDelay-o.reverse.Queued())
+		queue = max(queue, now-o.sent.At(0).first-base-h.out.ackDelay()-o.reverse.Queued())
 	}
 	if o.streamed > 0 {
-		queue = max(queue, now-h.streams.oldest()-base-h.port.ackDelay)
+		queue = max(queue, now-h.streams.oldest()-base-h.out.ackDelay())
 	}
 	// What does not fit the window leaves at one window for each round trip.
 	limit := min(o.limit(), windows)

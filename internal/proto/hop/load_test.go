@@ -11,7 +11,7 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-const target = congestion.DefaultTarget
+const target = congestion.MaxTarget
 
 func TestDelayRisesOnABadLinkAndFades(t *testing.T) {
 	for name, spoil := range map[string]func(*link){

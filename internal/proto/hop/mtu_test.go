@@ -83,7 +83,7 @@ func longControl(from wire.Sender, stamp int) []byte {
 }
 
 func TestPiecesMayComeMixedAndRepeated(t *testing.T) {
-	port := NewPort(packet.NewOutbox(), 0, 0)
+	port := NewPort(packet.NewOutbox(), 0)
 	a, b := longControl(wire.Sender{}, 1), longControl(wire.Sender{}, 2)
 	as, bs := piecesOf(a), piecesOf(b)
 	for i, step := range [][2][]byte{{as[2]}, {bs[0]}, {as[2]}, {as[0]}, {bs[1]}, {as[1], a}, {as[1]}, {bs[2], b}} {
@@ -95,7 +95,7 @@ func TestPiecesMayComeMixedAndRepeated(t *testing.T) {
 
 // A switch opens a piece with its sender's key, and trusts what is in it on that ground.
 func TestPiecesCannotCarryAnotherSendersPacket(t *testing.T) {
-	port := NewPort(packet.NewOutbox(), 0, 0)
+	port := NewPort(packet.NewOutbox(), 0)
 	piece := wire.Cut(longControl(wire.Sender{Token: 1}, 0), wire.MaxDatagram)
 	piece.Token = 2
 	_, err := port.Reassemble(0, piece.Append(nil))
@@ -103,7 +103,7 @@ func TestPiecesCannotCarryAnotherSendersPacket(t *testing.T) {
 }
 
 func TestUnfinishedPacketsAreBounded(t *testing.T) {
-	port := NewPort(packet.NewOutbox(), 0, 0)
+	port := NewPort(packet.NewOutbox(), 0)
 	begin := func(now packet.Time, i int) {
 		_, err := port.Reassemble(now, piecesOf(longControl(wire.Sender{}, i))[0])
 		require.NoError(t, err)

@@ -48,6 +48,9 @@ type outbound struct {
 	mostInFlight int         // packets that make maxFlight
 	pacedAt      packet.Time // when a run that waits for its pace may go
 
+	target time.Duration // see Hop.Target
+	told   bool
+
 	sent              packet.Queue[sentPacket]
 	oldest            wire.Seq // the number of sent.At(0)
 	inFlight, lost    int
@@ -66,7 +69,7 @@ type outbound struct {
 }
 
 func newOutbound(p *Port, first wire.Seq) outbound {
-	return outbound{port: p, credit: firstCredit, pacedAt: packet.Never, oldest: first, firstLost: first, overdueAt: packet.Never}
+	return outbound{port: p, target: congestion.MaxTarget, credit: firstCredit, pacedAt: packet.Never, oldest: first, firstLost: first, overdueAt: packet.Never}
 }
 
 func (o *outbound) abandon() {
@@ -93,7 +96,7 @@ func (o *outbound) endFlight(p *sentPacket) {
 // stretch is how many times its credit a hop with a round trip may have in flight. What is on the wire takes no room in
 // the neighbour's socket, and one that keeps up has emptied that within a small part of a queue target.
 func stretch(roundTrip time.Duration) float64 {
-	return max(1, float64(roundTrip)*emptyings/float64(congestion.DefaultTarget))
+	return max(1, float64(roundTrip)*emptyings/float64(congestion.MaxTarget))
 }
 
 // limit is the most packets that the neighbour's credit lets be in flight.
@@ -198,7 +201,7 @@ func (o *outbound) deliver(start, end int) {
 
 // measure learns from the newest packet that each of a rail's QPs has just delivered, and reports whether there was any.
 func (o *outbound) measure(now packet.Time, r *rail, ack *wire.Ack) bool {
-	held := min(ack.Delay, o.port.ackDelay)
+	held := min(ack.Delay, o.ackDelay())
 	var newest transmission
 	for ; r.touched != 0; r.touched &= r.touched - 1 {
 		q := &r.qps[bits.TrailingZeros32(r.touched)]

@@ -10,9 +10,7 @@
 package hop
 
 import (
-	"cmp"
 	"net/netip"
-	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -57,6 +55,8 @@ type Port struct {
 	Marks [wire.Levels]packet.Mark
 	// ShareFrom is the least bytes of results that hops send as one shared run.
 	ShareFrom int
+	// Jitter is that of the process, for its driver to measure.
+	Jitter *congestion.Jitter
 	// Pool has the memory for frames.
 	Pool *packet.Pool
 	// With Sockets hops may have streams. StreamsFor then says how many each is to dial, and the Receiver gets their frames.
@@ -66,9 +66,9 @@ type Port struct {
 	// Stirred, if set, is called whenever a connection acts on its Stream, which it does without calling the Machine.
 	Stirred func()
 
-	target, ackDelay time.Duration
-	qps, sources     int  // on each rail of a hop; source ports in all
-	wary             bool // see sources.go
+	retargeted   bool
+	qps, sources int  // on each rail of a hop; source ports in all
+	wary         bool // see sources.go
 
 	out          *packet.Outbox
 	scheduler    scheduler
@@ -81,13 +81,11 @@ type Port struct {
 }
 
 // NewPort returns a Port whose socket can hold the given number of bytes of datagrams.
-// The queue target is the queueing delay that its hops tolerate; 0 stands for congestion.DefaultTarget.
-func NewPort(out *packet.Outbox, buffer int, queueTarget time.Duration) *Port {
-	target := cmp.Or(queueTarget, congestion.DefaultTarget)
+func NewPort(out *packet.Outbox, buffer int) *Port {
 	return &Port{
-		ShareFrom: shareFrom, target: target, ackDelay: target * 5 / 8, qps: 1, sources: 1, out: out,
+		ShareFrom: shareFrom, Jitter: new(congestion.Jitter), qps: 1, sources: 1, out: out,
 		scheduler: scheduler{out: out, shared: sharedSender{out: out}, common: new(Common)},
-		credit:    credit{buffer: buffer, period: creditPeriod * target, senders: new(Senders)},
+		credit:    credit{buffer: buffer, senders: new(Senders)},
 	}
 }
 
@@ -116,9 +114,6 @@ func SourcesFor(qps int) int {
 
 // Sources is the number of source ports that may be used.
 func (p *Port) Sources() int { return p.sources }
-
-// QueueTarget is the queueing delay that the hops tolerate.
-func (p *Port) QueueTarget() time.Duration { return p.target }
 
 // Govern makes the Port serve lanes as a policy says; or with nil, all hops alike.
 func (p *Port) Govern(policy *qos.Policy) {

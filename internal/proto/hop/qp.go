@@ -136,8 +136,8 @@ func (o *outbound) replace(now packet.Time, r *rail, q *qp) {
 func (o *outbound) retire(now packet.Time, r *rail, q *qp) {
 	r.search.proven &^= 1 << q.source
 	*q = qp{
-		since: now, struckAt: now, load: congestion.Load{Target: o.port.target},
-		meter: q.meter, failures: q.failures + 1, restUntil: now + o.port.target<<min(q.failures, maxRestLog),
+		since: now, struckAt: now, load: congestion.Load{Target: o.target},
+		meter: q.meter, failures: q.failures + 1, restUntil: now + o.target<<min(q.failures, maxRestLog),
 	}
 	q.meter.replaced++
 	o.port.Replaced++

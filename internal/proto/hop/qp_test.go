@@ -11,7 +11,7 @@ import (
 
 func TestASlowQPLosesItsTurnsUnlessQPsAreStatic(t *testing.T) {
 	for static, want := range map[bool][]int{false: {1, 0, 1, 0}, true: {1, 2, 0, 1}} {
-		port := NewPort(packet.NewOutbox(), 1<<20, 0)
+		port := NewPort(packet.NewOutbox(), 1<<20)
 		port.Spread(3)
 		r := newRail(port, 0)
 		r.qps[2].restUntil = time.Second

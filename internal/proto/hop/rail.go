@@ -51,11 +51,9 @@ func newRail(p *Port, shard uint8) rail {
 	source := func(qp int) uint8 { return uint8((int(shard)*p.qps + qp) % p.sources) }
 	r := rail{
 		qps: make([]qp, p.qps), quota: firstCredit, turns: 2, lastSource: source(p.qps - 1),
-		window: congestion.Window{Target: p.target}, pacer: congestion.Pacer{Slack: p.target / 8},
-		roundTrip: congestion.RoundTrip{Target: p.target}, load: congestion.Load{Target: p.target},
 	}
 	for i := range r.qps {
-		r.qps[i] = qp{source: source(i), load: congestion.Load{Target: p.target}}
+		r.qps[i] = qp{source: source(i)}
 		if p.wary {
 			r.qps[i].source, r.qps[i].closed = 0, i > 0
 		}
@@ -143,6 +141,7 @@ func (h *Hop) initRails() {
 		r.roundTrip.Expect(h.expected)
 		h.port.recollection.restore(h.railPath(len(h.out.rails)).Remote, &r)
 		r.window.Downlink = h.Downlink
+		r.setTarget(h.out.target)
 		h.out.rails = append(h.out.rails, r)
 	}
 }
@@ -192,7 +191,7 @@ func (o *outbound) allow(now packet.Time, ready, run int) (g grant) {
 			best = min(best, r.delay(now))
 		}
 	}
-	limit := best + railSpread*o.port.target
+	limit := best + railSpread*o.target
 	for i := range o.rails {
 		if r := &o.rails[i]; allotted[i] > 0 && r.delay(now) < limit {
 			if offer := o.allowOn(now, i, ready, allotted[i]); offer.n > 0 {

@@ -68,7 +68,7 @@ func newPair(t *testing.T, datagram int, encrypt bool, cables ...*cable) *pair {
 		return packet.Path{Remote: netip.AddrPortFrom(somewhere.Remote.Addr(), uint16(i))}
 	}
 	for side := range p.hops {
-		h := NewPort(packet.NewOutbox(), 8<<20, 0).Open(Config{Size: 2, Path: rail(0), Datagram: datagram})
+		h := NewPort(packet.NewOutbox(), 8<<20).Open(Config{Size: 2, Path: rail(0), Datagram: datagram})
 		if encrypt {
 			h.Seal = seal.New(wire.Key("key"), seal.Ranks, side == 0)
 		}

@@ -56,9 +56,9 @@ func (o *outbound) overtaken(p *sentPacket) (by int, due packet.Time) {
 	case p.order < q.ackedOrder && p.at >= q.since:
 		return byItsQP, p.at + r.roundTrip.Overdue()
 	case p.order < r.ackedOrder:
-		return byItsRail, p.at + min(r.lead, r.roundTrip.Timeout()) + patience*o.port.target
+		return byItsRail, p.at + min(r.lead, r.roundTrip.Timeout()) + patience*o.target
 	case p.order < o.ackedOrder:
-		return byAnotherRail, p.at + r.roundTrip.Timeout() + patience*o.port.target
+		return byAnotherRail, p.at + r.roundTrip.Timeout() + patience*o.target
 	}
 	return byNothing, packet.Never
 }
@@ -169,7 +169,7 @@ func (o *outbound) takeProbe(now packet.Time) (seq wire.Seq, f *packet.Fragment)
 func (o *outbound) firstTimeout() (timeout time.Duration) {
 	for i := range o.rails {
 		if r := &o.rails[i]; r.inFlight > 0 {
-			timeout = max(timeout, r.roundTrip.Timeout()+o.port.ackDelay)
+			timeout = max(timeout, r.roundTrip.Timeout()+o.ackDelay())
 		}
 	}
 	return timeout

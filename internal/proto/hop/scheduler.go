@@ -129,10 +129,7 @@ func (s *scheduler) attach(h *Hop) *egress {
 	addr := h.Path.Remote.Addr()
 	e := s.egresses[addr]
 	if e == nil {
-		e = &egress{
-			policy: s.policy, addr: addr, link: s.common.hold(addr), shard: s.shard,
-			window: congestion.Window{Target: h.port.target}, shallow: congestion.Shallow{Target: h.port.target},
-		}
+		e = &egress{policy: s.policy, addr: addr, link: s.common.hold(addr), shard: s.shard, shallow: congestion.Shallow{Target: congestion.MaxTarget}}
 		s.egresses[addr] = e
 	}
 	if h.out.egress != e {

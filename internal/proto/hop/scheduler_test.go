@@ -15,7 +15,7 @@ import (
 func bothWays(t *testing.T, test func(t *testing.T, p *Port)) {
 	for name, policy := range map[string]*qos.Policy{"no policy": nil, "policy": defaultPolicy(t)} {
 		t.Run(name, func(t *testing.T) {
-			p := NewPort(packet.NewOutbox(), 1<<20, 0)
+			p := NewPort(packet.NewOutbox(), 1<<20)
 			p.Govern(policy)
 			test(t, p)
 		})
@@ -80,7 +80,7 @@ func TestAcknowledgementsGoBeforeData(t *testing.T) {
 }
 
 func TestUnderAPolicyTheHopsToOneMachineHaveOneTurn(t *testing.T) {
-	p := NewPort(packet.NewOutbox(), 1<<20, 0)
+	p := NewPort(packet.NewOutbox(), 1<<20)
 	open := func() []uint16 {
 		for port, machine := range []byte{1, 1, 2} {
 			loaded(p, machine, uint16(port), 1)

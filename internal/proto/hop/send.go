@@ -20,7 +20,7 @@ func (h *Hop) acknowledge(now packet.Time) {
 func (h *Hop) sendAck(now packet.Time) {
 	h.initRails()
 	o, probed := &h.out, h.in.news.probed
-	ack := wire.Ack{Sender: h.Self, Credit: h.port.credit.each(h.Datagram)}
+	ack := wire.Ack{Sender: h.Self, Credit: h.port.credit.each(h.Datagram), Punctuality: uint8(h.punctuality())}
 	if h.MaxCredit > 0 {
 		ack.Credit = min(ack.Credit, max(1, uint16(float64(h.MaxCredit)/stretch(h.Distance()))))
 	}
@@ -111,7 +111,7 @@ func (h *Hop) endRun(now packet.Time, via qpID, n int, seq wire.Seq, f *packet.F
 	}
 	r.pacer.CatchUp = 0
 	if r.window.Long() {
-		r.pacer.CatchUp = o.port.target / 4
+		r.pacer.CatchUp = o.target / 4
 	}
 	r.pacer.Sent(now, n, o.pacedWindow(r), r.window.Spread(r.roundTrip.Recent()))
 	if down, due := o.dueTest(now); due {

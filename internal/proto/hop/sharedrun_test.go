@@ -31,12 +31,12 @@ const (
 )
 
 func newFan(t *testing.T) *fan {
-	f := &fan{t: t, port: NewPort(packet.NewOutbox(), 1<<20, 0), got: make([][]wire.Block, fanRanks), lose: func(int, []byte) bool { return false }}
+	f := &fan{t: t, port: NewPort(packet.NewOutbox(), 1<<20), got: make([][]wire.Block, fanRanks), lose: func(int, []byte) bool { return false }}
 	f.port.ShareFrom = 4 * fanPayload
 	for r := range wire.Rank(fanRanks) {
 		cfg := Config{Size: fanRanks, First: wire.Seq(r) << 30, Datagram: datagram, Path: packet.Path{Remote: netip.AddrPortFrom(somewhere.Remote.Addr(), uint16(r))}}
 		cfg.Self.Rank = r
-		f.up = append(f.up, NewPort(packet.NewOutbox(), 1<<20, 0).Open(cfg))
+		f.up = append(f.up, NewPort(packet.NewOutbox(), 1<<20).Open(cfg))
 		cfg.Self, cfg.ToRank, cfg.Rank = wire.Sender{Switch: true}, true, r
 		f.down = append(f.down, f.port.Open(cfg))
 	}

@@ -41,7 +41,7 @@ func (s *sourceSearch) due(now packet.Time, pause time.Duration) bool {
 func (h *Hop) Doubt(now packet.Time) {
 	h.initRails()
 	for i := range h.out.rails {
-		if h.mayHash(i) && h.out.rails[i].search.due(now, troubledPause*h.port.target) {
+		if h.mayHash(i) && h.out.rails[i].search.due(now, troubledPause*h.out.target) {
 			h.probeSources(now, i, true)
 		}
 	}
@@ -64,7 +64,7 @@ func (h *Hop) explore(now packet.Time) {
 		}
 		pause := r.search.pause
 		if troubled {
-			pause = troubledPause * h.port.target
+			pause = troubledPause * h.out.target
 		}
 		if (bulk || troubled || r.search.spare != 0) && r.search.due(now, pause) && r.vacancy() != nil && h.mayHash(i) {
 			h.probeSources(now, i, troubled || r.qpOn(0) == nil)
@@ -121,7 +121,7 @@ func (h *Hop) probeSources(now packet.Time, rail int, main bool) {
 			n--
 		}
 	}
-	s.askedAt, s.pause = now, min(max(2*s.pause, troubledPause*h.port.target), maxSourcePause)
+	s.askedAt, s.pause = now, min(max(2*s.pause, troubledPause*h.out.target), maxSourcePause)
 }
 
 func (h *Hop) sendPathProbe(via qpAddr, probe *wire.MTUProbe) {
@@ -166,7 +166,7 @@ func (h *Hop) learnSource(now packet.Time, r *rail, source uint8) {
 			h.out.retire(now, r, q)
 		}
 		q.source, q.since, q.struckAt, q.closed = source, now, now, false
-		s.pause = troubledPause * h.port.target
+		s.pause = troubledPause * h.out.target
 		h.out.timer.probeDue = h.out.timer.probeDue || h.out.timer.timeouts > 0
 	}
 }

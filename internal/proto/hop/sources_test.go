@@ -24,7 +24,7 @@ type waryPair struct {
 }
 
 func newWaryPair(t *testing.T, qps int, to packet.Path, passes func(source uint8) bool) *waryPair {
-	near, far := NewPort(packet.NewOutbox(), 4<<20, 0), NewPort(packet.NewOutbox(), 4<<20, 0)
+	near, far := NewPort(packet.NewOutbox(), 4<<20), NewPort(packet.NewOutbox(), 4<<20)
 	near.SpreadWarily(qps)
 	cfg := Config{Size: 2, Path: to, Datagram: datagram}
 	return &waryPair{t: t, wary: near.Open(cfg), far: far.Open(cfg), passes: passes, data: map[uint8]int{}, acks: map[uint8]int{}}

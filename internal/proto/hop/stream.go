@@ -170,7 +170,7 @@ func (s *Stream) beginFrame(now packet.Time) error {
 func (s *Stream) delivered(now packet.Time, r *entry) {
 	o := &s.hop.out
 	o.meter.total.Delivered += uint64(1 + r.length/max(1, s.hop.Datagram))
-	o.meter.observe(max(0, now-r.at-min(s.reader.preamble.Held, o.port.ackDelay)))
+	o.meter.observe(max(0, now-r.at-min(s.reader.preamble.Held, o.ackDelay())))
 	o.streamed--
 	o.endBusy(now)
 }
@@ -180,7 +180,7 @@ func (s *Stream) ackAt() packet.Time {
 	if s.reader.received == s.writer.told || s.writer.pending() {
 		return packet.Never
 	}
-	return s.untoldSince + s.hop.port.ackDelay
+	return s.untoldSince + s.hop.out.ackDelay()
 }
 
 func (s *Stream) stallAt() packet.Time {

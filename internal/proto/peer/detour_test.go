@@ -35,7 +35,7 @@ func newWalled(t *testing.T, addrs ...string) *walled {
 	}
 	for r := range w.sets {
 		out := packet.NewOutbox()
-		port := hop.NewPort(out, 1<<20, 0)
+		port := hop.NewPort(out, 1<<20)
 		port.Spread(4)
 		w.sets[r] = New(Config{
 			Port: port, Out: out, Self: wire.Sender{Rank: wire.Rank(r)}, Card: &table.Cards[r], Table: table, DeadAfter: 10 * time.Second,

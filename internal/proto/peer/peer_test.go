@@ -40,7 +40,7 @@ func newPair(t *testing.T, datagrams ...uint16) *pair {
 	p := &pair{t: t}
 	for r := range p.sets {
 		out := packet.NewOutbox()
-		port := hop.NewPort(out, 1<<20, 0)
+		port := hop.NewPort(out, 1<<20)
 		port.Spread(4)
 		p.sets[r] = New(Config{
 			Port: port, Out: out, Self: wire.Sender{Rank: wire.Rank(r)}, Card: &table.Cards[r], Table: table, DeadAfter: time.Second,

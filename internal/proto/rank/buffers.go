@@ -3,6 +3,7 @@ package rank
 import (
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 )
@@ -13,7 +14,8 @@ const trimAfter = time.Second
 // buffers is the memory that the Nodes behind one socket have in common.
 type buffers struct {
 	fragments packet.Pool
-	senders   hop.Senders // among whom the socket's receive buffer is divided
+	senders   hop.Senders       // among whom the socket's receive buffer is divided
+	jitter    congestion.Jitter // of their one driver
 	usedAt    packet.Time
 }
 

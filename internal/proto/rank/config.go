@@ -24,13 +24,11 @@ type Config struct {
 	DeadAfter time.Duration
 	// HungAfter without progress, or half the Timeout, the job counts as hung. With 0 the Node keeps no journal
 	// and takes no part in the diagnosis.
-	HungAfter time.Duration
-	// QueueTarget is the queueing delay that is tolerated, and the scale of short timers; 0 for the default.
-	QueueTarget time.Duration
-	QPs         int // on each rail of a hop; with 0 there is one, and it keeps to the main port
-	StaticQPs   bool
-	MinStripes  int  // that a window holds; a group takes the most that any rank asks for
-	SwitchOnly  bool // no stripe goes directly to spare a switch
+	HungAfter  time.Duration
+	QPs        int // on each rail of a hop; with 0 there is one, and it keeps to the main port
+	StaticQPs  bool
+	MinStripes int  // that a window holds; a group takes the most that any rank asks for
+	SwitchOnly bool // no stripe goes directly to spare a switch
 	// Transports are those that large operations may be moved among, as they measure. Sockets gives hops streams: each
 	// dials as many as Streams, divided among the hops that share the work.
 	Transports steer.Transports

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -60,6 +61,9 @@ func (m *Mux) Add(cfg Config) *Node {
 	m.agenda.add(&n.muxed.entry, n)
 	return n
 }
+
+// Jitter is for its driver to measure.
+func (m *Mux) Jitter() *congestion.Jitter { return &m.buffers.jitter }
 
 // Remove forgets a Node whose Close has finished.
 func (m *Mux) Remove(n *Node) {

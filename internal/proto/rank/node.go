@@ -16,6 +16,7 @@ import (
 	"net/netip"
 
 	"github.com/braid-collectives/braid/internal/proto/collective"
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -58,11 +59,12 @@ type Node struct {
 func New(cfg Config, out *packet.Outbox) *Node { return newNode(cfg, out, new(buffers)) }
 
 func newNode(cfg Config, out *packet.Outbox, b *buffers) *Node {
-	n := &Node{Config: cfg, out: out, buffers: b, port: hop.NewPort(out, cfg.Buffer, cfg.QueueTarget)}
+	n := &Node{Config: cfg, out: out, buffers: b, port: hop.NewPort(out, cfg.Buffer)}
 	n.port.Spread(cfg.QPs)
 	n.port.StaticQPs = cfg.StaticQPs
 	n.port.ShareFrom = cmp.Or(cfg.Geometry.ShareFrom, n.port.ShareFrom)
 	n.port.Pool, n.port.Sockets = &b.fragments, cfg.Sockets
+	n.port.Jitter = &b.jitter
 	n.port.CountSendersIn(&b.senders)
 	n.port.Receiver, n.port.StreamsFor = streams{n}, streams{n}.wanted
 	n.agent = join.NewAgent(cfg.Config, out, &n.stats.Drops, func() bool { return n.group != nil && n.group.Usable() && n.group.watch.Calm() })
@@ -74,6 +76,9 @@ func newNode(cfg Config, out *packet.Outbox, b *buffers) *Node {
 
 // Agent is the Node's side of the handshake.
 func (n *Node) Agent() *join.Agent { return n.agent }
+
+// Jitter is for its driver to measure.
+func (n *Node) Jitter() *congestion.Jitter { return n.port.Jitter }
 
 // KnownSwitches is what it remembers of its switches.
 func (n *Node) KnownSwitches() *steer.Switches { return n.switches }

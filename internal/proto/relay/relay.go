@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/aggregator"
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -61,8 +62,6 @@ type Config struct {
 	Reports bool             // it tells the judges of each job how its hops fare
 	Random  *rand.Rand
 	Log     *slog.Logger
-	// QueueTarget is the queueing delay that is tolerated, and the scale of short timers; 0 for the default.
-	QueueTarget time.Duration
 	// Spread makes jobs use all shards from the start, and not only once the first is crowded.
 	Spread bool
 	// QPs is how many each hop may have on each rail. With 0, all leaves from the main port.
@@ -100,7 +99,7 @@ type Switch struct {
 
 // New returns a Switch that knows no job.
 func New(cfg Config, out *packet.Outbox) *Switch {
-	return newShard(cfg, shard.New(wire.Nonce(cfg.Random.Uint64()), out, cfg.Buffer, cfg.QueueTarget), new(budget.Budget), cfg.Random)
+	return newShard(cfg, shard.New(wire.Nonce(cfg.Random.Uint64()), out, cfg.Buffer), new(budget.Budget), cfg.Random)
 }
 
 // newShard completes self from cfg, and draws the secret of its cookies from secret.
@@ -116,7 +115,7 @@ func newShard(cfg Config, self *shard.Self, shared *budget.Budget, secret *rand.
 	s.fabric = route.NewFabric(self.ID, func(now packet.Time) { s.links.Wake(now) })
 	s.fabric.Records.Fits = func(n int) bool { return records.Resize(n * (recordBytes + owedBytes*len(s.links.All()))) }
 	s.links = link.NewSet(self, cfg.Key, s.fabric.Records, s.placer)
-	routes := &nexthop.Routes{Fabric: s.fabric, Links: s.links.All, Loads: nexthop.NewLoads(self.Port.QueueTarget())}
+	routes := &nexthop.Routes{Fabric: s.fabric, Links: s.links.All, Loads: nexthop.NewLoads(congestion.MaxTarget)}
 	s.monitor = nexthop.NewMonitor(self, s.links, routes, cfg.Static)
 	s.chooser = &nexthop.Chooser{Loads: routes.Loads, Static: cfg.Static}
 
@@ -134,7 +133,7 @@ func newShard(cfg Config, self *shard.Self, shared *budget.Budget, secret *rand.
 	s.merger = forward.NewMerger(aggregator.Config{
 		Memory: cfg.Memory, Mapped: &shared.Slots, Others: &shared.Heap, Scalar: cfg.Scalar,
 		Track: func(n int) bool { return entries.Resize(n * entryBytes) },
-	}, s.sender, s.fabric, self.Port.QueueTarget())
+	}, s.sender, s.fabric, congestion.MaxTarget)
 	policy.WeighSlots = s.merger.Weigh
 
 	s.reception = newReception(self, join.NewGate(cfg.Key, secret, self.Out, self.Drops), s.fabric, s.links, s.members)
@@ -251,7 +250,15 @@ func (s *Switch) Expire(now packet.Time) {
 }
 
 // Transmit implements packet.Machine.
-func (s *Switch) Transmit(now packet.Time) bool { return s.self.Port.Transmit(now) }
+func (s *Switch) Transmit(now packet.Time) bool {
+	if s.self.Port.Retargeted() && s.monitor.Rescale(s.links.Target()) {
+		s.merger.Rescale(s.links.Target())
+	}
+	return s.self.Port.Transmit(now)
+}
+
+// Jitter is for its driver to measure.
+func (s *Switch) Jitter() *congestion.Jitter { return s.self.Port.Jitter }
 
 // Deadline implements packet.Machine.
 func (s *Switch) Deadline() packet.Time {

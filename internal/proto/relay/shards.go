@@ -33,7 +33,7 @@ func NewShards(cfg Config, outs []*packet.Outbox) []*Switch {
 		if i > 0 && cfg.Log.Enabled(nil, slog.LevelDebug) { //nolint:staticcheck // slog takes a nil context, and protocol logic has none
 			own.Log = cfg.Log.With("shard", i)
 		}
-		self := shard.New(id, out, cfg.Buffer, cfg.QueueTarget)
+		self := shard.New(id, out, cfg.Buffer)
 		self.Index, self.Further = uint8(i), uint8(len(outs)-1)
 		self.Port.Join(egresses, self.Index)
 		shards[i] = newShard(own, self, shared, rand.New(rand.NewChaCha8(secret)))

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/peer"
 	"github.com/braid-collectives/braid/lb"
@@ -225,15 +226,16 @@ func (s *Split) complain(now packet.Time) (advice lb.Advice) {
 	if len(switches) < 2 {
 		return 0
 	}
-	least, most := packet.Never, packet.Time(0)
+	least, most, margin := packet.Never, packet.Time(0), time.Duration(0)
 	for i, u := range switches {
 		delay := u.Hop.Delay(now)
-		least = min(least, delay)
+		target, _ := u.Hop.Target()
+		least, margin = min(least, delay), max(margin, 2*target)
 		if delay > most {
 			most, advice = delay, lb.Advice(i+1)
 		}
 	}
-	if most-least <= 2*s.uplinks.switches.port.QueueTarget() {
+	if most-least <= margin {
 		return 0
 	}
 	return advice
@@ -241,8 +243,8 @@ func (s *Split) complain(now packet.Time) (advice lb.Advice) {
 
 // testBottleneck begins a test, if one is due.
 func (s *Split) testBottleneck(now packet.Time, d *Delegates) {
-	t, target := &s.bottleneck, s.uplinks.switches.port.QueueTarget()
-	t.expire(now, target+s.peers.Distance())
+	t := &s.bottleneck
+	t.expire(now, congestion.MaxTarget+s.peers.Distance())
 	switches := s.switchesFor(d.leader, true)
 	if len(switches) == 0 || len(d.hosts) < 2 || s.switchOnly {
 		t.atSwitch = false
@@ -252,6 +254,7 @@ func (s *Split) testBottleneck(now packet.Time, d *Delegates) {
 		return
 	}
 	u, far := switches[s.shares.Pick(len(switches))], d.far(s.self(), t.count+1)
+	target, _ := u.Hop.Target()
 	t.begin(now, s.started, target, u, far)
 	u.poll()
 	s.peers.At(far).ProbeNear(now, u.Addr.Addr())

@@ -20,7 +20,7 @@ const ranks = 4
 // uplinksTo returns rank 0's, to switches at so many addresses, once the epoch has its datagram.
 func uplinksTo(addresses int) *Uplinks {
 	out := packet.NewOutbox()
-	switches := NewSwitches(hop.NewPort(out, 1<<20, 0), slog.New(slog.DiscardHandler))
+	switches := NewSwitches(hop.NewPort(out, 1<<20), slog.New(slog.DiscardHandler))
 	var rails []wire.Rail
 	for i := range uint16(addresses) {
 		rails = append(rails, wire.Rail{Addr: netip.AddrPortFrom(netip.IPv6Loopback(), 7400+i), Datagram: 1472})

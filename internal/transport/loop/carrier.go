@@ -95,6 +95,7 @@ func (l *Loop) doze() {
 	for _, c := range l.carriers {
 		deadline = min(deadline, c.Doze(l.now))
 	}
+	l.wakeups.sleep(l.now, deadline)
 	l.set.WakeBy(l.now, deadline)
 }
 

@@ -40,6 +40,7 @@ type Loop struct {
 	spinner         spinner
 	linger          *linger
 	gauge           *gauge
+	wakeups         wakeups
 	bulkUntil       packet.Time
 	stopped         bool
 	done            chan struct{}
@@ -116,6 +117,7 @@ func (l *Loop) turn() (more bool) {
 		return false
 	}
 	l.now = time.Since(l.origin)
+	l.wakeups.wake(l.now)
 	l.received, l.bytes = 0, 0
 	more = l.read()
 	more = l.send() || more

@@ -62,7 +62,7 @@ type node struct {
 
 func newNode(t *testing.T, o Options) *node {
 	out := packet.NewOutbox()
-	n := &node{Port: hop.NewPort(out, 1<<20, 0), t: t, got: map[[2]uint64]bool{}}
+	n := &node{Port: hop.NewPort(out, 1<<20), t: t, got: map[[2]uint64]bool{}}
 	o.Log, o.Accept = quiet, func(now packet.Time, _ wire.Key, from wire.Sender, opening *wire.Opening) *hop.Stream {
 		if int(from.Rank) >= len(n.hops) {
 			return nil

@@ -28,7 +28,7 @@ type bench struct {
 }
 
 func newBench(t *testing.T) *bench {
-	self, memory := shard.New(1, packet.NewOutbox(), 1<<20, 0), budget.NewAllowances(new(budget.Budget), 0)
+	self, memory := shard.New(1, packet.NewOutbox(), 1<<20), budget.NewAllowances(new(budget.Budget), 0)
 	fabric := route.NewFabric(1, func(packet.Time) {})
 	for id, neighbours := range map[wire.Nonce][]wire.Nonce{2: {1, 3}, 3: {2}} {
 		r := wire.Record{RecordKey: wire.RecordKey{Origin: id, Topic: wire.TopicLinks}, Links: &wire.Links{Neighbours: neighbours}}
@@ -85,7 +85,7 @@ func TestASumGoesOnWithTheTripOfThePartialThatCompletedIt(t *testing.T) {
 	require.Empty(t, b.queued())
 	b.receive(wire.KindPartial, 0, 2, 2)
 	require.Equal(t, []string{"ranks 1-2: 00110, limit 2"}, b.queued())
-	require.Equal(t, Counters{Partials: 2, Forwarded: 1}, b.Counters)
+	require.Equal(t, Counters{Partials: 2, Forwarded: 1, PartialBytes: 2}, b.Counters)
 	require.Zero(t, b.sender.Pool.Held())
 }
 

@@ -56,6 +56,9 @@ func NewMerger(slots aggregator.Config, sender *Sender, fabric *route.Fabric, qu
 	return m
 }
 
+// Rescale gives another queue target.
+func (m *Merger) Rescale(queueTarget time.Duration) { m.timer = congestion.NewFlushTimer(queueTarget) }
+
 // Receive takes in a partial or a result of a job, and sends all that can go on.
 func (m *Merger) Receive(now packet.Time, j *job.Job, d *wire.Data, trip nexthop.Trip) {
 	if d.Kind == wire.KindResult {

@@ -78,7 +78,7 @@ func TestBlockThatWouldOutgrowASealedDatagramIsNotCarried(t *testing.T) {
 }
 
 func TestMembersAreLimitedAndExpelledByTenant(t *testing.T) {
-	self := shard.New(1, packet.NewOutbox(), 1<<20, 0)
+	self := shard.New(1, packet.NewOutbox(), 1<<20)
 	self.Random = rand.New(rand.NewPCG(1, 2))
 	changes := 0
 	s := NewMembers(self, newTable(false), Limits{Jobs: 1}, false, func(packet.Time) { changes++ })

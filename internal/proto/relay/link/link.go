@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -156,6 +157,16 @@ func (s *Set) Carried(now packet.Time) {
 	s.carriedAt = now
 }
 
+// Target is the longest queue target of the links that know theirs.
+func (s *Set) Target() (longest time.Duration) {
+	for _, l := range s.links {
+		if target, known := l.Hop.Target(); known {
+			longest = max(longest, target)
+		}
+	}
+	return cmp.Or(longest, congestion.MaxTarget)
+}
+
 // Idle is how long no link has been given data.
 func (s *Set) Idle(now packet.Time) time.Duration { return now - s.carriedAt }
 
@@ -223,6 +234,7 @@ func (s *Set) Pulsed(now packet.Time, l *Link, m *wire.Pulse) {
 		s.close(now, l)
 	case m.Ask:
 		s.self.Tell(l.Hop, &wire.Pulse{Reply: true, Stamp: m.Stamp})
+		l.Hop.TellPunctuality(now)
 		if m.Again {
 			l.Hop.Doubt(now)
 		}

@@ -57,7 +57,7 @@ func addr(i int) netip.AddrPort {
 func newNetwork(peers ...[]netip.AddrPort) *network {
 	n := new(network)
 	for i, own := range peers {
-		self := shard.New(wire.Nonce(i+1), packet.NewOutbox(), 1<<20, 0)
+		self := shard.New(wire.Nonce(i+1), packet.NewOutbox(), 1<<20)
 		self.Random = rand.New(rand.NewPCG(1, uint64(i)))
 		e := &end{gate: join.NewGate(nil, self.Random, self.Out, self.Drops)}
 		e.Set = NewSet(self, nil, route.NewStore(self.ID), e)

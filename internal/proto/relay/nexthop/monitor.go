@@ -3,6 +3,7 @@ package nexthop
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/maxlen"
@@ -36,6 +37,20 @@ type neighbour struct {
 // NewMonitor returns the Monitor of the links that the routes use.
 func NewMonitor(self *shard.Self, links *link.Set, routes *Routes, static bool) *Monitor {
 	return &Monitor{self: self, routes: routes, links: links, loads: routes.Loads, static: static, dueAt: packet.Never}
+}
+
+// Rescale gives the difference in load that matters from now on, and reports whether that is new.
+func (m *Monitor) Rescale(threshold time.Duration) bool {
+	if threshold == m.loads.threshold {
+		return false
+	}
+	m.loads.threshold = threshold
+	for _, d := range m.routes.destinations {
+		if d != nil {
+			d.choice = congestion.NewChoice(len(d.egresses), threshold)
+		}
+	}
+	return true
 }
 
 // LinkUp forgets the link that last had the same Index.

@@ -29,7 +29,7 @@ type bench struct {
 }
 
 func newBench() *bench {
-	b := &bench{self: shard.New(1, packet.NewOutbox(), 1<<20, threshold), links: map[wire.Nonce]*link.Link{}}
+	b := &bench{self: shard.New(1, packet.NewOutbox(), 1<<20), links: map[wire.Nonce]*link.Link{}}
 	fabric := route.NewFabric(1, func(packet.Time) {})
 	for id, neighbours := range others {
 		r := wire.Record{RecordKey: wire.RecordKey{Origin: id, Topic: wire.TopicLinks}, Links: &wire.Links{Neighbours: neighbours}}

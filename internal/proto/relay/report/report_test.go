@@ -17,7 +17,7 @@ import (
 )
 
 func TestReportsArePassedOnAndKeptForAWhile(t *testing.T) {
-	self, memory := shard.New(1, packet.NewOutbox(), 1<<20, 0), budget.NewAllowances(new(budget.Budget), 0)
+	self, memory := shard.New(1, packet.NewOutbox(), 1<<20), budget.NewAllowances(new(budget.Budget), 0)
 	neighbour := &link.Link{ID: 2, Hop: self.Port.Open(hop.Config{Path: packet.Path{Remote: netip.MustParseAddrPort("192.0.2.2:7400")}})}
 	s := New(self, func() []*link.Link { return []*link.Link{neighbour} }, &memory.Caches, 1<<20)
 	jobs := job.NewTable(memory, new(job.Policy), false)

@@ -4,7 +4,6 @@ package shard
 import (
 	"log/slog"
 	"math/rand/v2"
-	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -36,7 +35,7 @@ func (s *Self) Tell(h *hop.Hop, m wire.Message) {
 	}
 }
 
-// New returns a lone shard that logs nothing, with a port of the given buffer and queue target.
-func New(id wire.Nonce, out *packet.Outbox, buffer int, queueTarget time.Duration) *Self {
-	return &Self{ID: id, Out: out, Port: hop.NewPort(out, buffer, queueTarget), Drops: new(packet.Drops), Log: slog.New(slog.DiscardHandler)}
+// New returns a lone shard that logs nothing, with a port of the given buffer.
+func New(id wire.Nonce, out *packet.Outbox, buffer int) *Self {
+	return &Self{ID: id, Out: out, Port: hop.NewPort(out, buffer), Drops: new(packet.Drops), Log: slog.New(slog.DiscardHandler)}
 }
