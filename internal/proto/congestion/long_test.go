@@ -58,7 +58,7 @@ func TestLongWindowFillsALongPathWithinFifteenRoundTrips(t *testing.T) {
 			used, lost := h.run(30 * haulBase)
 			require.Greater(t, used, 0.9, "a packet in %v, loss %v", gap, loss)
 			require.Less(t, lost, loss+0.01, "a packet in %v, loss %v", gap, loss)
-			require.Less(t, h.freeAt-h.now, 2*DefaultTarget)
+			require.Less(t, h.freeAt-h.now, 2*MaxTarget)
 		}
 	}
 }
@@ -77,7 +77,9 @@ func TestLongWindowFollowsTheRateDownAndUp(t *testing.T) {
 		h.run(3 * time.Second)
 		h.gap = ms
 		h.run(10 * time.Second)
-		require.Less(t, h.freeAt-h.now, 3*DefaultTarget)
+		_, lost := h.run(time.Second)
+		require.Less(t, lost, 0.02)
+		require.Less(t, h.freeAt-h.now, 3*MaxTarget)
 		h.gap = 100 * time.Microsecond
 		h.run(2 * time.Second)
 		used, _ := h.run(time.Second)
@@ -91,7 +93,7 @@ func TestLongWindowKeepsHalfBesideAForeignQueue(t *testing.T) {
 	h.foreign = 20 * ms
 	h.run(5 * time.Second)
 	used, _ := h.run(time.Second)
-	require.InDelta(t, 0.5, used, 0.12)
+	require.InDelta(t, 0.5, used, 0.1)
 }
 
 func TestTimeoutGrowsUntilAnAnswerCanBeTimed(t *testing.T) {
