@@ -80,14 +80,14 @@ func TestOneCopyCrossesBetweenSites(t *testing.T) {
 	}
 }
 
-func TestDelegatesKeepUpWithTheirSiteOnceTheWindowIsLarge(t *testing.T) {
+func TestDelegatesFillALongLink(t *testing.T) {
 	t.Parallel()
 	s := newTwoSites(t, 50*time.Millisecond, "no switchd")
-	s.sum(6)
-	s.sum(6)
+	s.sum(8)
+	require.Greater(t, s.goodput(8), 0.75*longMbit)
 	for _, n := range s.nodes {
 		require.Positive(t, n.Stats().Blocks.Scale)
-		require.Zero(t, n.Stats().Blocks.Expired)
+		require.Zero(t, n.Stats().Blocks.Expired, "a delegate has fallen behind its site")
 	}
 }
 

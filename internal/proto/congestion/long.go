@@ -1,6 +1,9 @@
 package congestion
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 const (
 	maxLong = 1<<15 - 1 // packets
@@ -21,6 +24,9 @@ const (
 // Through a round trip of slices that hardly queued it grows, and twice as fast as in the one before. Otherwise it
 // moves half way to the size at which the queue would be the target, and at once to what a jam shows the path to carry.
 // Each loss takes one packet off, which leaves what the path has delivered, and makes little of random loss.
+//
+// The hops between two sites share one link, and an operation waits for the slowest. Steps in proportion would leave
+// their windows as unequal as they began, so one that grows gains at least its square root in a round trip.
 type longWindow struct {
 	size   float64 // 0 on a short path
 	growth float64
@@ -87,7 +93,7 @@ func (w *longWindow) judge(used float64, on course) {
 		w.clear, w.lost = 0, 0
 		w.resize(w.size + towardsTarget)
 	default:
-		w.resize(w.size + s.packets*w.growth)
+		w.resize(w.size + s.packets*max(w.growth, 1/math.Sqrt(w.size)))
 		w.clear += s.packets
 		if w.clear >= w.size {
 			w.grow(min(2*w.growth, 1))
@@ -108,6 +114,9 @@ func (w *longWindow) followJam(now, sent time.Duration, on course) {
 		j.packets += s.packets
 		if lasted := now - j.acknowledged; lasted >= jamSlices*on.target && s.queued > on.target {
 			carried := j.size * float64(sent-j.sent) / float64(lasted) * j.packets / (j.packets + j.lost)
+			if j.lost == 0 { // the queue has room, and judge drains it: doing that twice would leave the link idle
+				carried = on.holds(carried, on.base, min(s.queued, on.base))
+			}
 			if size := max(carried, w.least); size < w.size {
 				w.resize(size)
 				w.cutAt = now

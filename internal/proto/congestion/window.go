@@ -73,6 +73,15 @@ func (w *Window) Size() int {
 // Long reports whether the path's own round trip is about a queue target or more.
 func (w *Window) Long() bool { return w.long.size > 0 }
 
+// Run is the most packets to send at once. On a long path they take a quarter of a queue target at the window's pace, so
+// that the runs of a few hops can meet on a link and not pass for congestion.
+func (w *Window) Run() int {
+	if !w.Long() {
+		return maxWindow
+	}
+	return max(minWindow, int(w.long.size*float64(w.target()/4)/float64(w.base)))
+}
+
 // Spread is the time to pace the window over, where round trips have lately taken so long.
 func (w *Window) Spread(rtt time.Duration) time.Duration {
 	if w.Long() {

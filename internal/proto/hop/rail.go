@@ -206,6 +206,7 @@ func (o *outbound) allow(now packet.Time, ready, run int) (g grant) {
 func (o *outbound) allowOn(now packet.Time, i, ready, run int) grant {
 	r := &o.rails[i]
 	window, limit := r.window.Size(), o.limit()
+	run = min(run, r.window.Run())
 	room := min(window-r.inFlight, limit-o.inFlight)
 	if window-r.inFlight < ready && window < limit {
 		r.window.Filled()
