@@ -58,8 +58,8 @@ func (s *Shares) Presume(hosts, links int) {
 	}
 	// With a fraction f through the switches a host's link carries (1-f)2(n-1)/n + f of the data, and a switch's nf/k.
 	n, k := uint64(hosts), uint64(links)
-	switched := presumed * 2 * (n - 1) * k / (n*n + (n-2)*k)
-	s.direct = spilling{spilt: reserve + whole - int32(max(switched, leastSwitched)), presuming: true}
+	switched := int32(max(presumedLoad*2*(n-1)*k/(n*n+(n-2)*k), leastSwitched))
+	s.direct = spilling{spilt: reserve + whole - switched, presumed: switched}
 }
 
 func (s *Shares) owing(leader int) uint32 {

@@ -12,7 +12,7 @@ const (
 	lagWindows = 3
 	// A presumed split gives the switches this part of what their links could carry. They take in each stripe from all
 	// ranks at once, so a short operation is held up well before they are full.
-	presumed = whole * 5 / 8
+	presumedLoad = whole * 5 / 8
 	// It rises in strides, since those links may be faster, and has this calm from the first Spill.
 	presumedCalm = 2
 )
@@ -27,20 +27,23 @@ type spilling struct {
 	calm          int   // how often the step has been halved
 	heard, spills int   // in this lag
 	side, streak  int   // on which it was far off in the last lag, or 0; and in how many before that too
-	presuming     bool  // no Spill has come since the share was presumed
+	presumed      int32 // the switches' share as it was presumed, until the first Spill; otherwise 0
 }
 
 func (s *spilling) share() uint32 { return uint32(max(0, s.spilt-reserve)) }
 
 func (s *spilling) follow(spill bool, lag int) {
-	if spill && s.presuming {
-		s.calm, s.presuming = presumedCalm, false
+	if spill && s.presumed > 0 {
+		s.calm, s.presumed = presumedCalm, 0
 	}
 	step := (whole + reserve - s.spilt) / int32(lag<<s.calm)
-	if spill {
+	switch {
+	case spill:
 		s.spills++
 		s.spilt = min(s.spilt+max(1, step), whole+reserve-leastSwitched)
-	} else {
+	case s.presumed > 0 && whole+reserve-s.spilt > 2*s.presumed: // their links have proved faster than the ranks'
+		s.spilt = max(0, s.spilt-max(1, step))
+	default:
 		s.spilt = max(0, s.spilt-max(1, step/caution))
 	}
 	s.heard++

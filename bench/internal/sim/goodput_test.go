@@ -89,7 +89,7 @@ func TestPoolWithAFastLinkComesToTakeEveryStripe(t *testing.T) {
 	t.Parallel()
 	s := pool(t, 3, 1)
 	s.setRate("server0", "leaf", 4*s.mbit)
-	s.sum(32)
+	s.sum(16)
 	require.Greater(t, s.goodput(4), 0.85*s.mbit)
 }
 
