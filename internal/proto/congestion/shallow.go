@@ -3,17 +3,15 @@ package congestion
 import "time"
 
 const (
-	shallowParts = 8             // of the queue target, of which a Shallow leaves one
-	rateSpan     = 8             // queue targets over which a rate is measured, so that a shaper's burst counts for little
+	shallowQueue = MaxTarget / 8
+	rateSpan     = 8 * MaxTarget // over which a rate is measured, so that a shaper's burst counts for little
 	leastShallow = 2 * minWindow // packets: two runs that are worth their acknowledgements
 )
 
-// Shallow bounds the packets in flight so that a path's queue is an eighth of the target, for traffic that must not wait
-// in it. A Window cannot aim so low, since the hosts' own jitter is greater. So Shallow goes by the rate at which
-// packets are delivered. While that leaves the path idle, the rate and the bound raise each other.
+// Shallow bounds the packets in flight so that a path's queue is at most shallowQueue, for traffic that must not wait in
+// it. A Window cannot aim so low where the hosts' own jitter is greater. So Shallow goes by the rate at which packets
+// are delivered. While that leaves the path idle, the rate and the bound raise each other. The zero value is ready.
 type Shallow struct {
-	Target time.Duration
-
 	rate    float64 // packets a nanosecond
 	since   time.Duration
 	packets int
@@ -27,12 +25,12 @@ func (s *Shallow) Filled() { s.full = true }
 func (s *Shallow) Delivered(now time.Duration, packets int) {
 	s.packets += packets
 	span := now - s.since
-	if span < rateSpan*s.Target {
+	if span < rateSpan {
 		return
 	}
 	if rate := float64(s.packets) / float64(span); rate > s.rate {
 		s.rate = rate
-	} else if s.full && span < 2*rateSpan*s.Target {
+	} else if s.full && span < 2*rateSpan {
 		s.rate += (rate - s.rate) / 4
 	}
 	s.since, s.packets, s.full = now, 0, false
@@ -41,5 +39,5 @@ func (s *Shallow) Delivered(now time.Duration, packets int) {
 // Size is the bound for the path that a Window has measured. Of a queue that others keep it allows as much again, as
 // the Window does: that one cannot be avoided.
 func (s *Shallow) Size(w *Window) int {
-	return max(leastShallow, int(s.rate*float64(w.base+w.base/4+2*w.foreign+s.Target/shallowParts)))
+	return max(leastShallow, int(s.rate*float64(w.base+w.base/4+2*w.foreign+shallowQueue)))
 }

@@ -20,14 +20,14 @@ func keepFull(s *Shallow, w *Window, now *time.Duration, each time.Duration) (rt
 }
 
 func TestShallowFillsALinkOfAnyRateWithAShortQueue(t *testing.T) {
-	s, w, now := Shallow{Target: MaxTarget}, Window{base: 100 * time.Microsecond}, time.Duration(0)
+	s, w, now := Shallow{}, Window{base: 100 * time.Microsecond}, time.Duration(0)
 	for _, each := range []time.Duration{50 * time.Microsecond, 120 * time.Nanosecond, 200 * time.Nanosecond, 400 * time.Nanosecond} {
 		require.InDelta(t, time.Millisecond, keepFull(&s, &w, &now, each)-w.base, float64(200*time.Microsecond), "%v for each packet", each)
 	}
 }
 
 func TestShallowKeepsItsRateWhileThereIsLittleToSend(t *testing.T) {
-	s, w, now := Shallow{Target: MaxTarget}, Window{base: 100 * time.Microsecond}, time.Duration(0)
+	s, w, now := Shallow{}, Window{base: 100 * time.Microsecond}, time.Duration(0)
 	keepFull(&s, &w, &now, time.Microsecond)
 	before := s.Size(&w)
 	for range 100 {
@@ -38,6 +38,6 @@ func TestShallowKeepsItsRateWhileThereIsLittleToSend(t *testing.T) {
 }
 
 func TestShallowDoesNotStarveBehindAForeignQueue(t *testing.T) {
-	s, w, now := Shallow{Target: MaxTarget}, Window{base: 100 * time.Microsecond, foreign: 20 * time.Millisecond}, time.Duration(0)
+	s, w, now := Shallow{}, Window{base: 100 * time.Microsecond, foreign: 20 * time.Millisecond}, time.Duration(0)
 	require.Greater(t, keepFull(&s, &w, &now, 50*time.Microsecond), w.Floor(), "it has a queue of its own")
 }

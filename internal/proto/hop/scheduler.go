@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/qos"
 )
@@ -129,7 +128,7 @@ func (s *scheduler) attach(h *Hop) *egress {
 	addr := h.Path.Remote.Addr()
 	e := s.egresses[addr]
 	if e == nil {
-		e = &egress{policy: s.policy, addr: addr, link: s.common.hold(addr), shard: s.shard, shallow: congestion.Shallow{Target: congestion.MaxTarget}}
+		e = &egress{policy: s.policy, addr: addr, link: s.common.hold(addr), shard: s.shard}
 		s.egresses[addr] = e
 	}
 	if h.out.egress != e {
