@@ -152,7 +152,7 @@ func TestAimedTestsNotice(t *testing.T) {
 			"TestStreamsMayEndAtAnyByte", "still holds",
 		},
 		"a Way is followed early": {
-			edit{"internal/proto/steer/split.go", "s.advice.Push(", "if way, ok := wayOf(advice.Proposal); ok && " + on + " { s.adopt(way) }; s.advice.Push("},
+			edit{"internal/proto/steer/split.go", "s.advice.Push(", "if way, ok := wayOf(advice.Proposal); ok && " + on + " { s.Ways.adopt(way) }; s.advice.Push("},
 			"TestAnyWaysGiveTheRightResults", stuck,
 		},
 		"a placed result is not given back": {

@@ -68,7 +68,7 @@ func (ts *transfers) feed(now packet.Time) (fed, ended bool) {
 	for i := 0; ts.grid != nil && i < min(len(ts.sending), maxTransfers); i++ {
 		t := &ts.sending[i]
 		if t.next == 1 && len(t.values) >= ts.grid.large {
-			t.way = ts.Split.Way()
+			t.way = ts.Split.Ways.Current()
 		}
 		if ts.Peers.At(t.to).Hop.Waiting() >= ts.batch(t) {
 			continue

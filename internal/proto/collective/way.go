@@ -19,7 +19,7 @@ func (e *Engine) layOut(op *Operation, grid *grid) bool {
 		return true
 	}
 	e.Split.Follow(e.window.end + 1)
-	way := e.Split.Way()
+	way := e.Split.Ways.Current()
 	if op.sig.Code != wire.NoCode && (way.Waives || e.Size == 1) {
 		op.sig.Waived = true
 		op.layout = grid.layout(op.number, op.sig)
@@ -29,10 +29,7 @@ func (e *Engine) layOut(op *Operation, grid *grid) bool {
 		return true
 	}
 	op.way = way
-	e.Split.Begin(way, op.travels())
-	if op.sig.Code != wire.NoCode {
-		e.Split.BeginCoded(way, op.bytes())
-	}
+	e.Split.Ways.Begin(op.load())
 	if way.Size > 0 {
 		op.layout, op.positions = grid.framesOf(op.number, op.sig, way)
 	}
@@ -62,8 +59,13 @@ func (e *Engine) timeOperation(now packet.Time, op *Operation) {
 	if windows := op.travels() / frameWindowBytes; windows > 0 {
 		began = max(began, op.firstDoneAt-2*(now-op.firstDoneAt)/time.Duration(windows))
 	}
-	e.Split.End(op.way, op.travels(), now-began)
+	e.Split.Ways.End(op.load(), now-began)
+}
+
+func (op *Operation) load() steer.Load {
+	l := steer.Load{Way: op.way, Bytes: op.bytes(), Travels: op.travels()}
 	if op.sig.Code != wire.NoCode {
-		e.Split.EndCoded(op.way, op.bytes(), now-began, float64(op.sig.Type.Size()*wire.CodeGroup)/float64(op.sig.Code.Len(wire.CodeGroup)))
+		l.Shrinks = float64(op.sig.Type.Size()*wire.CodeGroup) / float64(op.sig.Code.Len(wire.CodeGroup))
 	}
+	return l
 }

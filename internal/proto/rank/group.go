@@ -71,7 +71,7 @@ func newGroup(now packet.Time, n *Node, table *join.Table) *Group {
 		Request: wire.Attach{Epoch: table.Epoch, Job: n.Job, Node: n.Card.Name, Size: size, Rank: rank, Level: n.Level},
 	})
 	g.split = steer.NewSplit(g.uplinks, g.peers, n.SwitchOnly)
-	g.split.Propose = n.Propose
+	g.split.Ways.Propose = n.Propose
 	g.engine = collective.NewEngine(collective.Config{
 		Self: g.self, Size: size, Others: g.view.Others, Geometry: n.Geometry, Queue: &g.calls,
 		Peers: g.peers, Tiers: steer.NewTiers(table.Cards, nil), Split: g.split, Demand: &n.demand,

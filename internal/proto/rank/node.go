@@ -223,7 +223,7 @@ func (n *Node) Stats() Stats {
 	s.Hops, s.Fragments, s.SwitchFailures = n.port.Counters, n.buffers.fragments.Held(), n.switches.Failures
 	if g := n.group; g != nil {
 		s.Datagram, s.Switches = g.setup.terms.Datagram, g.uplinks.Serving()
-		s.Way = g.split.Summary()
+		s.Way = g.split.Ways.Summary()
 		g.engine.Count(&s.Blocks)
 	}
 	return s

@@ -22,6 +22,8 @@ const spreadAdvice lb.Advice = lb.MaxShares
 // every rank follows that advice from exactly one window further on: the first position at which all are sure to have
 // it. So Advise may use this rank's own measurements, and Follow and Choose only advice.
 type Split struct {
+	Ways Ways // which change as shares do
+
 	uplinks    *Uplinks
 	peers      *peer.Set
 	switchOnly bool
@@ -34,15 +36,6 @@ type Split struct {
 	bottleneck      bottleneckTest
 	spread          bool      // long stripes use all shards
 	eligible        []*Uplink // reused
-
-	way     Way      // of the operations that start now
-	chooser *Chooser // nil but on rank 0
-	payoff  payoff   // used only there
-	// frameBytes gives the longest payload of a Way's frames. It is nil until the epoch has its terms.
-	frameBytes func(Way) int
-	logged     *Summary // nil before the first
-	// Propose, if set, takes the Chooser's place. Any Ways in any order must give the right results.
-	Propose func() Way
 }
 
 type dueAdvice struct {
@@ -59,7 +52,9 @@ type Advice struct {
 
 // NewSplit returns a Split with equal shares. With switchOnly, no stripe goes directly to spare a switch.
 func NewSplit(uplinks *Uplinks, peers *peer.Set, switchOnly bool) *Split {
-	return &Split{uplinks: uplinks, peers: peers, switchOnly: switchOnly}
+	s := &Split{uplinks: uplinks, peers: peers, switchOnly: switchOnly}
+	s.Ways = Ways{log: uplinks.switches.log, sight: s.sight}
+	return s
 }
 
 // SetWindow gives the datagrams in the epoch's window, and in its longest stripe.
@@ -67,9 +62,9 @@ func (s *Split) SetWindow(window, stripe int) { s.window, s.stripes = window, wi
 
 // SetWays gives the transports that all ranks have, whether they began with a switch, and the bytes of a run and of frames.
 func (s *Split) SetWays(transports Transports, switched bool, run int, frameBytes func(Way) int) {
-	s.way, s.frameBytes = transports.FirstWay(switched), frameBytes
+	s.Ways.current, s.Ways.frameBytes = transports.FirstWay(switched), frameBytes
 	if s.self() == 0 && transports != 0 {
-		s.chooser = NewChooser(transports, s.uplinks.cfg.Request.Size, run, s.way)
+		s.Ways.chooser = NewChooser(transports, s.uplinks.cfg.Request.Size, run, s.Ways.current)
 	}
 }
 
@@ -78,79 +73,6 @@ func (s *Split) SetWays(transports Transports, switched bool, run int, frameByte
 func (s *Split) SetPool(hosts, nics int) {
 	s.shares.Presume(hosts, nics)
 	s.pooled = s.shares.Spilling()
-}
-
-func (s *Split) adopt(way Way) {
-	if way != s.way {
-		s.uplinks.switches.log.Debug("large operations take another way", "route", way.Route, "size", way.Size)
-	}
-	s.way = way
-}
-
-// Way is that of a large operation which starts at the position that has last been followed.
-func (s *Split) Way() Way { return s.way }
-
-// Summary returns what that Way comes to, with the switches that this rank has now.
-func (s *Split) Summary() Summary {
-	summary := Summary{Switched: !s.way.Direct && s.sight().Switched, Streamed: s.way.Streamed}
-	if s.way.Size > 0 {
-		summary.FrameBytes = s.frameBytes(s.way)
-	}
-	return summary
-}
-
-// Begin notes that such an operation starts.
-func (s *Split) Begin(way Way, bytes int) {
-	if s.chooser == nil {
-		return
-	}
-	s.chooser.Begin(way, bytes)
-	if way.Route == s.chooser.way.Route { // trials come and go all the time
-		s.logChoice(s.Summary())
-	}
-}
-
-func (s *Split) logChoice(summary Summary) {
-	if s.logged == nil || *s.logged != summary {
-		s.logged = new(summary)
-		s.uplinks.switches.log.Info("the way of large operations", "switched", summary.Switched, "streamed", summary.Streamed, "frame", summary.FrameBytes)
-	}
-}
-
-// End notes how long it took.
-func (s *Split) End(way Way, bytes int, took time.Duration) {
-	if s.chooser != nil {
-		s.chooser.End(way, bytes, took, s.sight())
-	}
-}
-
-// BeginCoded follows Begin for an operation that asks for a code, and has its length with none.
-func (s *Split) BeginCoded(way Way, bytes int) {
-	if s.chooser != nil && way.Route == s.chooser.way.Route {
-		s.payoff.begin(way.Waives, bytes)
-	}
-}
-
-// EndCoded follows End likewise. The code makes it so many times shorter.
-func (s *Split) EndCoded(way Way, bytes int, took time.Duration, shrinks float64) {
-	if s.chooser != nil && way.Route == s.chooser.way.Route {
-		s.payoff.end(way.Waives, bytes, took, shrinks, s.chooser.fast)
-	} else {
-		s.payoff.skip(way.Waives)
-	}
-}
-
-// propose lets one trial run at a time.
-func (s *Split) propose() Way {
-	way := s.chooser.way
-	if s.chooser.wanted == 0 {
-		s.payoff.try()
-	}
-	if s.payoff.wanted == 0 {
-		way = s.chooser.Propose(s.sight())
-	}
-	way.Waives = s.payoff.propose()
-	return way
 }
 
 func (s *Split) sight() Sight {
@@ -185,7 +107,7 @@ func (s *Split) Follow(end uint64) {
 	for s.advice.Len() > 0 && s.advice.At(0).from <= end {
 		due := s.advice.Pop()
 		if way, ok := wayOf(due.Proposal); ok {
-			s.adopt(way)
+			s.Ways.adopt(way)
 		}
 		advice := due.Shares
 		if advice&^lb.Spill == spreadAdvice {
@@ -198,11 +120,8 @@ func (s *Split) Follow(end uint64) {
 // Advise returns this rank's view of the load, for a stripe that it leads.
 func (s *Split) Advise(now packet.Time, route Route) Advice {
 	advice := Advice{Shares: s.adviseShares(now, route)}
-	switch {
-	case s.self() == 0 && s.Propose != nil:
-		advice.Proposal = s.Propose().Proposal()
-	case s.chooser != nil:
-		advice.Proposal = s.propose().Proposal()
+	if s.self() == 0 {
+		advice.Proposal = s.Ways.proposal()
 	}
 	return advice
 }

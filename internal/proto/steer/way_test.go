@@ -57,14 +57,14 @@ func TestLogHasChoicesAndNoTrials(t *testing.T) {
 	taken := map[Summary]bool{}
 	run := func(quickest Route) {
 		for range 2000 {
-			way, took := s.Way(), 20*time.Millisecond
+			way, took := s.Ways.Current(), 20*time.Millisecond
 			if way.Route == quickest {
 				took /= 2
 			}
-			s.Begin(way, 16<<20)
-			s.End(way, 16<<20, took)
-			taken[s.Summary()] = true
-			s.adopt(s.chooser.Propose(s.sight()))
+			s.Ways.Begin(Load{Way: way, Travels: 16 << 20})
+			s.Ways.End(Load{Way: way, Travels: 16 << 20}, took)
+			taken[s.Ways.Summary()] = true
+			s.Ways.adopt(s.Ways.chooser.Propose(s.sight()))
 		}
 	}
 	run(Route{Streamed: true})
