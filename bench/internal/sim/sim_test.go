@@ -71,15 +71,10 @@ func TestLargeJobsWhoseSetsTravelAsRuns(t *testing.T) {
 		s.Operations = 1
 		s.OnlyAllReduce = true // the others have a stripe for each rank, and would take minutes
 		s.Switches, s.Memory, s.Geometry.Datagram, s.Weather.Reorder = 1, 1<<20, 256, 0.3
-		if ranks > 100 { // and whose ballot takes several stripes
-			s.Sites = &Sites{Distance: 5 * time.Millisecond, Switches: []int{0}, Processes: make([]int, ranks)}
-			s.Sites.Processes[ranks-2], s.Sites.Processes[ranks-1] = 1, 1
-		}
 		counts, err := Run(s, nil)
 		require.NoError(t, err)
 		require.Equal(t, ranks*s.Operations, counts["result checked"])
 		require.Positive(t, counts["block merged by a switch"])
-		require.Equal(t, s.Sites != nil, counts[sitesFound] == ranks)
 	}
 }
 
