@@ -51,7 +51,7 @@ func TestCheckerNotices(t *testing.T) {
 		"no epoch test":                         {{"internal/proto/rank/node.go", epochTest, "true"}},
 		"no checksum":                           {{"wire/data.go", "return ErrChecksum", "_ = ErrChecksum"}},
 		"any half is a majority":                {{"internal/proto/member/agreement.go", " && in(0)", ""}},
-		"the source is written":                 {{"internal/proto/collective/receive.go", "f.giveBack(covered)", "f.giveBack(covered); if op.sig.Collective == wire.AllReduce { clear(op.part(op.Src, d.Block, op.per)) }"}},
+		"the source is written":                 {{"internal/proto/collective/receive.go", "if op.coded() {", "if op.sig.Collective == wire.AllReduce { clear(op.part(op.Src, d.Block, op.per)) }; if op.coded() {"}},
 		"a Numbering accepts what has not come": {{"internal/proto/hop/numbering.go", "come.mask & (1<<numbering.Packets - 1)", "uint64(1<<numbering.Packets - 1)"}},
 		"results dropped before all have them":  {{"internal/proto/collective/leader.go", "f.reduction.until = until", "f.reduction.until = (f.end + until) / 2"}},
 		"results kept for ever":                 {{"internal/proto/collective/leader.go", "f.reduction.until = until", "f.reduction.until = until << 20"}},
