@@ -52,9 +52,9 @@ func (in installation) command(t *testing.T, env []string, program string, args 
 }
 
 // fashion runs the example on three ranks, the fewest whose sum depends on its order.
-func (in installation) fashion(t *testing.T, backend string, env ...string) (accuracy float64, weights string) {
+func (in installation) fashion(t *testing.T, example, backend string, env ...string) (accuracy float64, weights string) {
 	out := in.run(t, env, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "3",
-		"../../examples/torch/fashion.py", "--epochs", "1", "--backend", backend)
+		example, "--epochs", "1", "--backend", backend)
 	match := regexp.MustCompile(`accuracy ([\d.]+)%\nrank 0 weights (\w+)\nrank 1 weights (\w+)\nrank 2 weights (\w+)\n`).FindStringSubmatch(out)
 	require.NotNil(t, match, out)
 	require.Equal(t, []string{match[2], match[2]}, match[3:])
@@ -62,6 +62,17 @@ func (in installation) fashion(t *testing.T, backend string, env ...string) (acc
 	require.NoError(t, err)
 	t.Logf("%s %v: %.2f%%, weights %s", backend, env, accuracy, match[2])
 	return accuracy, match[2]
+}
+
+// releasedExample returns a copy of the example as the release had it, which must run unchanged.
+func releasedExample(t *testing.T) string {
+	source, err := exec.CommandContext(t.Context(), need.Program(t, "git"), "show", "15099eb:examples/torch/fashion.py").Output()
+	if err != nil {
+		need.Lacking(t, "this needs a clone with commit 15099eb (try `git fetch --unshallow`): ", err)
+	}
+	path := filepath.Join(t.TempDir(), "fashion.py")
+	require.NoError(t, os.WriteFile(path, source, 0o600))
+	return path
 }
 
 func TestPyTorch(t *testing.T) {
@@ -86,10 +97,11 @@ func TestPyTorch(t *testing.T) {
 		if _, err := os.Stat("/usr/share/datasets/fashion-mnist"); err != nil {
 			need.Lacking(t, "this needs Debian's dataset-fashion-mnist")
 		}
-		want, _ := in.fashion(t, "gloo")
-		plain, _ := in.fashion(t, "braid")
-		exact, first := in.fashion(t, "braid", "BRAID_REPRODUCIBLE=1")
-		_, second := in.fashion(t, "braid", "BRAID_REPRODUCIBLE=1", "BRAID_TRANSPORT=direct")
+		const example = "../../examples/torch/fashion.py"
+		want, _ := in.fashion(t, example, "gloo")
+		plain, _ := in.fashion(t, releasedExample(t), "braid")
+		exact, first := in.fashion(t, example, "braid", "BRAID_REPRODUCIBLE=1")
+		_, second := in.fashion(t, example, "braid", "BRAID_REPRODUCIBLE=1", "BRAID_TRANSPORT=direct")
 		assert.Greater(t, want, 80.0)
 		assert.InDelta(t, want, plain, 0.5)
 		assert.InDelta(t, want, exact, 0.5)

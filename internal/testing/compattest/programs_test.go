@@ -75,6 +75,7 @@ func overlay(t *testing.T, dir string) string {
 	return "-overlay=" + path
 }
 
+// The tests of client/torch run the released example of PyTorch.
 func TestReleasedExamplesRunUnchanged(t *testing.T) {
 	dir := released(t)
 	old := overlay(t, dir)
@@ -102,11 +103,6 @@ func TestReleasedExamplesRunUnchanged(t *testing.T) {
 			})
 		}
 		ranks.Wait()
-	})
-	t.Run("PyTorch", func(t *testing.T) {
-		const example = "examples/torch/fashion.py"
-		assert.Equal(t, string(read(t, filepath.Join(dir, example))), string(read(t, filepath.Join(top, example))),
-			"client/torch's tests run only today's example: make them run the released one too")
 	})
 }
 
