@@ -20,7 +20,7 @@ from ranks import check
 
 
 def descriptors():
-    """Count all but UDP sockets: the default group keeps the endpoint, with every source port that a group has tried."""
+    """Count all but UDP sockets: the default group keeps the endpoint, with all source ports that groups have tried."""
     rows = [row for table in Path("/proc/self/net").glob("udp*") for row in table.read_text().splitlines()[1:]]
     udp = {Path(f"socket:[{row.split()[9]}]") for row in rows}
     count = 0
