@@ -39,8 +39,8 @@ func (g *Group) Size() int { return g.inner.Size() }
 // Close leaves the group, and fails the operations that are still in flight.
 //
 // Other ranks may still need results that this one finished, so Close waits until they have them: normally
-// one round trip, and at most DeadAfter. It returns a *RankLostError if some rank went silent before it
-// confirmed that. A process that exits without Close can make its peers' last operation fail.
+// one round trip, and at most DeadAfter for a rank that has gone silent, which it names in a *RankLostError.
+// A process that exits without Close can make its peers' last operation fail.
 func (g *Group) Close() error {
 	g.closing.Do(func() {
 		var last bool

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/internal/proto/collective"
+	"github.com/braid-collectives/braid/internal/proto/steer"
 )
 
 // Each test here is a fault that a seed once found. They spell out their scenario, since a seed means
@@ -96,4 +97,16 @@ func TestAPartialThatASwitchGetsTwiceCountsOnce(t *testing.T) {
 			require.NoError(t, err, "link %d, %v late", link, late)
 		}
 	}
+}
+
+// Results that have far to go on slow streams take longer to arrive than a dead rank takes to be found.
+func TestARankThatClosesStaysForThoseThatStillReceive(t *testing.T) {
+	counts, err := Run(Scenario{
+		Seed: 8653, Ranks: 4, Switches: 2, Shards: []int{1, 1}, MTUs: []int{8972}, Memory: 256 << 10, Buffer: 8 << 20,
+		Weather:    Weather{Latency: 150 * time.Millisecond, Jitter: 3 * time.Millisecond, Duplicate: 0.02, Reorder: 0.14257555522243714, Mark: 0.15557948827850493},
+		Operations: 4, InFlight: 5, Long: &LongCall{Index: 1, Further: 0, Bytes: 3758615}, Places: []Place{{}, {Host: 2}, {Host: 1}, {}},
+		Ways: &Ways{Transports: steer.SwitchTCP | steer.DirectTCP, ChangeOneIn: 10, Stretch: 1, Streams: 4, Buffer: 64 << 10, Policy: "rate 100mbit"},
+	}, nil)
+	require.NoError(t, err)
+	require.Equal(t, 16, counts["result checked"])
 }

@@ -180,6 +180,9 @@ func (s *Scenario) addDistance(r *rand.Rand) {
 	for i := range s.Faults {
 		s.Faults[i].Delay *= w.Latency / near
 	}
+	if s.Long != nil { // marks at random keep a window to a few datagrams
+		w.Mark = 0
+	}
 	if s.Ways != nil { // or a datagram or two in each round trip would make an operation outlast them
 		s.Ways.Stretch, s.Ways.Buffer = 1, max(s.Ways.Buffer, 64<<10)
 	}

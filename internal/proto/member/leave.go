@@ -18,7 +18,7 @@ type Leave struct {
 	settled        int  // no rank below this is awaited
 }
 
-// NewLeave makes this rank start no more operations, and wait for the others up to the limit.
+// NewLeave makes this rank start no more operations, and wait for the others: up to the limit, unless they still receive.
 func NewLeave(now time.Duration, view *View, agreement *Agreement, limit time.Duration) *Leave {
 	view.leaving = true
 	return &Leave{view: view, agreement: agreement, checkAt: now, until: now + limit, healthy: !view.Broken()}
@@ -47,7 +47,14 @@ func (l *Leave) Over(now time.Duration) bool {
 	for l.settled < l.view.Size && !l.Awaits(wire.Rank(l.settled)) {
 		l.settled++
 	}
-	return l.settled == l.view.Size || now >= l.until
+	return l.settled == l.view.Size || now >= l.until && len(l.view.Where(l.receives)) == 0
+}
+
+// receives reports whether a rank is alive and still taking in results. A window may take longer than the limit to
+// cross a slow path. If they stop coming, that rank's own timeout ends the wait.
+func (l *Leave) receives(r wire.Rank) bool {
+	v, s := l.view, l.view.Of(r)
+	return !v.Broken() && l.Awaits(r) && !s.Broken && !v.Detector.Suspect(r) && s.Completed < v.calls.Completed()
 }
 
 // Unaware lists the peers that are leaving too, and may still be waiting to hear of this rank.
