@@ -109,7 +109,7 @@ func TestAimedTestsNotice(t *testing.T) {
 	const (
 		on      = "packet.Mutant()"
 		touched = "a buffer was used after its call had returned"
-		stuck   = "error without a cause|did not finish"
+		stuck   = `error without a cause|did not finish|Cause:4 .* Ranks:\[\]` // the last is a timeout with nobody late
 	)
 	mutants := map[string]struct {
 		edit
