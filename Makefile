@@ -93,6 +93,8 @@ lint: lint-go lint-python lint-shell ## Run every linter, after `make tools`
 
 # Linters that `make tools` installed come before any others.
 lint-go lint-python lint-shell: export PATH := $(CURDIR)/.tools/bin:$(PATH)
+# Cached findings name files by the checkout that first had them. Once that is gone, its nolint comments are not seen.
+lint-go: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/.lint-cache
 
 lint-go:
 	@unformatted=$$($(sources) '*.go' | xargs -0 gofmt -l) && test -z "$$unformatted" || \
@@ -117,7 +119,7 @@ api: ## Rewrite the lists of exported names in api/
 	go test ./internal/testing/repotest -run TestExportedNames -update
 
 clean: ## Remove what was built; .peers/ and .tools/ stay
-	rm -rf bin dist .mypy_cache .ruff_cache
+	rm -rf bin dist .lint-cache .mypy_cache .ruff_cache
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' Makefile
