@@ -35,7 +35,6 @@ type heldFrame struct {
 
 // take reads what is waiting.
 func (l *delayLine) take() error {
-	due := time.Now().Add(l.delay)
 	for {
 		if len(l.free) < maxFrame {
 			l.free = make([]byte, chunkSize)
@@ -47,6 +46,7 @@ func (l *delayLine) take() error {
 		if err != nil {
 			return err
 		}
+		due := time.Now().Add(l.delay) // after the read, since the frame may have come during this loop
 		l.held = append(l.held, heldFrame{due, l.free[:size]})
 		l.free = l.free[size:]
 	}
