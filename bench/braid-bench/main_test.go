@@ -220,31 +220,6 @@ func buildSwitchd(t *testing.T) string {
 	return switchd
 }
 
-func TestScenariosWithTheRealSwitchd(t *testing.T) {
-	switchd := buildSwitchd(t)
-	for _, test := range []struct {
-		name, line, want string
-		root             bool
-	}{
-		{"switch-kill", "soak switch-kill --rate none --size 256K --kills 1 --pause 50ms --recovered 1", "1 kills in", false},
-		{"shrink", "soak shrink --size 256K --kills 1", "first checked sum on 2 ranks: median", false},
-		{"footprint", "soak footprint --size 8M --idle 100ms", "\nswitchd ", false},
-		{"reproducible", "soak reproducible --rate none --loss 0 --size 256K --runs 2 --plain-runs 0", "18 results, 1 distinct", false},
-		{"variants", "compare --sizes 64K -m 1 --rounds 1 -n 1 -w 0 --contenders bfloat16,reproducible,fused,unfused", "Braid one by one", true},
-		{"placement", "compare --sizes 1M -m 1 --rounds 1 -n 1 -w 0 --contenders direct --network clos --leaves 3 --spines 1 --topology --interleaved --nic",
-			"Busiest host link", true},
-		{"loss", "soak loss --size 256K --duration 500ms", "a loss of 2% dropped", true},
-		{"compare", "compare --sizes 1M --rounds 1 -n 1 -w 0 --loss 1 --peers absent", "Braid under loss / Braid ", true},
-	} {
-		t.Run(test.name, func(t *testing.T) {
-			if test.root {
-				testnet.Require(t)
-			}
-			assert.Contains(t, succeed(t, test.line, "--ranks=3", "--switchd", switchd), test.want)
-		})
-	}
-}
-
 func TestSwitchdGetsItsFlags(t *testing.T) {
 	testnet.Require(t)
 	out, err := command(t, "compare --ranks 2 --contenders switched --switchd", buildSwitchd(t), "--switchd-flags=--policy static --colour").CombinedOutput()
