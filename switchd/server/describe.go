@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -11,6 +12,7 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/relay/job"
 	"github.com/braid-collectives/braid/internal/proto/route"
 	"github.com/braid-collectives/braid/internal/text/printable"
+	"github.com/braid-collectives/braid/internal/version"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -40,6 +42,7 @@ func describe(now packet.Time, v relay.View) Status {
 	status := Status{
 		ID: idText(v.Self.ID), Name: printable.Text(v.Self.Name, wire.MaxName), Uptime: now, Draining: v.Draining,
 		Links: []LinkStatus{}, Unlinked: []string{}, Fabric: fabricStatus(v), Jobs: jobStatus(now, v),
+		Version: version.String(), Time: time.Now(), Down: []DownLink{}, Joining: []JoiningJob{}, Ended: []EndedJob{},
 	}
 	for _, l := range v.Links.All() {
 		status.Links = append(status.Links, LinkStatus{idText(l.ID), hopStatus(now, l.Hop)})
@@ -89,7 +92,7 @@ func jobStatus(now packet.Time, v relay.View) []JobStatus {
 	for _, j := range v.Jobs.Sorted() {
 		status := JobStatus{
 			Diagnosis: v.Reporter.Diagnosis(now, j), Tag: j.Token.Tag(), Attached: j.Attached(), Reachable: j.Roster.Count, Datagram: j.Datagram,
-			Level: int(j.Service.Level), Reason: j.Service.Reason, Partials: j.Partials, Forwarded: j.Forwarded, Members: []MemberStatus{},
+			Level: int(j.Service.Level), Reason: j.Service.Reason, Partials: j.Partials, Forwarded: j.Forwarded, Members: []MemberStatus{}, Gone: []GoneMember{},
 		}
 		for rank, m := range j.Members {
 			if room > 0 {

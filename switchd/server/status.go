@@ -11,17 +11,24 @@ import (
 type Status struct {
 	ID       string        `json:"id"`
 	Name     string        `json:"name"`
+	Version  string        `json:"version"`
+	Time     time.Time     `json:"time"`
 	Uptime   time.Duration `json:"uptime_ns"`
 	Draining bool          `json:"draining"`
 	Ranks    int           `json:"ranks"` // attached here
 	Counters Counters      `json:"counters"`
-	Slots    SlotStatus    `json:"slots"`
-	Shards   []ShardStatus `json:"shards"`
+	// MergeRatio is the blocks taken in for each one sent on, over the last 2 to 4 s; 0 if none was.
+	MergeRatio float64       `json:"merge_ratio"`
+	Slots      SlotStatus    `json:"slots"`
+	Shards     []ShardStatus `json:"shards"`
 	// Links lead to neighbours, and Unlinked has the addresses of the peers that it is still asking for one.
 	Links    []LinkStatus   `json:"links"`
 	Unlinked []string       `json:"unlinked"`
-	Fabric   []SwitchStatus `json:"fabric"` // nearest first, and so this switch
-	Jobs     []JobStatus    `json:"jobs"`   // largest first
+	Down     []DownLink     `json:"down"`    // newest first
+	Fabric   []SwitchStatus `json:"fabric"`  // nearest first, and so this switch
+	Jobs     []JobStatus    `json:"jobs"`    // largest first
+	Joining  []JoiningJob   `json:"joining"` // longest waiting first
+	Ended    []EndedJob     `json:"ended"`   // newest first
 }
 
 // Counters are those of the whole switch.
@@ -44,6 +51,7 @@ type Counters struct {
 	LinkFailures uint64            `json:"link_failures"`
 	Refused      uint64            `json:"refused"`
 	Dropped      map[string]uint64 `json:"dropped"` // by cause, every cause
+	Ended        map[string]uint64 `json:"ended"`   // jobs, by every value of EndedJob.Why
 }
 
 // ShardStatus is one shard's part of the Counters.
@@ -68,7 +76,7 @@ type HopStatus struct {
 	Received uint64        `json:"received_bytes"`
 	Resent   uint64        `json:"resent"`
 	Waiting  int           `json:"waiting"`
-	Base     time.Duration `json:"base_ns"`  // the shortest recent round trip
+	Base     time.Duration `json:"base_ns"`  // the shortest recent round trip; 0 if none is known
 	Queue    time.Duration `json:"queue_ns"` // the load, as the choice of path sees it
 }
 
@@ -76,6 +84,15 @@ type HopStatus struct {
 type LinkStatus struct {
 	ID string `json:"id"`
 	HopStatus
+}
+
+// A DownLink is a neighbour whose link has failed, whichever end had asked for it.
+type DownLink struct {
+	ID      string        `json:"id"`
+	Name    string        `json:"name"`
+	Address string        `json:"address"`
+	Why     string        `json:"why"`
+	Ago     time.Duration `json:"ago_ns"`
 }
 
 // MemberStatus is a hop to a rank.
@@ -105,13 +122,66 @@ type Edge struct {
 // JobStatus is one epoch of a job. A switch that only passes its data on knows no name, tenant or reason.
 type JobStatus struct {
 	faulttol.Diagnosis
-	Tag       string         `json:"tag"`
-	Attached  int            `json:"attached"`
-	Reachable int            `json:"reachable"`
-	Datagram  int            `json:"datagram"`
-	Level     int            `json:"level"`
-	Reason    string         `json:"level_reason"`
-	Partials  uint64         `json:"partials"`
-	Forwarded uint64         `json:"forwarded"`
-	Members   []MemberStatus `json:"members"` // the attached ranks, up to 1,024 in all jobs
+	Tag        string  `json:"tag"`
+	Attached   int     `json:"attached"`
+	Reachable  int     `json:"reachable"`
+	Datagram   int     `json:"datagram"`
+	Level      int     `json:"level"`
+	Reason     string  `json:"level_reason"`
+	Partials   uint64  `json:"partials"`
+	Forwarded  uint64  `json:"forwarded"`
+	MergeRatio float64 `json:"merge_ratio"` // as in Status
+	Worth      Worth   `json:"worth"`
+	Broken     bool    `json:"broken"` // it is in Status.Ended too, and its ranks have yet to leave
+	// The ranks that are attached here, and those that were: up to 1,024 in all jobs, and culprits beyond that.
+	Members []MemberStatus `json:"members"`
+	Gone    []GoneMember   `json:"gone"`
+}
+
+// A GoneMember is a rank that is no longer attached to this switch.
+type GoneMember struct {
+	Rank int           `json:"rank"`
+	Name string        `json:"name"`
+	Why  string        `json:"why"`    // "silent" or "left"
+	Ago  time.Duration `json:"ago_ns"` // since it was last heard
+}
+
+// Worth is what a job has moved over its links, as the ranks at this switch report it.
+type Worth struct {
+	Ranks  int     `json:"ranks"`            // that have reported
+	Rate   float64 `json:"bytes_per_second"` // of the tensors that one rank has lately completed
+	Moved  uint64  `json:"moved_bytes"`      // sent and received by those ranks, with headers
+	Ring   uint64  `json:"ring_bytes"`       // the same, had they been in a ring over TCP
+	Saving float64 `json:"saving"`           // 1 - Moved/Ring, or 0 while Ring is
+}
+
+// A JoiningJob has ranks that have waited in Join for a second or more.
+type JoiningJob struct {
+	Job      string        `json:"job"`
+	Tenant   string        `json:"tenant,omitempty"`
+	Size     int           `json:"size"`
+	Node     string        `json:"node"` // of the rank that tells of it, which is rank 0 if that is at this switch
+	Waited   time.Duration `json:"waited_ns"`
+	Missing  []int         `json:"missing"` // the first 64
+	Lacks    string        `json:"lacks"`   // such as "ranks 2-3, 7"
+	Evidence string        `json:"evidence"`
+}
+
+// An EndedJob is an epoch of a job that is over, or a Join that was given up.
+type EndedJob struct {
+	Job      string        `json:"job"`
+	Tenant   string        `json:"tenant,omitempty"`
+	Tag      string        `json:"tag"` // empty if it never joined
+	Size     int           `json:"size"`
+	At       time.Time     `json:"at"`
+	Ago      time.Duration `json:"ago_ns"`
+	Ran      time.Duration `json:"ran_ns"`
+	Why      string        `json:"why"` // docs/troubleshooting.md lists the values
+	Failed   bool          `json:"failed"`
+	Resumed  bool          `json:"resumed"` // ranks went on in a new epoch, by Shrink or Grow
+	Culprit  string        `json:"culprit"`
+	Evidence string        `json:"evidence"`
+	Ranks    []int         `json:"ranks"` // the first 64 that Culprit names
+	Nodes    []string      `json:"nodes"` // as in a verdict, and at most four
+	Worth    Worth         `json:"worth"`
 }
