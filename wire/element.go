@@ -85,18 +85,31 @@ func (t Type) String() string {
 // Op is the way in which a reduction combines elements.
 type Op uint8
 
-// The reductions. Avg is Sum until the leader divides, and exists for floats only.
+// The reductions. Avg is Sum until the leader divides, and exists for floats only. Those from BitAnd on exist for integers
+// only. And, Or and Xor are logical: they take any value but 0 for true, and give 0 or 1.
 const (
 	Sum Op = iota + 1
 	Avg
 	Min
 	Max
 	Prod
+	BitAnd
+	BitOr
+	BitXor
+	And
+	Or
+	Xor
+
+	// LastOp is the highest of them, for sizing tables.
+	LastOp Op = iota
 )
 
 // ValidFor reports whether o is defined on elements of type t.
 func (o Op) ValidFor(t Type) bool {
-	return o >= Sum && o <= Prod && t.Valid() && (o != Avg || t.Float())
+	if t.Float() {
+		return o >= Sum && o <= Prod
+	}
+	return o >= Sum && o <= LastOp && o != Avg && t.Valid()
 }
 
 // NeedsExact reports whether a reproducible o on t has partials of ExactSize. If not, its plain
@@ -104,8 +117,8 @@ func (o Op) ValidFor(t Type) bool {
 func (o Op) NeedsExact(t Type) bool { return t.Float() && (o == Sum || o == Avg) }
 
 func (o Op) String() string {
-	if o < Sum || o > Prod {
+	if o < Sum || o > LastOp {
 		return fmt.Sprintf("op(%d)", uint8(o))
 	}
-	return [...]string{Sum: "Sum", Avg: "Avg", Min: "Min", Max: "Max", Prod: "Prod"}[o]
+	return [...]string{"Sum", "Avg", "Min", "Max", "Prod", "BitAnd", "BitOr", "BitXor", "And", "Or", "Xor"}[o-Sum]
 }

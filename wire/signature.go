@@ -34,17 +34,6 @@ const (
 	signatureLen = 14
 )
 
-// A Tag tells apart calls that come to the same operation. It is 0 for an operation that was called as such.
-type Tag uint32
-
-// The tags of the calls that are made of several operations. The first of those has the tag.
-const (
-	TagSplit Tag = iota + 1
-	TagBroadcastBytes
-	// TagFused is set on tensors that travel as one. The other bits are then a hash of their lengths.
-	TagFused Tag = 1 << 31
-)
-
 // Signature is everything that all ranks must agree on in one call. Fields that a collective does not use
 // are zero, except that a Barrier has the type Uint8.
 type Signature struct {
@@ -189,21 +178,6 @@ func (s Signature) Finishable(width int) bool {
 	return s.Collective == Barrier || reduces && (s.BlocksPerDatagram() == 1 || s.Count <= uint64(width))
 }
 
-// String gives the call as its maker would say it: "Sum on 1024 float32".
-func (s Signature) String() string {
-	switch {
-	case s.Tag == 0:
-		return s.operation()
-	case s.Tag == TagSplit:
-		return "Split"
-	case s.Tag == TagBroadcastBytes:
-		return fmt.Sprintf("BroadcastBytes from rank %d", s.Root)
-	case s.Tag >= TagFused:
-		return fmt.Sprintf("%s, fused from lengths with hash %08x", s.operation(), uint32(s.Tag-TagFused))
-	}
-	return fmt.Sprintf("%s, with tag %d", s.operation(), s.Tag)
-}
-
 func (s Signature) operation() string {
 	op, values := s.Op.String(), fmt.Sprintf("%d %v", s.Count, s.Type)
 	if s.Reproducible {
@@ -238,14 +212,14 @@ func (s Signature) operation() string {
 func (s Signature) append(dst []byte) []byte {
 	dst = le.AppendUint64(dst, s.Count|uint64(s.Root)<<48)
 	dst = le.AppendUint32(dst, uint32(s.Tag))
-	return append(dst, uint8(s.Collective)<<4|uint8(s.Type), bit(s.Waived)<<7|uint8(s.Code)<<4|uint8(s.Op)<<1|bit(s.Reproducible))
+	return append(dst, uint8(s.Collective)<<4|uint8(s.Type), bit(s.Waived)<<7|uint8(s.Code)<<5|uint8(s.Op)<<1|bit(s.Reproducible))
 }
 
 func parseSignature(b []byte) (Signature, bool) {
 	s := Signature{
 		Count: le.Uint64(b) & maxCount, Root: Rank(le.Uint16(b[6:])), Tag: Tag(le.Uint32(b[8:])),
-		Collective: Collective(b[12] >> 4), Type: Type(b[12] % typeCodes), Op: Op(b[13] >> 1 & 7), Reproducible: b[13]&1 != 0,
-		Code: Code(b[13] >> 4 & 7), Waived: b[13]>>7 != 0,
+		Collective: Collective(b[12] >> 4), Type: Type(b[12] % typeCodes), Op: Op(b[13] >> 1 & 15), Reproducible: b[13]&1 != 0,
+		Code: Code(b[13] >> 5 & 3), Waived: b[13]>>7 != 0,
 	}
 	return s, s.valid()
 }

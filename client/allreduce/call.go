@@ -41,8 +41,10 @@ func (c call) by(g *Group, op Op) call {
 	switch {
 	case reduction == wire.Avg && !t.Float():
 		c.err = fmt.Errorf("allreduce: Avg on %v would have to round: use Sum, and divide by Size", t)
+	case !reduction.ValidFor(t) && reduction.ValidFor(wire.Uint8):
+		c.err = fmt.Errorf("allreduce: %v is for integers, and not for %v", reduction, t)
 	case !reduction.ValidFor(t):
-		c.err = fmt.Errorf("allreduce: %v is not one of OpSum, OpAvg, OpMin, OpMax and OpProd", op)
+		c.err = fmt.Errorf("allreduce: %v is not one of OpSum, OpAvg, OpMin, OpMax, OpProd and the bitwise and logical ops", op)
 	case g.process.Reproducible && !kernel.CanReproduce(t, reduction):
 		c.err = fmt.Errorf("allreduce: %v on %v depends on the order of the ranks' values, and this group is Reproducible", op, t)
 	default:

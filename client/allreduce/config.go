@@ -226,7 +226,6 @@ func (s *settings) checkCounts() error {
 }
 
 func (s *settings) checkTimes() error {
-	const forever = 10 * 365 * 24 * time.Hour // sums of deadlines stay far from overflow
 	s.Timeout, s.DeadAfter = min(s.Timeout, forever), min(s.DeadAfter, forever)
 	switch {
 	case s.Timeout < 0:

@@ -29,9 +29,20 @@ const (
 	OpProd = Op(wire.Prod)
 )
 
+// The reductions that are refused for floats. OpAnd, OpOr and OpXor are logical: they take any value but 0 for
+// true, and give 0 or 1.
+const (
+	OpBitAnd = Op(wire.BitAnd)
+	OpBitOr  = Op(wire.BitOr)
+	OpBitXor = Op(wire.BitXor)
+	OpAnd    = Op(wire.And)
+	OpOr     = Op(wire.Or)
+	OpXor    = Op(wire.Xor)
+)
+
 func (o Op) String() string {
 	code, chosen := o.choice()
-	if !chosen || !o.reduction().ValidFor(wire.Float32) {
+	if !chosen || o.reduction() < wire.Sum || o.reduction() > wire.LastOp {
 		return wire.Op(o).String()
 	}
 	return o.reduction().String() + " coded as " + code.String()

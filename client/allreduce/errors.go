@@ -120,7 +120,7 @@ func fromFailure(f *rank.Failure) error {
 			parts = append(parts, fmt.Sprintf("%s called %v", describe(f, c.Ranks), c.Signature))
 		}
 		e.detail = say("unlike calls: %s", strings.Join(parts, "; "))
-		if slices.ContainsFunc(f.Calls, func(c wire.Call) bool { return c.Signature.Tag >= wire.TagFused }) {
+		if slices.ContainsFunc(f.Calls, func(c wire.Call) bool { return c.Signature.Fused() }) {
 			e.detail += "; every rank must give its Fuser the same lengths in the same order"
 		}
 		if slices.ContainsFunc(f.Calls, func(c wire.Call) bool { return c.Signature.Code != f.Calls[0].Signature.Code }) {

@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/braid-collectives/braid/internal/cpu/kernel"
+	"github.com/braid-collectives/braid/wire"
 )
 
 // Float16 is the bit pattern of an IEEE 754 binary16 number. Reductions work on it as float32 and
@@ -32,5 +33,27 @@ func (h BFloat16) Float32() float32 { return kernel.FromBFloat16(uint16(h)) }
 
 // String formats h as fmt prints h.Float32().
 func (h BFloat16) String() string { return formatHalf(h.Float32()) }
+
+// ToFloat16 is NewFloat16 for a whole slice, with SIMD. Like the three functions below, it panics unless dst and
+// src have one length. They must not overlap.
+func ToFloat16(dst []Float16, src []float32) {
+	halves(wire.Float16).Finish(bytesOf(dst), bytesOf(src), 1)
+}
+
+// FromFloat16 is Float16.Float32 for a whole slice.
+func FromFloat16(dst []float32, src []Float16) { halves(wire.Float16).Load(bytesOf(dst), bytesOf(src)) }
+
+// ToBFloat16 is NewBFloat16 for a whole slice.
+func ToBFloat16(dst []BFloat16, src []float32) {
+	halves(wire.BFloat16).Finish(bytesOf(dst), bytesOf(src), 1)
+}
+
+// FromBFloat16 is BFloat16.Float32 for a whole slice.
+func FromBFloat16(dst []float32, src []BFloat16) {
+	halves(wire.BFloat16).Load(bytesOf(dst), bytesOf(src))
+}
+
+// halves returns a kernel whose wide form is float32.
+func halves(t wire.Type) *kernel.Kernel { return kernel.Best().For(t, wire.Sum) }
 
 func formatHalf(f float32) string { return strconv.FormatFloat(float64(f), 'g', -1, 32) }

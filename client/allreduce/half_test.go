@@ -3,6 +3,7 @@ package allreduce
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -39,4 +40,32 @@ func TestHalfNaNStaysNaN(t *testing.T) {
 	nan := float32(math.NaN())
 	require.Equal(t, "NaN", NewFloat16(nan).String())
 	require.Equal(t, "NaN", NewBFloat16(nan).String())
+}
+
+func TestSlicesConvertAsTheirElementsDo(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, n := range []int{0, 1, 7, 8, 33, 1<<16 + 5} {
+		floats, back := make([]float32, n), make([]float32, n)
+		halves, brains := make([]Float16, n), make([]BFloat16, n)
+		for i := range floats {
+			floats[i] = math.Float32frombits(random.Uint32())
+		}
+		ToFloat16(halves, floats)
+		ToBFloat16(brains, floats)
+		for i, f := range floats {
+			if halves[i] != NewFloat16(f) || brains[i] != NewBFloat16(f) {
+				t.Fatalf("%v became %v and %v", f, halves[i], brains[i])
+			}
+			halves[i], brains[i] = Float16(i), BFloat16(i)
+		}
+		FromFloat16(floats, halves)
+		FromBFloat16(back, brains)
+		for i := range floats {
+			if math.Float32bits(floats[i]) != math.Float32bits(halves[i].Float32()) || math.Float32bits(back[i]) != math.Float32bits(brains[i].Float32()) {
+				t.Fatalf("%#x became %v and %v", i, floats[i], back[i])
+			}
+		}
+	}
+	require.Panics(t, func() { ToFloat16(make([]Float16, 3), make([]float32, 4)) })
+	require.Panics(t, func() { FromBFloat16(make([]float32, 3), make([]BFloat16, 4)) })
 }

@@ -83,6 +83,7 @@ func (d division) exchangeTickets(ctx context.Context, g *Group, ticket []byte) 
 func (g *Group) joinPart(ctx context.Context, colour int, d division) (*Group, error) {
 	s, plan := *g.process.settings, *g.process.meeting.plan
 	g.process.loop.Do(func(packet.Time) {
+		s.Timeout = g.inner.Timeout()
 		if moved := g.process.node.KnownSwitches().Addresses(); len(moved) > 0 {
 			plan.switches = moved
 		}

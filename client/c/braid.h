@@ -53,6 +53,8 @@ enum {
 
 typedef int32_t braid_op;
 enum { BRAID_SUM = 1, BRAID_AVG = 2, BRAID_MIN = 3, BRAID_MAX = 4, BRAID_PROD = 5 };
+/* For integers only. The last three are logical: they take any value but 0 for true, and give 0 or 1. */
+enum { BRAID_BIT_AND = 6, BRAID_BIT_OR = 7, BRAID_BIT_XOR = 8, BRAID_AND = 9, BRAID_OR = 10, BRAID_XOR = 11 };
 /* One of these, as in BRAID_AVG | BRAID_CODE_INT8, takes the place of the group's code, at any size. NONE is exact. */
 enum { BRAID_CODE_NONE = 0x10, BRAID_CODE_BF16 = 0x20, BRAID_CODE_INT8 = 0x30, BRAID_CODE_INT4 = 0x40 };
 
@@ -98,6 +100,8 @@ braid_status braid_ticket(braid_group group, char ticket[BRAID_TICKET_SIZE]);
 
 braid_status braid_rank(braid_group group, int32_t *rank);
 braid_status braid_size(braid_group group, int32_t *size);
+/* Replaces this rank's timeout, for calls in flight and later groups too. BRAID_FOREVER is no limit. */
+braid_status braid_set_timeout(braid_group group, int64_t timeout_ms);
 /*
  * Reads "operations", "contributions", "partials", "sent", "resent", "switch_failures" or "switches"; or, in bytes
  * of the calls that had a code, "coded_bf16", "coded_int8", "coded_int4", "waived" or "saved".
@@ -165,6 +169,9 @@ braid_status braid_recv(braid_group group, void *dst, size_t count, braid_type t
 braid_status braid_wait(braid_request request, int64_t timeout_ms);
 /* Forgets a request, as must be done once with each. If it has not ended, that aborts its group. */
 braid_status braid_release(braid_request request);
+
+/* Converts float32 to float16 or bfloat16, rounding to nearest even, or back. The buffers are apart. */
+braid_status braid_convert(void *dst, braid_type dst_type, const void *src, braid_type src_type, size_t count);
 
 #ifdef __cplusplus
 }

@@ -1,4 +1,4 @@
-/* What braid.c and the Go side pass each other. None of it is part of the ABI. */
+/* What the entry points and the Go side pass each other. None of it is part of the ABI. */
 #ifndef BRAID_BRIDGE_H
 #define BRAID_BRIDGE_H
 

@@ -42,6 +42,8 @@ var starters = map[C.braid_type]func(*allreduce.Group, *C.bridge_call) (*allredu
 var ops = map[C.braid_op]allreduce.Op{
 	C.BRAID_SUM: allreduce.OpSum, C.BRAID_AVG: allreduce.OpAvg, C.BRAID_MIN: allreduce.OpMin,
 	C.BRAID_MAX: allreduce.OpMax, C.BRAID_PROD: allreduce.OpProd,
+	C.BRAID_BIT_AND: allreduce.OpBitAnd, C.BRAID_BIT_OR: allreduce.OpBitOr, C.BRAID_BIT_XOR: allreduce.OpBitXor,
+	C.BRAID_AND: allreduce.OpAnd, C.BRAID_OR: allreduce.OpOr, C.BRAID_XOR: allreduce.OpXor,
 }
 
 const codeBits = 0x70
@@ -160,6 +162,19 @@ func start[T allreduce.Element](g *allreduce.Group, c *C.bridge_call) (*allreduc
 		return allreduce.StartRecv(ctx, g, dst, rank), nil
 	}
 	return g.StartBarrier(ctx), nil
+}
+
+//export goSetTimeout
+func goSetTimeout(out *C.bridge_failure, handle C.braid_group, timeoutMS C.int64_t) C.braid_status {
+	return withGroup(out, handle, func(g *allreduce.Group) error {
+		switch {
+		case timeoutMS == C.BRAID_FOREVER:
+			return g.SetTimeout(allreduce.NoTimeout)
+		case timeoutMS <= 0:
+			return refuse("a timeout of %d ms is neither positive nor BRAID_FOREVER", timeoutMS)
+		}
+		return g.SetTimeout(milliseconds(int64(timeoutMS)))
+	})
 }
 
 //export goWait

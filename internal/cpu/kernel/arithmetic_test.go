@@ -27,6 +27,11 @@ func expectInt(t wire.Type, op wire.Op, a, b uint64) uint64 {
 		x.Add(x, y)
 	case op == wire.Prod:
 		x.Mul(x, y)
+	case op >= wire.BitAnd:
+		return map[wire.Op]uint64{
+			wire.BitAnd: a & b, wire.BitOr: a | b, wire.BitXor: a ^ b,
+			wire.And: min(a, b, 1), wire.Or: min(max(a, b), 1), wire.Xor: min(a, 1) ^ min(b, 1),
+		}[op]
 	case (op == wire.Min) == (y.Cmp(x) < 0):
 		x = y
 	}
@@ -113,6 +118,8 @@ func TestLoadThenFinishGivesTheInputBack(t *testing.T) {
 		for i, bits := range want {
 			if l := layouts[typ]; typ.Float() && l.isNaN(bits) {
 				require.True(t, l.isNaN(element(typ, raw, i)), "%#x", bits)
+			} else if op >= wire.And {
+				require.Equal(t, min(bits, 1), element(typ, raw, i))
 			} else {
 				require.Equal(t, bits, element(typ, raw, i))
 			}

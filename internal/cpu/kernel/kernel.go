@@ -102,7 +102,7 @@ func (e lengthError) Error() string {
 // A Set is one implementation of all kernels.
 type Set struct {
 	name    string
-	kernels [wire.LastType + 1][wire.Prod + 1]Kernel
+	kernels [wire.LastType + 1][wire.LastOp + 1]Kernel
 	exact   [wire.LastType + 1][wire.Avg + 1]Kernel
 	codecs  codecs
 }

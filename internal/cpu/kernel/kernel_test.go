@@ -52,7 +52,7 @@ func TestNoAllocation(t *testing.T) {
 func BenchmarkBlock(b *testing.B) {
 	for _, s := range supported {
 		for typ := wire.Int8; typ.Valid(); typ++ {
-			for op := wire.Sum; op <= wire.Prod; op++ {
+			for op := wire.Sum; op <= wire.LastOp; op++ {
 				if op.ValidFor(typ) {
 					b.Run(fmt.Sprintf("%s/%v/%v", s.Name(), typ, op), func(b *testing.B) { benchmarkCalls(b, s.For(typ, op), typ) })
 				}

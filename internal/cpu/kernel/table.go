@@ -31,7 +31,7 @@ func newSet(name string, faster map[wire.Type]routines, exact map[wire.Type]tall
 		if !ok || t.Float() && exact[t].load == nil {
 			panic("kernel: " + t.String() + " lacks its row in scalarRoutines or scalarTallies")
 		}
-		for op := wire.Sum; op <= wire.Prod; op++ {
+		for op := wire.Sum; op <= wire.LastOp; op++ {
 			if op.ValidFor(t) {
 				s.kernels[t][op] = r.kernel(t, op)
 			}
@@ -46,6 +46,9 @@ func newSet(name string, faster map[wire.Type]routines, exact map[wire.Type]tall
 }
 
 func (r routines) kernel(t wire.Type, op wire.Op) Kernel {
+	if op >= wire.BitAnd {
+		return bitKernel(t, op)
+	}
 	k := Kernel{
 		load:     func(wide, raw []byte) { copy(wide, raw) },
 		merge:    r.merge.of(op),

@@ -14,7 +14,7 @@ import (
 func eachKernel(t *testing.T, sets []*Set, test func(*testing.T, *Kernel, wire.Type, wire.Op)) {
 	for _, s := range sets {
 		for typ := wire.Int8; typ.Valid(); typ++ {
-			for op := wire.Sum; op <= wire.Prod; op++ {
+			for op := wire.Sum; op <= wire.LastOp; op++ {
 				if op.ValidFor(typ) {
 					t.Run(fmt.Sprintf("%s/%v/%v", s.Name(), typ, op), func(t *testing.T) { test(t, s.For(typ, op), typ, op) })
 				}

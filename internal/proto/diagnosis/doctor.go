@@ -75,6 +75,9 @@ func NewDoctor(self wire.Rank, size int, hungAfter time.Duration) *Doctor {
 	}
 }
 
+// SetHungAfter replaces the time without progress after which the job counts as hung.
+func (d *Doctor) SetHungAfter(limit time.Duration) { d.hungAfter = limit }
+
 // Hear takes in a report, and keeps it. One that names a rank outside the job, or a hop to itself, is ignored.
 func (d *Doctor) Hear(r *wire.Report) {
 	outside := func(p wire.Party) bool { return int(p.Rank) >= len(d.ranks) }

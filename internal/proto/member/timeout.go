@@ -25,6 +25,9 @@ type Timeout struct {
 // NewTimeout returns a Timeout that waits for late ranks up to the limit.
 func NewTimeout(view *View, limit time.Duration) *Timeout { return &Timeout{view: view, limit: limit} }
 
+// SetLimit replaces the limit, for the operations in flight too.
+func (t *Timeout) SetLimit(limit time.Duration) { t.limit = limit }
+
 // Answered notes a rank's answer to a probe.
 func (t *Timeout) Answered(r wire.Rank) {
 	if t.answered != nil {

@@ -1,6 +1,8 @@
 package rank
 
 import (
+	"time"
+
 	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -26,6 +28,22 @@ func (g *Group) Start(now packet.Time, op *collective.Operation) {
 		g.breakFor(now, g.watch.Check(now))
 	}
 }
+
+// SetTimeout replaces the Node's Timeout, for this epoch and those after it.
+func (g *Group) SetTimeout(limit time.Duration) error {
+	if g.view.Stopped() {
+		return ErrClosed
+	}
+	g.node.Timeout = limit
+	g.timeout.SetLimit(limit)
+	if d := g.Monitor.doctor; d != nil {
+		d.SetHungAfter(g.Monitor.hungAfter())
+	}
+	return nil
+}
+
+// Timeout is the Node's.
+func (g *Group) Timeout() time.Duration { return g.node.Timeout }
 
 // Usable reports whether operations can still start.
 func (g *Group) Usable() bool { return !g.view.Stopped() && !g.view.Broken() }
