@@ -29,7 +29,7 @@ type Config struct {
 	// of one parent: see docs/launchers.md.
 	Job string
 	// Replacement makes Join wait until the running job admits this process with Grow (BRAID_REPLACEMENT=1).
-	// Rank and WorldSize are then ignored.
+	// Rank and WorldSize are then ignored. JoinWith ignores the variable if it is given a WorldSize.
 	Replacement bool
 
 	// Switch is the host:port of a switchd, or a comma list of them (BRAID_SWITCH).

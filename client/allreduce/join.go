@@ -93,7 +93,9 @@ func (s *settings) join(ctx context.Context, plan *plan, parent *lease) (*Group,
 	p := s.startProcess(lease, plan, s.machine(nonce, plan, interfaces, lease.sockets.UDP), joined)
 	var inner *rank.Group
 	if err = p.passTicket(ctx, plan.meet, ticket); err == nil {
+		stop := p.followTickets(ctx, plan.meet)
 		inner, err = p.await(ctx, joined)
+		stop()
 	}
 	if err == nil {
 		err = p.announce(inner, plan)
@@ -110,7 +112,7 @@ func (cfg Config) prepare(ctx context.Context, meet MeetFunc) (*settings, *plan,
 	if binary.NativeEndian.Uint16([]byte{1, 0}) != 1 {
 		return nil, nil, errors.New("this machine is big-endian, and tensors travel little-endian")
 	}
-	s, err := cfg.settle()
+	s, err := cfg.settleFor(meet)
 	if err != nil {
 		return nil, nil, err
 	}

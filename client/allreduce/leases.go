@@ -77,6 +77,9 @@ func (s *settings) lease(plan *plan, job jobID, parent *lease) (*lease, error) {
 		if parent != nil {
 			return e == parent.leased
 		}
+		if s.Replacement && plan.meet != nil {
+			return false // its ticket need not name the owner that its job's ranks here were given
+		}
 		return e.like == like && !slices.ContainsFunc(e.leases, func(l *lease) bool { return l.job.mayBe(job) })
 	}
 	endpoints.mu.Lock()

@@ -43,10 +43,15 @@ func (s *settings) chooseKey(plan *plan) (err error) {
 	return about("BRAID_KEY_FILE", err)
 }
 
-func (cfg Config) settle() (*settings, error) {
+func (cfg Config) settle() (*settings, error) { return cfg.settleFor(nil) }
+
+func (cfg Config) settleFor(meet MeetFunc) (*settings, error) {
 	s := &settings{Config: cfg, resolver: udp.Resolve}
 	if err := s.readEnvironment(); err != nil {
 		return nil, err
+	}
+	if meet != nil && cfg.WorldSize != 0 {
+		s.Replacement = cfg.Replacement // a process that came as a replacement makes further groups like any other
 	}
 	var errs [4]error
 	s.key, errs[0] = keyfile.Read(s.KeyFile)

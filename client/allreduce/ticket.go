@@ -16,7 +16,9 @@ import (
 //
 // A ticket has at most [MaxTicket] bytes and is good for one job. It admits only those who have the job's key,
 // which with no KeyFile means this user's processes, and with Insecure anyone.
-// A group that met this way has no name to be found under, so it cannot take in replacements.
+//
+// A replacement (see Config.Replacement) is given nil too, and returns the latest [Group.Ticket]. Since rank 0 may be
+// lost while it waits, it is asked again four times a second until it is admitted; errors are then only logged.
 type MeetFunc func(ctx context.Context, ticket []byte) ([]byte, error)
 
 // MaxTicket is the most bytes in a ticket.
@@ -38,10 +40,7 @@ func (t ticket) ownerOr(self wire.Nonce) wire.Nonce {
 // awaitTicket returns rank 0's, on the other ranks of a job that meets that way. It comes before they have an endpoint,
 // since only the ticket says which job they are in.
 func (s *settings) awaitTicket(ctx context.Context, meet MeetFunc) (ticket, error) {
-	switch {
-	case meet != nil && s.Replacement:
-		return ticket{}, s.cannotJoin(errors.New("a replacement finds its job by name, and cannot use a ticket"))
-	case meet == nil || s.Rank == 0:
+	if meet == nil || s.issuesTicket() {
 		return ticket{}, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
@@ -53,29 +52,46 @@ func (s *settings) awaitTicket(ctx context.Context, meet MeetFunc) (ticket, erro
 	} else if err != nil {
 		return ticket{}, s.cannotJoin(err)
 	}
+	t, err := s.parseTicket(text)
+	return t, s.cannotJoin(err)
+}
+
+func (s *settings) issuesTicket() bool { return s.Rank == 0 && !s.Replacement }
+
+func (s *settings) ticketOf(owner *wire.Card) []byte {
+	return s.key.AppendHandshake(nil, wire.Handshake{Message: &wire.Found{Owner: owner}})
+}
+
+func (s *settings) parseTicket(text []byte) (ticket, error) {
 	h, err := wire.ParseHandshake(text)
 	found, ok := h.Message.(*wire.Found)
 	if err != nil || !ok || found.Owner == nil {
-		return ticket{}, s.cannotJoin(errors.New("the ticket is damaged, or from another release of Braid"))
+		return ticket{}, errors.New("the ticket is damaged, or from another release of Braid")
 	}
 	return ticket{found.Owner, s.key.Signed(text)}, nil
 }
 
 // passTicket publishes rank 0's ticket, or uses it on another rank, if that is how the job meets.
 func (p *process) passTicket(ctx context.Context, meet MeetFunc, t ticket) error {
-	self := &p.node.Card
 	switch {
 	case meet == nil:
 		return nil
-	case p.Rank == 0:
+	case p.issuesTicket():
 		ctx, cancel := context.WithTimeout(ctx, p.Timeout)
 		defer cancel()
-		_, err := meet(ctx, p.key.AppendHandshake(nil, wire.Handshake{Message: &wire.Found{Owner: self}}))
+		_, err := meet(ctx, p.ticketOf(&p.node.Card))
 		return p.cannotJoin(err)
+	}
+	return p.cannotJoin(p.useTicket(t))
+}
+
+func (p *process) useTicket(t ticket) error {
+	self := &p.node.Card
+	switch {
 	case !join.Reachable(self, t.owner):
-		return p.cannotJoin(errors.New(join.NoRail(self, t.owner, 0)))
+		return errors.New(join.NoRail(self, t.owner, 0))
 	case !t.signed:
-		return p.cannotJoin(errors.New("the ticket was made with the " + join.WrongKey))
+		return errors.New("the ticket was made with the " + join.WrongKey)
 	}
 	p.loop.Do(func(packet.Time) { p.node.Agent().Found(t.owner) })
 	return nil
