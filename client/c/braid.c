@@ -99,6 +99,11 @@ braid_status braid_ticket(braid_group group, char ticket[BRAID_TICKET_SIZE])
 	return IN_GO(goTicket, group, ticket);
 }
 
+braid_status braid_give_ticket(braid_group group, const char *ticket)
+{
+	return IN_GO(goGiveTicket, group, (char *)ticket);
+}
+
 braid_status braid_rank(braid_group group, int32_t *rank)
 {
 	int32_t size;
@@ -129,6 +134,21 @@ braid_status braid_abort(braid_group group, const char *reason)
 braid_status braid_shrink(braid_group group, braid_group *next)
 {
 	return IN_GO(goShrink, group, next);
+}
+
+braid_status braid_grow(braid_group group, braid_group *next)
+{
+	return IN_GO(goGrow, group, next);
+}
+
+braid_status braid_waiting(braid_group group, int32_t *count)
+{
+	return IN_GO(goWaiting, group, count);
+}
+
+braid_status braid_origin(braid_group group, int32_t *ranks, size_t count)
+{
+	return IN_GO(goOrigin, group, ranks, count);
 }
 
 braid_status braid_close(braid_group group)

@@ -60,6 +60,7 @@ enum { BRAID_CODE_NONE = 0x10, BRAID_CODE_BF16 = 0x20, BRAID_CODE_INT8 = 0x30, B
 
 #define BRAID_FOREVER (-1)     /* as a timeout */
 #define BRAID_TICKET_SIZE 2049 /* holds any ticket, with its NUL */
+#define BRAID_TICKET_LATER "later" /* as a config's ticket: braid_give_ticket will bring it */
 
 /* Begin with BRAID_CONFIG_INIT. What is left 0 or NULL comes from the environment as it is at the join. */
 typedef struct braid_config {
@@ -77,9 +78,10 @@ typedef struct braid_config {
 	int64_t timeout_ms, dead_after_ms;
 	int32_t insecure, reproducible;
 	const char *compress; /* "none", "bf16", "int8" or "int4": the code of float sums of 64 KiB and more */
+	int64_t replacement;  /* wait for a running job's braid_grow; rank and world_size are then ignored */
 } braid_config;
 
-#define BRAID_CONFIG_INIT {sizeof(braid_config), 0, 0, NULL, NULL, NULL, NULL, NULL, 0, 0, 0, 0, NULL}
+#define BRAID_CONFIG_INIT {sizeof(braid_config), 0, 0, NULL, NULL, NULL, NULL, NULL, 0, 0, 0, 0, NULL, 0}
 
 /* The release of the library. */
 const char *braid_version(void);
@@ -95,8 +97,13 @@ braid_status braid_join(const braid_config *config, braid_group *group);
 braid_status braid_join_start(const braid_config *config, braid_group *group);
 /* Returns the outcome of the join, or BRAID_PENDING. */
 braid_status braid_join_wait(braid_group group, int64_t timeout_ms);
-/* Writes rank 0's ticket, which is there soon after braid_join_start. In an insecure job it is a secret. */
+/*
+ * Writes rank 0's ticket, which is there soon after braid_join_start. Once the group is joined, any rank may ask, for a
+ * replacement's sake; that ticket lasts while rank 0 is the same process. In an insecure job a ticket is a secret.
+ */
 braid_status braid_ticket(braid_group group, char ticket[BRAID_TICKET_SIZE]);
+/* Gives a join the ticket that it started without, or a waiting replacement a newer one. Later it does nothing. */
+braid_status braid_give_ticket(braid_group group, const char *ticket);
 
 braid_status braid_rank(braid_group group, int32_t *rank);
 braid_status braid_size(braid_group group, int32_t *size);
@@ -112,6 +119,12 @@ braid_status braid_counter(braid_group group, const char *name, uint64_t *value)
 braid_status braid_abort(braid_group group, const char *reason);
 /* Makes a new group of the ranks that are left; all of them call it. Both groups must be closed. */
 braid_status braid_shrink(braid_group group, braid_group *next);
+/* The same, and admits the replacements that wait, as the highest ranks. */
+braid_status braid_grow(braid_group group, braid_group *next);
+/* Tells how many replacements wait. All ranks call it, as they would an operation, and get the same answer. */
+braid_status braid_waiting(braid_group group, int32_t *count);
+/* Writes, for each rank of a group from braid_shrink or braid_grow, its number in the old one, or -1 if it is new. */
+braid_status braid_origin(braid_group group, int32_t *ranks, size_t count);
 /* Leaves once the peers have what they need, and fails what is in flight. The handle is gone in any case. */
 braid_status braid_close(braid_group group);
 

@@ -5,7 +5,6 @@ import "C"
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -16,8 +15,6 @@ import (
 	"github.com/braid-collectives/braid/client/allreduce"
 )
 
-const _ = uint(C.BRAID_TICKET_SIZE - 2*allreduce.MaxTicket - 1) // a ticket fits, in hexadecimal
-
 // A member is what a group's handle stands for, from the start of its Join.
 type member struct {
 	giveUp func()
@@ -25,8 +22,7 @@ type member struct {
 	group  *allreduce.Group // these two are set before joined is closed
 	err    error
 
-	issued chan struct{} // nil unless this is rank 0 of a meeting by ticket
-	ticket string
+	tickets *tickets // nil unless it joins by ticket
 }
 
 func groupOf(handle C.braid_group) (*allreduce.Group, error) {
@@ -60,6 +56,7 @@ func goJoinStart(out *C.bridge_failure, c *C.braid_config, environ **C.char, han
 			Switch: C.GoString(c.switches), Rendezvous: C.GoString(c.rendezvous), KeyFile: C.GoString(c.key_file),
 			Timeout: milliseconds(int64(c.timeout_ms)), DeadAfter: milliseconds(int64(c.dead_after_ms)),
 			Insecure: c.insecure != 0, Reproducible: c.reproducible != 0, Compress: allreduce.Code(C.GoString(c.compress)),
+			Replacement: c.replacement != 0,
 		}
 		ctx, cancel := context.WithCancel(context.Background())
 		m.giveUp = cancel
@@ -77,29 +74,6 @@ func (m *member) join(ctx context.Context, cfg allreduce.Config, meet allreduce.
 		}
 	}()
 	m.group, m.err = allreduce.JoinWith(ctx, cfg, meet)
-}
-
-func (m *member) meeting(text *C.char) (allreduce.MeetFunc, error) {
-	if text == nil {
-		return nil, nil
-	}
-	given, err := hex.DecodeString(strings.TrimSpace(C.GoString(text)))
-	if err != nil {
-		return nil, refuse("the ticket is not one that braid_ticket wrote")
-	}
-	if len(given) == 0 {
-		m.issued = make(chan struct{})
-	}
-	return func(_ context.Context, own []byte) ([]byte, error) {
-		if (own != nil) != (m.issued != nil) {
-			return nil, errors.New(`rank 0 passes "" as its ticket, and every other rank what braid_ticket wrote there`)
-		}
-		if own != nil {
-			m.ticket = hex.EncodeToString(own)
-			close(m.issued)
-		}
-		return given, nil
-	}, nil
 }
 
 var adopting sync.Mutex
@@ -140,30 +114,6 @@ func goJoinWait(out *C.bridge_failure, handle C.braid_group, timeoutMS C.int64_t
 			return err
 		}
 		return m.err
-	})
-}
-
-//export goTicket
-func goTicket(out *C.bridge_failure, handle C.braid_group, ticket *C.char) C.braid_status {
-	return guard(out, func() error {
-		m, err := find[member](uint64(handle), "group", false)
-		switch {
-		case err != nil:
-			return err
-		case ticket == nil:
-			return errNull
-		case m.issued == nil:
-			return refuse(`only a rank 0 that joins with "" as its ticket has one to give`)
-		}
-		select {
-		case <-m.issued:
-		case <-m.joined:
-			if m.err != nil {
-				return m.err
-			}
-		}
-		putString(ticket, C.BRAID_TICKET_SIZE, m.ticket)
-		return nil
 	})
 }
 
@@ -217,22 +167,6 @@ func goAbort(out *C.bridge_failure, handle C.braid_group, reason *C.char) C.brai
 		}
 		g.Abort(err)
 		return nil
-	})
-}
-
-//export goShrink
-func goShrink(out *C.bridge_failure, handle C.braid_group, next *C.braid_group) C.braid_status {
-	return withGroup(out, handle, func(g *allreduce.Group) (err error) {
-		if next == nil {
-			return errNull
-		}
-		*next = 0
-		m := &member{giveUp: func() {}, joined: make(chan struct{})}
-		if m.group, err = g.Shrink(context.Background()); err == nil {
-			close(m.joined)
-			*next = C.braid_group(newHandle(m))
-		}
-		return err
 	})
 }
 

@@ -64,7 +64,9 @@ static void join_with(const char *compress)
 		OK(braid_size(g[r], &size));
 		MUST(rank == r && size == N);
 	}
-	FAILS(braid_ticket(g[1], ticket), BRAID_INVALID, "only a rank 0");
+	char again[BRAID_TICKET_SIZE];
+	OK(braid_ticket(g[1], again));
+	MUST(!strcmp(ticket, again));
 }
 
 static void join(void)
@@ -282,6 +284,61 @@ static void failures(void)
 	OK(braid_close(g[2]));
 }
 
+static void *grow(void *group)
+{
+	braid_group old = *(braid_group *)group;
+	for (int32_t waiting = 0; !waiting;)
+		OK(braid_waiting(old, &waiting));
+	OK(braid_grow(old, group));
+	OK(braid_close(old));
+	return NULL;
+}
+
+/* Has the ranks g[1] and g[2] do the same at once. */
+static void both(void *(*step)(void *))
+{
+	pthread_t other;
+	MUST(!pthread_create(&other, NULL, step, &g[2]));
+	step(&g[1]);
+	MUST(!pthread_join(other, NULL));
+}
+
+static void replacements(void)
+{
+	char ticket[BRAID_TICKET_SIZE];
+	int32_t origin[N], sums[N] = {1, 2, 4};
+	braid_config config = BRAID_CONFIG_INIT;
+	config.replacement = 1;
+	config.ticket = BRAID_TICKET_LATER;
+	join();
+	FAILS(braid_origin(g[1], origin, N), BRAID_INVALID, "braid_shrink or braid_grow");
+	OK(braid_ticket(g[1], ticket));
+	OK(braid_close(g[0]));
+	OK(braid_join_start(&config, &g[0]));
+	FAILS(braid_ticket(g[0], ticket), BRAID_INVALID, "only a rank 0");
+	FAILS(braid_give_ticket(g[0], "rubbish"), BRAID_INVALID, "not one that braid_ticket wrote");
+	FAILS(braid_give_ticket(g[0], NULL), BRAID_INVALID, "not one that braid_ticket wrote");
+	OK(braid_give_ticket(g[0], ticket)); /* that of the rank 0 which has gone */
+	MUST(braid_join_wait(g[0], 20) == BRAID_PENDING);
+
+	both(shrink);
+	OK(braid_origin(g[2], origin, 2));
+	MUST(origin[0] == 1 && origin[1] == 2);
+	OK(braid_ticket(g[2], ticket));
+	OK(braid_give_ticket(g[0], ticket));
+	both(grow);
+	OK(braid_join_wait(g[0], BRAID_FOREVER));
+	FAILS(braid_origin(g[1], origin, 2), BRAID_INVALID, "3 ranks");
+	OK(braid_origin(g[1], origin, N));
+	MUST(origin[0] == 0 && origin[1] == 1 && origin[2] == -1);
+	ALL(braid_allreduce(g[r], &sums[r], &sums[r], 1, BRAID_INT32, BRAID_SUM, &q[r]));
+	EACH MUST(sums[r] == 7);
+	leave();
+
+	config.timeout_ms = 20;
+	FAILS(braid_join(&config, &g[0]), BRAID_TIMEOUT, "no ticket from rank 0");
+}
+
 int main(void)
 {
 	bad_joins();
@@ -291,6 +348,7 @@ int main(void)
 	leave();
 	codes();
 	failures();
+	replacements();
 	printf("braid %s works\n", braid_version());
 	return 0;
 }
