@@ -88,16 +88,25 @@ class Connection:
         _open.add(self)
 
     @classmethod
-    def join(cls, *, publish: Callable[[bytes, Callable[[], bool]], None] | None = None, **fields: Any) -> "Connection":
+    def join(
+        cls,
+        *,
+        publish: Callable[[bytes, Callable[[], bool]], None] | None = None,
+        fetch: Callable[[], bytes] | None = None,
+        **fields: Any,
+    ) -> "Connection":
         """Join with the given fields of a braid_config.
 
         With `publish` this is rank 0 of a meeting by ticket. Until the join has ended, it is called again and
-        again with the ticket, and with a function that tells whether that is still good.
+        again with the ticket, and with a function that tells whether that is still good. With `fetch` this is
+        another rank, or a replacement. It is called as often, and returns the latest ticket, or b"" if there is none.
         """
         library, handle = load(), ctypes.c_uint64()
         config = _library.Config(size=ctypes.sizeof(_library.Config), **fields)
         if publish:
             config.ticket = b""
+        elif fetch:
+            config.ticket = _library.TICKET_LATER
         check(library.braid_join_start(config, handle))
         try:
             ticket = ctypes.create_string_buffer(_library.TICKET_SIZE)
@@ -108,6 +117,8 @@ class Connection:
                 pause_ms = min(2 * pause_ms, SLICE_MS)
                 if publish:
                     publish(ticket.value, lambda: library.braid_join_wait(handle, 0) == PENDING)
+                elif fetch and (latest := fetch()):
+                    check(library.braid_give_ticket(handle, latest))
             check(status)
             return cls(handle)
         except BaseException:
@@ -147,11 +158,6 @@ class Connection:
         if self in _open:
             self.aborted = self.aborted or reason or "no reason given"
             load().braid_abort(self._handle, reason.encode(errors="replace"))
-
-    def shrink(self) -> "Connection":
-        handle = ctypes.c_uint64()
-        check(load().braid_shrink(self._usable(), handle))
-        return Connection(handle)
 
     def close(self) -> None:
         """Leave the group. It does nothing the second time, or in a fork."""

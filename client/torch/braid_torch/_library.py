@@ -10,6 +10,7 @@ from . import errors
 
 OK, PENDING = 0, 1
 TICKET_SIZE = 2049
+TICKET_LATER = b"later"
 
 _TYPE_NAMES = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64"
 TYPES = {name: code for code, name in enumerate(_TYPE_NAMES.split(), 1)}
@@ -48,6 +49,7 @@ class Config(ctypes.Structure):
         ("insecure", c_int32),
         ("reproducible", c_int32),
         ("compress", c_char_p),
+        ("replacement", c_int64),
     )
 
 
@@ -63,6 +65,10 @@ _ARGUMENTS = {
     "counter": (c_uint64, c_char_p, _OUT),
     "abort": (c_uint64, c_char_p),
     "shrink": (c_uint64, _OUT),
+    "grow": (c_uint64, _OUT),
+    "waiting": (c_uint64, POINTER(c_int32)),
+    "origin": (c_uint64, POINTER(c_int32), c_size_t),
+    "give_ticket": (c_uint64, c_char_p),
     "close": (c_uint64,),
     "allreduce": (*_TWO_BUFFERS, c_int32, _OUT),
     "reduce": (*_TWO_BUFFERS, c_int32, c_int32, _OUT),

@@ -4,17 +4,19 @@ A store can outlive a group, and even its processes when torchrun restarts them,
 could be stale. Instead each rank draws a fresh number, and only a rank 0 that is joining just now answers it.
 """
 
+import contextlib
 import os
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from datetime import timedelta
 
 import torch.distributed as dist
 
-from ._connection import SLICE_MS, Connection
-from .errors import LateRankError
+from ._connection import Connection
 
 _DRAWN = "braid/drawn"
+
+_joined: ContextVar[Connection | None] = ContextVar("joined", default=None)
 
 
 def _answer(number: int) -> str:
@@ -27,9 +29,25 @@ def settings(rank: int, size: int, timeout: timedelta) -> dict[str, int]:
     return {"rank": rank, "world_size": size, "timeout_ms": milliseconds}
 
 
+@contextlib.contextmanager
+def already(connection: Connection) -> Iterator[None]:
+    """Give a connection to the process group that is made meanwhile: PyTorch passes it nothing of ours."""
+    token = _joined.set(connection)
+    try:
+        yield
+    finally:
+        _joined.reset(token)
+
+
 def join(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Connection:
+    if connection := _joined.get():
+        return connection
     if rank > 0:
-        return Connection.join(publish=None, ticket=_ask(store, timeout), **settings(rank, size, timeout))
+        return Connection.join(publish=None, fetch=_asker(store), **settings(rank, size, timeout))
+    return Connection.join(publish=_answerer(store), fetch=None, **settings(rank, size, timeout))
+
+
+def _answerer(store: dist.Store) -> Callable[[bytes, Callable[[], bool]], None]:
     answered = 0
 
     def publish(ticket: bytes, good: Callable[[], bool]) -> None:
@@ -40,15 +58,17 @@ def join(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Connect
             store.multi_set([_answer(number) for number in numbers], [ticket.decode()] * len(numbers))
             answered = drawn
 
-    return Connection.join(publish=publish, **settings(rank, size, timeout))
+    return publish
 
 
-def _ask(store: dist.Store, timeout: timedelta) -> bytes:
-    """Poll, because the store's own wait does not end for Ctrl-C."""
-    key, deadline, pause_ms = _answer(store.add(_DRAWN, 1)), time.monotonic() + timeout.total_seconds(), 1
-    while not store.check([key]):
-        if time.monotonic() > deadline:
-            raise LateRankError(f"braid: gave up joining after {timeout}: rank 0 has not come to the store", (0,))
-        time.sleep(pause_ms / 1000)
-        pause_ms = min(2 * pause_ms, 4 * SLICE_MS)
-    return bytes(store.get(key))
+def _asker(store: dist.Store) -> Callable[[], bytes]:
+    """Poll, because the store's own wait does not end for Ctrl-C. The library keeps the time."""
+    key, ticket = _answer(store.add(_DRAWN, 1)), b""
+
+    def fetch() -> bytes:
+        nonlocal ticket
+        if not ticket and store.check([key]):
+            ticket = bytes(store.get(key))
+        return ticket
+
+    return fetch

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _regroup
 from ._connection import Connection
 from ._feedback import FeedbackHandle
 from ._library import TYPES, Op, code_bits
@@ -32,8 +33,12 @@ def join(
     timeout: float = 0,
     reproducible: bool = False,
     compress: Code | None = None,
+    replacement: bool = False,
 ) -> "Group":
-    """Wait until all ranks have joined. What is not given comes from the launcher and the BRAID_ variables."""
+    """Wait until all ranks have joined. What is not given comes from the launcher and the BRAID_ variables.
+
+    A replacement waits until the running job of that name calls `grow`.
+    """
     texts = {"job": job, "switches": switch, "rendezvous": rendezvous, "key_file": key_file, "compress": compress or ""}
     return Group(
         Connection.join(
@@ -41,7 +46,9 @@ def join(
             world_size=_int32(world_size),
             timeout_ms=round(min(timeout, 1e9) * 1000),
             reproducible=reproducible,
+            replacement=replacement,
             publish=None,
+            fetch=None,
             **{name: os.fsencode(text) for name, text in texts.items()},
         )
     )
@@ -173,7 +180,19 @@ class Group:
 
     def shrink(self) -> "Group":
         """After a RankLostError, make a group of the ranks that are left."""
-        return Group(self._connection.shrink())
+        return Group(_regroup.shrink(self._connection))
+
+    def waiting(self) -> int:
+        """Return how many replacements wait to be admitted. All ranks call it, and get the same answer."""
+        return _regroup.waiting(self._connection)
+
+    def grow(self) -> "Group":
+        """Shrink, and admit the replacements that wait, as the highest ranks."""
+        return Group(_regroup.grow(self._connection))
+
+    def origin(self) -> list[int]:
+        """For a group from `shrink` or `grow`, return each rank's number in the old one, or -1 if it is new."""
+        return _regroup.origin(self._connection)
 
     def close(self) -> None:
         """Leave the group, as dropping it or the interpreter's exit would."""
