@@ -144,10 +144,10 @@ func (c *coder) ranks(ranks *[]Rank, limit int) {
 
 // set codes a set in the form that suits a job of any size.
 func (c *coder) set(s *RankSet) {
-	field := s.append(nil, setLen(MaxRanks))
+	field := s.appendRuns(nil, maxRuns)
 	c.bytes(field)
 	if c.reading {
-		c.require(s.parse(field))
+		c.require(s.parseRuns(field))
 	}
 }
 

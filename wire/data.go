@@ -2,23 +2,21 @@ package wire
 
 import "github.com/braid-collectives/braid/internal/cpu/crc"
 
-const (
-	dataFixedLen = 60
-	wayAt        = 38 // after the block's six bytes
-)
-
 // MaxBypass is the largest Label.Bypass.
 const MaxBypass = 127
 
-// DataHeaderLen is the length of every data header in a job of the given size.
-func DataHeaderLen(size int) int { return dataFixedLen + setLen(size) }
+// DataHeaderLen is the room that a datagram must leave for its header, in a job of the given size. Most need far less.
+func DataHeaderLen(size int) int { return maxDataFields + setLen(size) }
+
+// HeaderLen is the length of the header that AppendData writes for a label from a sender.
+func (l *Label) HeaderLen(size int, sender Rank) int { return shapeOf(size, sender, l).len() }
 
 // Label says what a payload is. Unlike the rest of the header, it is the same on every hop.
 type Label struct {
 	Operation Operation
 	Signature Signature
 	Block     Block  // the first block in the payload
-	Width     uint32 // elements in a full block, below 2^21
+	Width     uint32 // elements in a full block, below 2^16, or 2^24 in a frame
 	Leader    Rank
 	Kind      Kind // KindPartial or KindResult
 	Wide      bool // in a partial: the payload is one block, in the wide form
@@ -71,14 +69,22 @@ func PayloadCRC(payload []byte) uint32 { return crc.Update(0, payload) }
 
 // AppendData appends a data packet of a job of the given size.
 func AppendData(dst []byte, size int, hop *HopHeader, label *Label, payload []byte, payloadCRC uint32) []byte {
-	start := len(dst)
+	start, s := len(dst), shapeOf(size, hop.Rank, label)
+	sig := label.Signature.append(make([]byte, 0, signatureLen))
 	dst = appendSender(dst, label.Kind, flagAckNow*bit(hop.AckNow)|flagShared*bit(hop.Shared), hop.Sender)
 	dst = le.AppendUint32(append(dst, hop.QP, hop.Level<<4|hop.HopLimit), uint32(hop.Seq))
-	dst = le.AppendUint64(le.AppendUint64(dst, uint64(label.Operation)), uint64(label.Block)&maxCount)
-	dst[start+wayAt], dst[start+wayAt+1] = bit(label.Streamed)<<7|label.Proposal, label.Scale<<5|uint8(label.Width>>16)
-	dst = label.Signature.append(dst)
+	dst = append(dst, (label.Advice|label.Bypass)<<1|bit(label.Wide || label.Direct), bit(label.Streamed)<<7|label.Proposal, label.Scale<<5|uint8(s.set), s.lengths)
 	dst = le.AppendUint16(le.AppendUint16(dst, uint16(label.Leader)), uint16(label.Width))
-	dst = label.Ranks.append(append(dst, (label.Advice|label.Bypass)<<1|bit(label.Wide || label.Direct), bit(label.Short)<<7|bit(label.Frame)<<6|uint8(setLen(size)/4)), setLen(size))
+	dst = append(dst, sig[signatureLen-2], sig[signatureLen-1])
+	dst = appendUint(appendUint(dst, uint64(label.Block), s.countLen()), label.Signature.Count, s.countLen())
+	dst = appendUint(dst, uint64(label.Operation), s.operationLen())
+	if s.has(hasRootAndTag) {
+		dst = append(dst, sig[countLen:][:rootAndTagLen]...)
+	}
+	if label.Frame {
+		dst = append(dst, uint8(label.Width>>16))
+	}
+	dst = s.set.append(dst, &label.Ranks)
 	le.PutUint32(dst[start+crcAt:], crc.Update(payloadCRC, dst[start+checkedAt:]))
 	return append(dst, payload...)
 }
@@ -88,7 +94,7 @@ func (d *Data) Parse(b []byte) (err error) {
 	if d.Kind, d.Sender, err = Peek(b); err != nil {
 		return err
 	}
-	if len(b) < dataFixedLen || len(b) < headerLen(b) {
+	if len(b) < blockAt || len(b) < headerLen(b) {
 		return ErrTruncated
 	}
 	header := b[:headerLen(b)]
@@ -105,22 +111,43 @@ func (d *Data) Parse(b []byte) (err error) {
 
 // parseHeader reads an intact header, and reports whether it suits a payload of so many bytes.
 func (d *Data) parseHeader(b []byte, payload int) bool {
-	d.AckNow, d.QP, d.Level, d.HopLimit, d.Seq = b[7]&flagAckNow != 0, b[18], b[19]>>4, b[19]&15, Seq(le.Uint32(b[20:]))
-	d.Shared, d.Short, d.Frame = b[7]&flagShared != 0, b[59]>>7 != 0, b[59]>>6&1 != 0
-	d.Streamed, d.Proposal, d.Scale = b[wayAt]>>7 != 0, b[wayAt]&0x7f, b[wayAt+1]>>5
-	d.Operation, d.Block = Operation(le.Uint64(b[24:])), Block(le.Uint64(b[32:])&maxCount)
-	d.Leader, d.Width = Rank(le.Uint16(b[54:])), uint32(le.Uint16(b[56:]))|uint32(b[wayAt+1]&0x1f)<<16
-	if d.Kind == KindResult {
-		d.Direct, d.Advice, d.Wide, d.Bypass = b[58]&1 != 0, b[58]>>1, false, 0
+	s := shapeIn(b)
+	if !s.valid() || b[7]&FlagSealed != 0 {
+		return false
+	}
+	d.AckNow, d.Shared = b[7]&flagAckNow != 0, b[7]&flagShared != 0
+	d.QP, d.Level, d.HopLimit, d.Seq = b[18], b[19]>>4, b[19]&15, Seq(le.Uint32(b[seqAt:]))
+	if note := b[notesAt]; d.Kind == KindResult {
+		d.Direct, d.Advice, d.Wide, d.Bypass = note&1 != 0, note>>1, false, 0
 	} else {
-		d.Wide, d.Bypass, d.Direct, d.Advice = b[58]&1 != 0, b[58]>>1, false, 0
+		d.Wide, d.Bypass, d.Direct, d.Advice = note&1 != 0, note>>1, false, 0
+	}
+	d.Streamed, d.Proposal, d.Scale = b[notesAt+1]>>7 != 0, b[notesAt+1]&0x7f, b[setFormAt]>>5
+	d.Short, d.Frame = s.has(isShort), s.has(isFrame)
+	d.Leader, d.Width = Rank(le.Uint16(b[leaderAt:])), uint32(le.Uint16(b[widthAt:]))
+
+	rest := b[blockAt:]
+	next := func(n int) (field []byte) {
+		field, rest = rest[:n], rest[n:]
+		return field
+	}
+	var sig [signatureLen]byte
+	copy(sig[countLen+rootAndTagLen:], b[callAt:])
+	d.Block = Block(uintOf(next(s.countLen())))
+	copy(sig[:], next(s.countLen()))
+	d.Operation = Operation(uintOf(next(s.operationLen())))
+	if s.has(hasRootAndTag) {
+		copy(sig[countLen:], next(rootAndTagLen))
+	}
+	if d.Frame {
+		d.Width |= uint32(next(1)[0]) << 16
 	}
 	var ok bool
-	d.Signature, ok = parseSignature(b[40:])
-	return ok && b[7]&FlagSealed == 0 && d.Ranks.parse(b[dataFixedLen:]) && d.consistent(payload)
+	d.Signature, ok = parseSignature(sig[:])
+	return ok && s.set.parse(rest, d) && d.consistent(payload)
 }
 
-func headerLen(b []byte) int { return dataFixedLen + 4*int(b[59]&0x3f) }
+func headerLen(b []byte) int { return shapeIn(b).len() }
 
 func (d *Data) consistent(payload int) bool {
 	sig, width := d.Signature, int(d.Width)

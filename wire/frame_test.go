@@ -57,8 +57,9 @@ func FuzzContent(f *testing.F) {
 		}
 		var d Data
 		if d.ParseContent(b) == nil {
-			size := 8 * (int(b[len(b)-1]) - dataFixedLen)
-			require.Equal(t, b, AppendTrailer(append([]byte{}, d.Payload...), size, &d.HopHeader, &d.Label))
+			var again Data
+			require.NoError(t, again.ParseContent(AppendTrailer(append([]byte{}, d.Payload...), MaxRanks, &d.HopHeader, &d.Label)))
+			require.Equal(t, d, again)
 		}
 	})
 }
@@ -81,8 +82,11 @@ func FuzzPreamble(f *testing.F) {
 		var d Data
 		if p.Parse(b, &d) == nil {
 			again := make([]byte, PreambleLen)
-			p.Put(again, 8*(headerLen(head)-dataFixedLen), &d.HopHeader, &d.Label)
-			require.Equal(t, b, again)
+			p.Put(again, MaxRanks, &d.HopHeader, &d.Label)
+			var q Preamble
+			var e Data
+			require.NoError(t, q.Parse(again, &e))
+			require.Equal(t, []any{p, d}, []any{q, e})
 		}
 	})
 }

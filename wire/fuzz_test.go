@@ -14,7 +14,7 @@ func resealed(b []byte) []byte {
 		return b
 	}
 	header := len(b)
-	if kind := Kind(b[6]); (kind == KindPartial || kind == KindResult) && len(b) >= dataFixedLen {
+	if kind := Kind(b[6]); (kind == KindPartial || kind == KindResult) && len(b) >= blockAt {
 		header = min(len(b), headerLen(b))
 	} else if kind == KindSegment {
 		header = min(len(b), SegmentHeaderLen)
@@ -50,7 +50,10 @@ func FuzzData(f *testing.F) {
 			require.Len(t, first, d.Signature.BlockLen(n, d.Wide))
 			require.Contains(t, []int{0, d.Signature.PayloadLen(m, int(d.Width))}, len(second))
 		}
-		return AppendData(nil, 8*(headerLen(b)-dataFixedLen), &d.HopHeader, &d.Label, d.Payload, d.PayloadCRC)
+		var again Data
+		require.NoError(t, again.Parse(AppendData(nil, MaxRanks, &d.HopHeader, &d.Label, d.Payload, d.PayloadCRC)))
+		require.Equal(t, d, again)
+		return nil // a label may have come in a longer shape than it needs
 	})
 }
 
@@ -139,12 +142,12 @@ func FuzzVersionRefusal(f *testing.F) {
 func FuzzRankSet(f *testing.F) {
 	for _, size := range []int{1, 100, 512, 1000, MaxRanks} {
 		s := Everyone(size)
-		f.Add(s.append(nil, setLen(size)))
+		f.Add(s.appendRuns(nil, maxRuns))
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var s, copied RankSet
-		if b = b[:len(b)&^3]; s.parse(b) {
-			require.Equal(t, b, s.append(nil, len(b)))
+		if b = b[:min(len(b)/runLen, maxRuns)*runLen]; s.parseRuns(b) {
+			require.Equal(t, b, s.appendRuns(nil, len(b)/runLen))
 			require.True(t, copied.Add(&s))
 			require.Equal(t, s, copied, "a parsed set has the form that == relies on")
 		}

@@ -72,6 +72,7 @@ func dataExamples() []example {
 		{"partial-wide", data(40, down, Label{7, avg, 1, 2, 5, KindPartial, true, false, 0, 0, 0, 0, false, false, setOf(0, 2, 39), false}, 0, 0, 0x80, 0x3f)},
 		{"partial-barrier", data(8, up, Label{1, Signature{Collective: Barrier, Type: Uint8}, 0, 1168, 1, KindPartial, false, false, 0, 0, 0, 0, false, false, Only(2), true})},
 		{"result-large-job", data(1000, down, Label{7, broadcast, 1, 8, 700, KindResult, false, false, 0, 0, 0, 0, false, false, Everyone(700), false}, 1, 2, 3)},
+		{"partial-large-job", data(1000, down, Label{Operation: 300, Signature: Signature{Collective: Barrier, Type: Uint8}, Width: 8, Kind: KindPartial, Ranks: setOf(1, 2, 700)})},
 		{"partial-reproducible", data(8, up, Label{7, exact, 0, 1, 5, KindPartial, false, false, 3, 0, 0, 0, false, false, Only(2), false}, 0, 0, 0x80, 0x3f, 0, 0, 0, 0x40)},
 		{"result-direct-reduce-scatter", data(8, up, Label{7, exact, 0, 1, 2, KindResult, false, true, 0, 2, 0, 0, false, false, setOf(0, 4), false})},
 		{"partial-recv", data(8, up, Label{3, Signature{Collective: Recv, Type: Int64, Count: 5}, 0, 1, 2, KindPartial, false, false, 0, 0, 0, 0, false, false, Only(6), false})},
@@ -280,9 +281,8 @@ func TestPartialAsDocumented(t *testing.T) {
 	require.Equal(t, unhex(t, "839206e3"), bitwiseCRC([]byte("123456789")), "CRC32C's check value")
 	token := hmacOf("braid token", unhex(t, "efcdab8967452301"))[:8]
 	header := unhex(t, "20", "02", hex.EncodeToString(token), "0200", // kind, flags, token, rank
-		"00", "0f", "04030201", "0700000000000000", "0100000000000000", // QP, lane and hop limit, seq, operation, block
-		"060000000000", "0000", "00000000", "13", "02", // count, root, tag, collective and type, op
-		"0500", "0400", "00", "01", "04000000") // leader, width, wide, the set's length, the set
+		"00", "0f", "04030201", "00", "00", "00", "01", // QP, lane and hop limit, seq, wide, proposal, the set's form, lengths
+		"0500", "0400", "13", "02", "01", "06", "07") // leader, width, collective and type, op, block, count, operation
 	payload := unhex(t, "01000000", "02000000")
 	require.Equal(t, slices.Concat(unhex(t, "bd03"), bitwiseCRC(payload, header), header, payload), bytesOf("partial"))
 }
@@ -295,8 +295,10 @@ func TestLookupAsDocumented(t *testing.T) {
 }
 
 func TestRunsAsDocumented(t *testing.T) {
-	runs := unhex(t, "0000", "0900", "ffffffffffffffff", "0a00", "0a00", "ffffffffffffff0f", strings.Repeat("00", 6*12))
-	require.Equal(t, append([]byte{24}, runs...), bytesOf("result-large-job")[59:156])
+	runs := unhex(t, "0000", "0000", "0600000000000000", "0a00", "0a00", "0000000000000010")
+	b := bytesOf("partial-large-job")
+	require.Equal(t, byte(20), b[26])
+	require.Equal(t, runs, b[38:])
 }
 
 func TestNumberingAsDocumented(t *testing.T) {

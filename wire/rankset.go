@@ -11,7 +11,7 @@ import (
 const (
 	maxRuns     = 8
 	maxWords    = MaxRanks / 64
-	bitmapRanks = 64 * maxRuns // up to here every set fits, and travels as a plain bitmap
+	bitmapRanks = 64 * maxRuns // up to here every set fits, and can travel as a plain bitmap
 	runLen      = 12
 )
 
@@ -41,6 +41,28 @@ func Everyone(size int) RankSet {
 	}
 	s.push(size/64, size/64, 1<<(size%64)-1)
 	return s
+}
+
+// rangeOf returns the ranks from first to last.
+func rangeOf(first, last Rank) (s RankSet) {
+	low, high := int(first/64), int(last/64)
+	from, upTo := ^uint64(0)<<(first%64), ^uint64(0)>>(63-last%64)
+	if low == high {
+		s.push(low, high, from&upTo)
+		return s
+	}
+	s.push(low, low, from)
+	if low+1 < high {
+		s.push(low+1, high-1, ^uint64(0))
+	}
+	s.push(high, high, upTo)
+	return s
+}
+
+// bounds returns the lowest and the highest rank of a set that is not empty.
+func (s *RankSet) bounds() (first, last Rank) {
+	top := s.runs - 1
+	return Rank(int(s.first[0])*64 + bits.TrailingZeros64(s.mask[0])), Rank(int(s.last[top])*64 + bits.Len64(s.mask[top]) - 1)
 }
 
 // push adds words above all that s has.
@@ -167,7 +189,7 @@ func (s *RankSet) All() iter.Seq[Rank] {
 
 func (s RankSet) String() string { return ranklist.Format(slices.Collect(s.All())) }
 
-// setLen is the length of every set in a job of the given size.
+// setLen is the length of the longest set in a job of the given size.
 func setLen(size int) int {
 	if size <= bitmapRanks {
 		return (size + 31) / 32 * 4
@@ -175,13 +197,15 @@ func setLen(size int) int {
 	return maxRuns * runLen
 }
 
-func (s *RankSet) append(dst []byte, length int) []byte {
-	if length == maxRuns*runLen {
-		for i := range maxRuns {
-			dst = le.AppendUint64(le.AppendUint16(le.AppendUint16(dst, s.first[i]), s.last[i]), s.mask[i])
-		}
-		return dst
+// appendRuns appends n runs, which is at least as many as s has. The rest are zeros.
+func (s *RankSet) appendRuns(dst []byte, n int) []byte {
+	for i := range n {
+		dst = le.AppendUint64(le.AppendUint16(le.AppendUint16(dst, s.first[i]), s.last[i]), s.mask[i])
 	}
+	return dst
+}
+
+func (s *RankSet) appendBitmap(dst []byte, length int) []byte {
 	for half := range length / 4 {
 		mask, _ := s.at(half / 2)
 		dst = le.AppendUint32(dst, uint32(mask>>(half%2*32)))
@@ -189,15 +213,9 @@ func (s *RankSet) append(dst []byte, length int) []byte {
 	return dst
 }
 
-// parse accepts only what append writes: each set has one encoding of each length.
-func (s *RankSet) parse(b []byte) bool {
+// parseBitmap reads at most bitmapRanks bits.
+func (s *RankSet) parseBitmap(b []byte) {
 	*s = RankSet{}
-	if len(b) == maxRuns*runLen {
-		return s.parseRuns(b)
-	}
-	if len(b) == 0 || len(b) > bitmapRanks/8 {
-		return false
-	}
 	w := 0
 	for ; len(b) >= 8; w, b = w+1, b[8:] {
 		s.push(w, w, le.Uint64(b))
@@ -205,13 +223,14 @@ func (s *RankSet) parse(b []byte) bool {
 	if len(b) >= 4 {
 		s.push(w, w, uint64(le.Uint32(b)))
 	}
-	return true
 }
 
+// parseRuns accepts only what appendRuns writes.
 func (s *RankSet) parseRuns(b []byte) bool {
+	*s = RankSet{}
 	var written RankSet
 	next := 0
-	for i := range maxRuns {
+	for i := range len(b) / runLen {
 		run := b[i*runLen:]
 		written.first[i], written.last[i], written.mask[i] = le.Uint16(run), le.Uint16(run[2:]), le.Uint64(run[4:])
 		if first, last := int(written.first[i]), int(written.last[i]); next <= first && first <= last && last < maxWords {

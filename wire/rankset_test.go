@@ -81,7 +81,7 @@ func requireSame(t *testing.T, m model, s *RankSet, samples ...Rank) {
 		require.True(t, s.Below(top+1) && !s.Below(top))
 	}
 	var parsed RankSet
-	require.True(t, parsed.parse(s.append(nil, setLen(len(m)))))
+	require.True(t, parsed.parseRuns(s.appendRuns(nil, maxRuns)))
 	require.Equal(t, *s, parsed)
 }
 

@@ -11,9 +11,10 @@ type Reader struct {
 
 	header []byte // of the last packet that was parsed in full; empty if that failed
 	length int
+	restAt int // where the block ends in it
 	// The blocks at which a datagram has only full ones, so that the same payload suits all. That packet's is among them.
 	from, to Block
-	space    [dataFixedLen + maxRuns*runLen]byte
+	space    [maxDataHeader]byte
 }
 
 // Parse reads a data packet in place.
@@ -24,7 +25,7 @@ func (r *Reader) Parse(b []byte) error {
 	n := len(r.header)
 	r.Payload = b[n:]
 	r.PayloadCRC = PayloadCRC(r.Payload)
-	r.AckNow, r.Seq, r.Block = b[7]&flagAckNow != 0, Seq(le.Uint32(b[20:])), Block(le.Uint64(b[32:])&maxCount)
+	r.AckNow, r.Seq, r.Block = b[7]&flagAckNow != 0, Seq(le.Uint32(b[seqAt:])), r.blockIn(b)
 	if le.Uint32(b[crcAt:]) != crc.Update(r.PayloadCRC, b[checkedAt:n]) {
 		r.header = nil
 		return ErrChecksum
@@ -32,15 +33,21 @@ func (r *Reader) Parse(b []byte) error {
 	return nil
 }
 
+// blockIn reads the word that ends with the block.
+func (r *Reader) blockIn(b []byte) Block {
+	return Block(le.Uint64(b[r.restAt-8:]) >> (8 * (blockAt + 8 - r.restAt)))
+}
+
 func (r *Reader) follows(b []byte) bool {
 	h := r.header
-	if len(b) != r.length || len(h) < dataFixedLen || len(b) < len(h) {
+	if len(b) != r.length || len(h) < blockAt || len(b) < len(h) {
 		return false
 	}
 	const varying = 0xffffffff<<(8*crcAt) | flagAckNow<<(8*7) // in the first word
 	differ := func(at int) uint64 { return le.Uint64(b[at:]) ^ le.Uint64(h[at:]) }
-	block := Block(le.Uint64(b[32:]) & maxCount)
-	return differ(0)&^varying|differ(8)|differ(12)|differ(24) == 0 && r.from <= block && block < r.to && string(b[wayAt:len(h)]) == string(h[wayAt:])
+	block := r.blockIn(b)
+	return differ(0)&^varying|differ(8)|differ(seqAt-8)|differ(notesAt)|differ(blockAt-8) == 0 &&
+		r.from <= block && block < r.to && string(b[r.restAt:len(h)]) == string(h[r.restAt:])
 }
 
 func (r *Reader) begin(b []byte) error {
@@ -55,6 +62,7 @@ func (r *Reader) begin(b []byte) error {
 	}
 	if r.from <= r.Block && r.Block < r.to {
 		r.header, r.length = append(r.space[:0], b[:len(b)-len(r.Payload)]...), len(b)
+		r.restAt = blockAt + shapeIn(b).countLen()
 	}
 	return nil
 }

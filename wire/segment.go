@@ -13,8 +13,6 @@ const (
 	SegmentHeaderLen = 28
 	// MaxSegments is the most that a frame is cut into.
 	MaxSegments = 256
-
-	maxDataHeader = dataFixedLen + maxRuns*runLen
 )
 
 // A Segment is one datagram of a frame. The frame's content is its payload, its head, and a byte with the length of
@@ -78,7 +76,7 @@ func allZero(padding []byte) bool {
 // AppendTrailer appends what follows the payload in a frame's content. The head is a data header whose checksum
 // covers itself alone.
 func AppendTrailer(dst []byte, size int, hop *HopHeader, label *Label) []byte {
-	return append(AppendData(dst, size, hop, label, nil, 0), uint8(DataHeaderLen(size)))
+	return append(AppendData(dst, size, hop, label, nil, 0), uint8(label.HeaderLen(size, hop.Rank)))
 }
 
 // ParseContent reads a frame that has been put together from its segments, in place.
@@ -98,7 +96,7 @@ func (d *Data) ParseContent(content []byte) error {
 // parseHead reads the head of a frame with so many bytes of payload.
 func (d *Data) parseHead(b []byte, payload int) (err error) {
 	d.Payload, d.PayloadCRC, d.Buffer = nil, 0, nil
-	d.Kind, d.Sender, err = peekIntact(b, dataFixedLen)
+	d.Kind, d.Sender, err = peekIntact(b, blockAt)
 	if err == nil && (len(b) != headerLen(b) || !d.parseHeader(b, payload) || !d.Frame || payload == 0) {
 		err = ErrMalformed
 	}

@@ -23,20 +23,16 @@ type cutting struct {
 	recalled    bool
 }
 
-func contentLength(f *packet.Fragment, size int) int {
-	return len(f.Payload) + wire.DataHeaderLen(size) + 1
-}
+func (h *Hop) contentLength(f *packet.Fragment) int { return h.packetLength(f) + 1 }
 
 func (h *Hop) segmentsOf(f *packet.Fragment) int {
-	_, size := h.headerFor(f)
 	room := max(1, h.Datagram-wire.SegmentHeaderLen-h.Seal.Overhead())
-	return min((contentLength(f, size)+room-1)/room, wire.MaxSegments)
+	return min((h.contentLength(f)+room-1)/room, wire.MaxSegments)
 }
 
 // segmentLength is that of each of their datagrams, unsealed.
 func (h *Hop) segmentLength(f *packet.Fragment) int {
-	_, size := h.headerFor(f)
-	s := wire.Segment{Length: contentLength(f, size), Count: h.segmentsOf(f)}
+	s := wire.Segment{Length: h.contentLength(f), Count: h.segmentsOf(f)}
 	return wire.SegmentHeaderLen + s.Stride()
 }
 
@@ -45,7 +41,7 @@ func (h *Hop) encodeSegment(numbers *wire.HopHeader, f *packet.Fragment, p part)
 	header, size := h.headerFor(f)
 	s := wire.Segment{
 		Sender: header.Sender, Seq: numbers.Seq, QP: numbers.QP, AckNow: numbers.AckNow || p.last(), Shared: numbers.Shared,
-		Index: int(p.index), Count: int(p.count), Length: contentLength(f, size),
+		Index: int(p.index), Count: int(p.count), Length: h.contentLength(f),
 	}
 	stride := s.Stride()
 	datagram := slices.Grow(h.port.out.Tail(), wire.SegmentHeaderLen+stride)[:wire.SegmentHeaderLen+stride]

@@ -1,6 +1,7 @@
 package hop
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -147,13 +148,18 @@ func (h *Hop) write(path packet.Path, via qpID, seq wire.Seq, f *packet.Fragment
 	return bytes
 }
 
+// packetLength is that of a fragment with its header, unsealed.
+func (h *Hop) packetLength(f *packet.Fragment) int {
+	return f.HeaderLen(cmp.Or(f.Size, h.Size), h.Self.Rank) + len(f.Payload)
+}
+
 // encode writes a data packet at the outbox's tail: the payload first, since that gives its checksum.
 func (h *Hop) encode(header *wire.HopHeader, f *packet.Fragment) []byte {
 	size := h.Size
 	if f.Size != 0 {
 		header.Token, size = f.Token, f.Size
 	}
-	n := wire.DataHeaderLen(size)
+	n := f.HeaderLen(size, header.Rank)
 	datagram := slices.Grow(h.port.out.Tail(), n+len(f.Payload))[:n+len(f.Payload)]
 	wire.AppendData(datagram[:0], size, header, &f.Label, nil, f.CopyTo(datagram[n:]))
 	return datagram

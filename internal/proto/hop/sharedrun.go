@@ -145,15 +145,16 @@ func (o *offer) alike(from, most int) (n, size int) {
 		return 0, 0
 	}
 	head := *o.queue.At(from)
+	size = o.hop.packetLength(head)
 	for n = 1; n < most && from+n < o.queue.Len(); n++ {
-		if f := *o.queue.At(from + n); f.Leader != head.Leader || len(f.Payload) != len(head.Payload) || f.Shareable() != head.Shareable() {
+		if f := *o.queue.At(from + n); f.Leader != head.Leader || o.hop.packetLength(f) != size || f.Shareable() != head.Shareable() {
 			break
 		}
 	}
 	if !head.Shareable() {
 		return n, 0
 	}
-	return n, wire.DataHeaderLen(o.hop.Size) + len(head.Payload)
+	return n, size
 }
 
 // has reports whether the hop's next n results are those of another queue.
