@@ -65,7 +65,7 @@ func (t *Table) evictFor(now time.Duration, a *account, n int) bool {
 	if excess(a)+int64(n) > 0 {
 		return false
 	}
-	for _, q := range [...]*queues{&t.long, &t.brief} {
+	for _, q := range t.waiting {
 		for e, i := q.held.first, 0; e != nil && i < maxSearch; e, i = e.next, i+1 {
 			if e.bytes > 0 && e.slot.chunk.class == classOf(n) && excess(e.account) > 0 {
 				t.stats.Evicted++

@@ -20,7 +20,12 @@ import (
 const (
 	// backstop is how long a slot waits for ranks that are expected. It is long because the leader needs
 	// them all anyway, and a sum that leaves early only adds to its load.
-	backstop   = 100 * time.Millisecond
+	backstop = 100 * time.Millisecond
+	// Ranks that are far away get two of their round trips more, since a packet that is sent again comes one or two late.
+	// That is counted in whole backstops, so waits have few lengths, and each has queues in the order of their deadlines.
+	farTrips     = 2
+	maxBackstops = 16
+
 	tallyLife  = 10 * time.Second
 	briefTally = 4 // the life of a tally, in waits, where the rest may never come
 	sweepEvery = time.Second
@@ -62,20 +67,20 @@ type Stats struct {
 
 // Table merges partials. It belongs to one goroutine, and must be closed.
 type Table struct {
-	emit        Emit
-	kernels     *kernel.Set
-	pool        pool
-	index       index
-	maxEntries  int
-	track       func(int) bool
-	long, brief queues
-	accounts    map[wire.Token]*account
-	weights     int64 // of the accounts that hold slots
-	sweepAt     time.Duration
-	later       wire.Label // room for the label that after returns, which would otherwise be allocated
-	packed      []byte     // room for the sum that pack returns
-	packs       uint64
-	stats       Stats
+	emit       Emit
+	kernels    *kernel.Set
+	pool       pool
+	index      index
+	maxEntries int
+	track      func(int) bool
+	waiting    []*queues // the brief ones, and then by the number of backstops, as far as any have been wanted
+	accounts   map[wire.Token]*account
+	weights    int64 // of the accounts that hold slots
+	sweepAt    time.Duration
+	later      wire.Label // room for the label that after returns, which would otherwise be allocated
+	packed     []byte     // room for the sum that pack returns
+	packs      uint64
+	stats      Stats
 }
 
 // queues has the entries that wait alike.
@@ -88,8 +93,8 @@ type queues struct {
 func New(cfg Config) *Table {
 	t := &Table{
 		emit: cfg.Emit, kernels: kernel.Best(), maxEntries: baseEntries + int(min(cfg.Memory>>10, 1<<30)), track: cfg.Track,
-		pool: pool{limit: cfg.Memory, all: cmp.Or(cfg.Mapped, new(atomic.Int64)), others: cmp.Or(cfg.Others, new(atomic.Int64))},
-		long: queues{queue{wait: backstop, holding: true}, queue{wait: tallyLife}}, brief: queues{held: queue{holding: true}},
+		pool:     pool{limit: cfg.Memory, all: cmp.Or(cfg.Mapped, new(atomic.Int64)), others: cmp.Or(cfg.Others, new(atomic.Int64))},
+		waiting:  []*queues{{held: queue{holding: true}}},
 		accounts: map[wire.Token]*account{},
 	}
 	if t.track == nil {
@@ -102,11 +107,20 @@ func New(cfg Config) *Table {
 }
 
 // Add takes in a partial, as wire.Data.Parse checked it. Each of its blocks goes on as soon as the expected
-// number of ranks have been seen.
+// number of ranks have been seen, or else after 100 ms.
 func (t *Table) Add(now time.Duration, job wire.Token, label *wire.Label, payload []byte, expected int) {
+	t.AddFrom(now, job, label, payload, expected, 0)
+}
+
+// AddFrom is Add for ranks that are up to a round trip away. Its blocks wait about two of those longer, up to 1.6 s in all.
+func (t *Table) AddFrom(now time.Duration, job wire.Token, label *wire.Label, payload []byte, expected int, roundTrip time.Duration) {
+	backstops := int(min(1+max(0, roundTrip)/(backstop/farTrips), maxBackstops))
+	for n := len(t.waiting); n <= backstops; n++ {
+		t.waiting = append(t.waiting, &queues{queue{wait: time.Duration(n) * backstop, holding: true}, queue{wait: tallyLife}})
+	}
 	for label != nil {
 		block, rest := label.Cut(payload)
-		t.add(now, job, label, block, expected, &t.long)
+		t.add(now, job, label, block, expected, t.waiting[backstops])
 		label, payload = t.after(label, rest), rest
 	}
 }
@@ -122,9 +136,9 @@ type Timer interface {
 func (t *Table) AddBriefly(now time.Duration, job wire.Token, label *wire.Label, payload []byte, expected int, timer Timer) {
 	for label != nil {
 		block, rest := label.Cut(payload)
-		wait := timer.Wait()
-		t.brief.held.wait, t.brief.tallies.wait = wait, briefTally*wait
-		if spread, last := t.add(now, job, label, block, expected, &t.brief); last {
+		brief, wait := t.waiting[0], timer.Wait()
+		brief.held.wait, brief.tallies.wait = wait, briefTally*wait
+		if spread, last := t.add(now, job, label, block, expected, brief); last {
 			timer.Observe(spread)
 		}
 		label, payload = t.after(label, rest), rest
@@ -189,11 +203,13 @@ func (t *Table) makeRoom() bool {
 	if n := t.index.n; t.index.spare != nil || n < baseEntries || n < t.maxEntries && t.track(n+1-baseEntries) {
 		return true
 	}
-	oldest := cmp.Or(t.brief.tallies.first, t.long.tallies.first)
-	if oldest != nil {
-		t.index.remove(oldest)
+	for _, q := range t.waiting {
+		if oldest := q.tallies.first; oldest != nil {
+			t.index.remove(oldest)
+			return true
+		}
 	}
-	return oldest != nil
+	return false
 }
 
 // absorb puts a partial into the entry's slot, unless that would count a rank twice or cannot be recorded.
@@ -279,14 +295,16 @@ func (t *Table) free(e *entry) {
 
 // Flush gives emit all that is held for a job and forgets the job, as when the ranks to expect have changed.
 func (t *Table) Flush(job wire.Token, emit Emit) {
-	for _, q := range []*queue{&t.long.held, &t.long.tallies, &t.brief.held, &t.brief.tallies} {
-		for e := q.first; e != nil; {
-			next := e.next
-			if e.token == job {
-				t.send(e, emit)
-				t.index.remove(e)
+	for _, q := range t.waiting {
+		for _, e := range [...]*entry{q.held.first, q.tallies.first} {
+			for e != nil {
+				next := e.next
+				if e.token == job {
+					t.send(e, emit)
+					t.index.remove(e)
+				}
+				e = next
 			}
-			e = next
 		}
 	}
 	delete(t.accounts, job)
@@ -297,8 +315,9 @@ func (t *Table) Expire(now time.Duration) { t.ExpireTo(now, t.emit) }
 
 // ExpireTo is Expire with another Emit, for a caller that sends these sums otherwise than those which Add emits.
 func (t *Table) ExpireTo(now time.Duration, emit Emit) {
-	t.expire(now, &t.long, emit)
-	t.expire(now, &t.brief, emit)
+	for _, q := range t.waiting {
+		t.expire(now, q, emit)
+	}
 	if now >= t.sweepAt {
 		t.sweepAt = now + sweepEvery
 		t.sweep()
@@ -333,8 +352,8 @@ func (t *Table) Deadline() time.Duration {
 	if t.pool.mapped > 0 || t.index.buckets != nil {
 		deadline = t.sweepAt // soon enough for tallies too
 	}
-	for _, e := range [...]*entry{t.long.held.first, t.brief.held.first} {
-		if e != nil {
+	for _, q := range t.waiting {
+		if e := q.held.first; e != nil {
 			deadline = min(deadline, e.deadline)
 		}
 	}
@@ -350,8 +369,8 @@ func (t *Table) Stats() Stats {
 
 // Close drops what is held, and gives all memory back.
 func (t *Table) Close() {
-	for _, q := range []*queue{&t.long.held, &t.brief.held} {
-		for e := q.first; e != nil; e = q.first {
+	for _, q := range t.waiting {
+		for e := q.held.first; e != nil; e = q.held.first {
 			t.free(e)
 			t.index.remove(e)
 		}

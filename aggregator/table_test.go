@@ -24,6 +24,7 @@ type bench struct {
 	job      wire.Token
 	label    wire.Label
 	expected int
+	distance time.Duration
 	emitted  []string
 }
 
@@ -56,7 +57,7 @@ func (b *bench) add(block wire.Block, ranks ...wire.Rank) {
 		only := wire.Only(r)
 		l.Ranks.Add(&only)
 	}
-	b.Add(b.now, b.job, &l, values(&l), b.expected)
+	b.AddFrom(b.now, b.job, &l, values(&l), b.expected, b.distance)
 }
 
 func (b *bench) wait(d time.Duration) {
@@ -117,6 +118,23 @@ func TestStragglersDoNotWaitForThoseWhoPassed(t *testing.T) {
 	b.add(0, 4)
 	b.sent("0: ranks 3-4")
 	require.Zero(t, b.Stats().Entries)
+}
+
+func TestFarRanksAreWaitedForLongerAndHoldUpNoOthers(t *testing.T) {
+	b := newBench(t, 1<<20, 4)
+	for block, distance := range []time.Duration{time.Hour, 300 * time.Millisecond, time.Millisecond} {
+		b.distance = distance
+		b.add(wire.Block(block), 1)
+	}
+	for _, next := range []struct {
+		at   time.Duration
+		want string
+	}{{100 * time.Millisecond, "2: rank 1"}, {700 * time.Millisecond, "1: rank 1"}, {1600 * time.Millisecond, "0: rank 1"}} {
+		b.wait(next.at - b.now - 1)
+		b.sent()
+		b.wait(1)
+		b.sent(next.want)
+	}
 }
 
 func TestSumThatComesBackFromADetourIsPassedOn(t *testing.T) {

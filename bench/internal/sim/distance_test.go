@@ -131,3 +131,15 @@ func TestDistanceIsNoVerdictAndHidesNone(t *testing.T) {
 		require.Equal(t, []string{fmt.Sprintf("%s: rank 2 (gpu-2)", faulttol.HungOutside)}, w.watch(1, 10*time.Second))
 	}
 }
+
+func TestLossOnALongPathCostsNoMerging(t *testing.T) {
+	t.Parallel()
+	s := wan(t, 200, 300*time.Millisecond, true, 4<<20)
+	s.sum(1)
+	s.sum(1)
+	before := s.stats("leaf")
+	s.haul.loss = 0.002
+	s.sum(2)
+	require.Greater(t, s.stats("leaf").Hops.Resent, before.Hops.Resent)
+	require.Equal(t, before.Slots.Expired, s.stats("leaf").Slots.Expired)
+}

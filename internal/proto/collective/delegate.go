@@ -32,7 +32,7 @@ func (d *delegate) merge(now packet.Time, label *wire.Label, payload []byte, exp
 	if d.slots == nil {
 		d.slots = aggregator.New(aggregator.Config{Memory: delegateMemory, Scalar: d.Kernels == kernel.Scalar(), Emit: d.passUp})
 	}
-	d.slots.Add(now, d.Self.Token, label, payload, expected)
+	d.slots.AddFrom(now, d.Self.Token, label, payload, expected, d.Peers.Distance())
 }
 
 func (d *delegate) passUp(_ wire.Token, label *wire.Label, payload []byte) {

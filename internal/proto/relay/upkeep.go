@@ -31,7 +31,8 @@ func (u *upkeep) deadline() packet.Time {
 	return u.memory.Deadline()
 }
 
-// trim ends a round of chores. It shrinks the hops' queues once their empty places add up, and drops an idle switch's spare packets.
+// trim ends a round of chores. It measures jobs, shrinks the hops' queues once their empty places add up, and
+// drops an idle switch's spare packets.
 func (u *upkeep) trim(now packet.Time) {
 	u.dueAt = now + tidyEvery
 	var hops []*hop.Hop
@@ -39,6 +40,7 @@ func (u *upkeep) trim(now packet.Time) {
 		hops = append(hops, l.Hop)
 	}
 	for _, j := range u.jobs.Sorted() {
+		j.Measure()
 		for _, m := range j.Members {
 			hops = append(hops, m.Hop)
 		}

@@ -96,12 +96,12 @@ func (m *Merger) add(now packet.Time, j *job.Job, l *wire.Label, payload []byte)
 		if l.Short {
 			expected = j.Roster.Count
 		}
-		m.slots.Add(now, j.Token, l, payload, expected)
+		m.slots.AddFrom(now, j.Token, l, payload, expected, j.RoundTrip)
 		return
 	}
 	switch p := j.Plan(m.fabric, l, to); {
 	case p.Crossing.Covers(&l.Ranks) && (m.sender.Chooser.Static || !p.Remote):
-		m.slots.Add(now, j.Token, l, payload, p.Crossing.Count)
+		m.slots.AddFrom(now, j.Token, l, payload, p.Crossing.Count, j.RoundTrip)
 	case p.Crossing.Covers(&l.Ranks):
 		m.slots.AddBriefly(now, j.Token, l, payload, p.Crossing.Count, &m.timer)
 	case p.Possible.Covers(&l.Ranks): // it was diverted, and what diverted it may have diverted others

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/relay/budget"
@@ -33,6 +34,8 @@ type Job struct {
 	Service    wire.Service
 	Roster     Roster
 	Packets    budget.Holding
+	// RoundTrip is the longest of the hops that its partials come by; see Measure.
+	RoundTrip time.Duration
 	// Carried says that its data has come here since the last round of reports.
 	Carried bool
 	// Blocks taken in, and sent on.
@@ -68,6 +71,19 @@ func (j *Job) Members(yield func(wire.Rank, *Member) bool) {
 
 // Attached is how many they are.
 func (j *Job) Attached() int { return j.attached }
+
+// Measure renews RoundTrip from the hops to its members, and from the links that lead to its other ranks.
+func (j *Job) Measure() {
+	j.RoundTrip = 0
+	for _, m := range j.Members {
+		j.RoundTrip = max(j.RoundTrip, m.Hop.Distance())
+	}
+	for i := range j.Roster.Homes {
+		if d := j.Roster.Homes[i].Destination; d != nil {
+			j.RoundTrip = max(j.RoundTrip, d.RoundTrip())
+		}
+	}
+}
 
 // Local reports whether the job has ever had a member here.
 func (j *Job) Local() bool { return j.members != nil }

@@ -3,6 +3,7 @@ package nexthop
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/relay/link"
@@ -94,4 +95,14 @@ func (r *Routes) role(l *link.Link) (leads, rivalled bool) {
 		}
 	}
 	return leads, rivalled
+}
+
+// RoundTrip is the longest of the links that begin a shortest path to d.
+func (d *Destination) RoundTrip() (longest time.Duration) {
+	for _, e := range d.egresses {
+		if e.hops == d.Distance {
+			longest = max(longest, e.link.Hop.Distance())
+		}
+	}
+	return longest
 }
