@@ -21,6 +21,7 @@ type TCP struct {
 	Via        []string      `default:"direct,switchd" enum:"direct,switchd" help:"Run without switchd, and with one in the leaf."`
 	Congestion []string      `default:"default,cubic" help:"The congestion control of each flow in turn; default is the kernel's."`
 	Settle     time.Duration `default:"1s" help:"Time from the start of a flow to the sums that are timed beside it."`
+	FlowFirst  bool          `help:"Start each flow first, and then a new job, which finds the link full."`
 	RoundTrip  time.Duration `placeholder:"TIME" help:"Between any two hosts, which makes the star a wan."`
 }
 
@@ -32,12 +33,11 @@ func (t TCP) Run(ctx context.Context, out io.Writer) error {
 	})
 }
 
-// A bottleneck is the link that is shared, with a job running over it.
+// A bottleneck is the link that is shared.
 type bottleneck struct {
 	TCP
 	stage *stage
 	meter *testnet.Meter
-	job   *stream.Job
 }
 
 func (t TCP) play(ctx context.Context, s *stage) error {
@@ -49,7 +49,11 @@ func (t TCP) play(ctx context.Context, s *stage) error {
 	for _, mode := range t.Via {
 		s.Say("%s:", mode)
 		err := s.withAccess(ctx, mode, func(access cluster.Access) error {
-			return s.follow(ctx, access, func(j *stream.Job) error { return bottleneck{t, s, meter, j}.watch(ctx) })
+			b := bottleneck{TCP: t, stage: s, meter: meter}
+			if t.FlowFirst {
+				return b.arrive(ctx, access)
+			}
+			return s.follow(ctx, access, func(j *stream.Job) error { return b.watch(ctx, j) })
 		})
 		if err != nil {
 			return err
@@ -58,47 +62,64 @@ func (t TCP) play(ctx context.Context, s *stage) error {
 	return nil
 }
 
-func (b bottleneck) watch(ctx context.Context) error {
-	if err := b.measure(ctx, "alone"); err != nil {
+// watch lets one flow after another meet a job that has the link to itself.
+func (b bottleneck) watch(ctx context.Context, j *stream.Job) error {
+	if err := b.measure(ctx, j, "alone"); err != nil {
 		return err
 	}
+	return b.withEachFlow(func(label string) error { return b.settle(ctx, j, label) })
+}
+
+// arrive lets a new job meet each flow.
+func (b bottleneck) arrive(ctx context.Context, access cluster.Access) error {
+	return b.withEachFlow(func(label string) error {
+		select {
+		case <-time.After(b.Settle):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		return b.stage.follow(ctx, access, func(j *stream.Job) error { return b.settle(ctx, j, label) })
+	})
+}
+
+func (b bottleneck) withEachFlow(meanwhile func(label string) error) error {
+	hosts := b.stage.net.Hosts
 	for _, algorithm := range b.Congestion {
-		if err := b.beside(ctx, algorithm); err != nil {
+		f, err := startFlow(hosts[b.Ranks], hosts[0], algorithm)
+		if errors.Is(err, errNoAlgorithm) {
+			b.stage.Say("  %s MISSING: %v", algorithm, errNoAlgorithm)
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		label := "beside " + f.algorithm
+		if algorithm == kernelDefault {
+			label += ", the kernel's default"
+		}
+		if err := errors.Join(meanwhile(label), f.stop()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (b bottleneck) beside(ctx context.Context, algorithm string) (err error) {
-	hosts := b.stage.net.Hosts
-	f, err := startFlow(hosts[b.Ranks], hosts[0], algorithm)
-	if errors.Is(err, errNoAlgorithm) {
-		b.stage.Say("  %s MISSING: %v", algorithm, errNoAlgorithm)
-		return nil
-	} else if err != nil {
+func (b bottleneck) settle(ctx context.Context, j *stream.Job, label string) error {
+	if err := j.Follow(ctx, b.Settle); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, f.stop()) }()
-	if err := b.job.Follow(ctx, b.Settle); err != nil {
+	if _, err := endOfCurrent(ctx, j); err != nil {
 		return err
 	}
-	if _, err := endOfCurrent(ctx, b.job); err != nil {
-		return err
-	}
-	label := "beside " + f.algorithm
-	if algorithm == kernelDefault {
-		label += ", the kernel's default"
-	}
-	return b.measure(ctx, label)
+	return b.measure(ctx, j, label)
 }
 
 // measure meters the link over whole sums; one must have just ended.
-func (b bottleneck) measure(ctx context.Context, label string) error {
+func (b bottleneck) measure(ctx context.Context, j *stream.Job, label string) error {
 	if _, err := b.meter.Read(); err != nil {
 		return err
 	}
-	times, err := next(ctx, b.job, b.Iters)
+	times, err := next(ctx, j, b.Iters)
 	if err != nil {
 		return err
 	}
