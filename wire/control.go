@@ -29,7 +29,7 @@ type Probe struct {
 	Reached uint16 // in a reply, the length of the request
 	Stamp   uint32 // the asker's own, which a reply repeats
 	Status  Status
-	// Received is how many of the receiver's Sends the sender has received.
+	// Received is how many of the receiver's first Sends the sender has all received.
 	Received Operation
 	Fault    *Fault // why the sender's group is broken
 	Length   int    // the packet is padded to this

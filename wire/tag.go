@@ -17,7 +17,7 @@ const (
 // The tags of a collective whose parts differ in length.
 const (
 	tagUneven Tag = 1 << 30 // with 4 bits of collective, 4 of type and 16 of root
-	tagFor    Tag = 1 << 29 // with the rank that a part is for
+	tagFor    Tag = 1 << 29 // with the collective, and the rank that a part is for
 	tagFrom   Tag = 1 << 28 // or is from
 	tagFields Tag = 1<<24 - 1
 )
@@ -27,6 +27,8 @@ const (
 	MaxMessageTag Tag = 1<<31 - 1
 	AnyTag        Tag = 1<<32 - 1 // in a Recv
 )
+
+func (t Tag) collective() Collective { return Collective(t >> 20 & 15) }
 
 // Uneven returns the signature of a call that is like s, but has parts of any lengths. What all ranks share of such a
 // call is the sum of one word, which is 0 if they agree on those.
@@ -39,7 +41,7 @@ func (s Signature) Even() Signature {
 	if s.Collective != AllReduce || s.Tag&^tagFields != tagUneven {
 		return s
 	}
-	return Signature{Collective: Collective(s.Tag >> 20 & 15), Type: Type(s.Tag >> 16 & 15), Root: Rank(s.Tag)}
+	return Signature{Collective: s.Tag.collective(), Type: Type(s.Tag >> 16 & 15), Root: Rank(s.Tag)}
 }
 
 // PartFor returns the signature of the part that an Uneven call sends to a rank.
@@ -48,10 +50,10 @@ func (s Signature) PartFor(r Rank, bytes int) Signature { return s.part(tagFor|T
 // PartFrom returns that of the part which it expects of a rank.
 func (s Signature) PartFrom(r Rank, bytes int) Signature { return s.part(tagFrom|Tag(r), bytes) }
 
+// part is Pairwise whatever the call, since it travels as a transfer.
 func (s Signature) part(tag Tag, bytes int) Signature {
-	part := s.Even()
-	part.Tag, part.Count = tag, uint64(bytes/part.Type.Size())
-	return part
+	even := s.Even()
+	return Signature{Collective: AllToAll, Type: even.Type, Count: uint64(bytes / even.Type.Size()), Tag: tag | Tag(even.Collective)<<20}
 }
 
 // Fused reports whether a collective's tensors travel as one.
@@ -76,9 +78,9 @@ func (s Signature) String() string {
 	case even != s:
 		return fmt.Sprintf("%vV of %v", even.Collective, even.Type)
 	case s.Tag&^tagFields == tagFor:
-		return fmt.Sprintf("%vV with %d %v for rank %d", s.Collective, s.Count, s.Type, Rank(s.Tag))
+		return fmt.Sprintf("%vV with %d %v for rank %d", s.Tag.collective(), s.Count, s.Type, Rank(s.Tag))
 	case s.Tag&^tagFields == tagFrom:
-		return fmt.Sprintf("%vV with %d %v from rank %d", s.Collective, s.Count, s.Type, Rank(s.Tag))
+		return fmt.Sprintf("%vV with %d %v from rank %d", s.Tag.collective(), s.Count, s.Type, Rank(s.Tag))
 	}
 	return fmt.Sprintf("%s, with tag %d", s.operation(), s.Tag)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/wire"
 )
 
 // A backend performs a group's calls, over packets or in shared memory. A call goes down to it once, and its answer
@@ -31,6 +32,9 @@ type packets struct{}
 
 func (packets) start(ctx context.Context, g *Group, c call) *Request {
 	r := newRequest(c)
+	if c.signature.Collective == wire.Recv {
+		r.group = g
+	}
 	g.process.loop.Do(func(now packet.Time) {
 		g.begin(ctx, now, r)
 		g.watch(ctx, r)
@@ -38,15 +42,21 @@ func (packets) start(ctx context.Context, g *Group, c call) *Request {
 	return r
 }
 
-func (packets) call(ctx context.Context, g *Group, c call) error {
+func (p packets) call(ctx context.Context, g *Group, c call) error {
+	return p.perform(ctx, g, c).Wait()
+}
+
+// perform returns the Request of a call that has ended, or has been cancelled.
+func (packets) perform(ctx context.Context, g *Group, c call) *Request {
 	r := newRequest(c)
+	long := r.op.Length() > smallCall
 	g.process.loop.Spin(func(now packet.Time) { g.begin(ctx, now, r) }, func() bool {
-		return r.finished || max(len(c.dst), len(c.src)) > smallCall || ctx.Err() != nil
+		return r.finished || long || ctx.Err() != nil
 	})
 	select {
 	case <-r.done:
 	case <-ctx.Done():
 		g.cancel(ctx, r)
 	}
-	return r.Wait()
+	return r
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/braid-collectives/braid/internal/cpu/kernel"
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -12,6 +13,8 @@ type call struct {
 	signature wire.Signature
 	dst, src  []byte    // nil where this rank has no use for one
 	peer      wire.Rank // of a Send or Recv
+	match     collective.Match
+	parts     *collective.Parts // if they differ in length
 	feedback  *Feedback
 	err       error
 }
@@ -63,17 +66,6 @@ func (c call) rooted(g *Group, root int) call {
 		return c.refuse("root %d is not a rank of this group of %d", root, g.Size())
 	}
 	c.signature.Root = wire.Rank(root)
-	return c
-}
-
-func (c call) with(g *Group, peer int) call {
-	switch {
-	case peer < 0 || peer >= g.Size():
-		return c.refuse("%d is not a rank of this group of %d", peer, g.Size())
-	case peer == g.Rank():
-		return c.refuse("rank %d is this one", peer)
-	}
-	c.peer = wire.Rank(peer)
 	return c
 }
 

@@ -91,25 +91,3 @@ func allToAll[T Element](g *Group, dst, src []T) call {
 	}
 	return c.alike()
 }
-
-// Send gives buf to another rank's Recv, of the same type and length, and returns once that has it. So two
-// ranks that both Send first wait for each other: let one use StartSend. Sends and Recvs match in order for
-// each pair of ranks, and are independent of the collectives.
-func Send[T Element](ctx context.Context, g *Group, buf []T, to int) error {
-	return g.call(ctx, newCall(wire.Send, buf, nil, buf).with(g, to))
-}
-
-// StartSend is Send without the wait.
-func StartSend[T Element](ctx context.Context, g *Group, buf []T, to int) *Request {
-	return g.start(ctx, newCall(wire.Send, buf, nil, buf).with(g, to))
-}
-
-// Recv fills buf from another rank's Send.
-func Recv[T Element](ctx context.Context, g *Group, buf []T, from int) error {
-	return g.call(ctx, newCall(wire.Recv, buf, buf, nil).with(g, from))
-}
-
-// StartRecv is Recv without the wait.
-func StartRecv[T Element](ctx context.Context, g *Group, buf []T, from int) *Request {
-	return g.start(ctx, newCall(wire.Recv, buf, buf, nil).with(g, from))
-}

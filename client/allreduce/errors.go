@@ -37,7 +37,7 @@ func (e *RankLostError) Error() string {
 }
 
 // TimeoutError means that ranks are alive, but have not entered an operation within the Timeout.
-// Ranks is empty if all have entered it and it is stuck on its way.
+// Ranks is empty if all have entered it and it is stuck on its way, or if a receive waited for AnyRank.
 type TimeoutError struct {
 	Ranks     []int
 	Operation uint64 // counted from 1; 0 is Join
@@ -87,7 +87,7 @@ func publicError(err error) error {
 	if f := (*rank.Failure)(nil); errors.As(err, &f) {
 		return diagnosed(fromFailure(f), f)
 	}
-	if errors.Is(err, ErrClosed) {
+	if errors.Is(err, ErrClosed) || errors.Is(err, ErrWithdrawn) {
 		return fmt.Errorf("allreduce: %w", err)
 	}
 	return err
@@ -104,6 +104,10 @@ func fromFailure(f *rank.Failure) error {
 	case wire.Left:
 		return &RankLostError{ints(f.Ranks), say("lost %s: closed the group without finishing this operation", who)}
 	case wire.Late:
+		if len(f.Calls) > 0 && len(f.Ranks) == 0 {
+			return &TimeoutError{nil, op, nil, fmt.Sprintf("timed out: no rank has answered the %v by %s after BRAID_TIMEOUT",
+				f.Calls[0].Signature, describe(f, []wire.Rank{f.Origin}))}
+		}
 		if len(f.Calls) > 0 {
 			return &TimeoutError{ints(f.Ranks), op, nil, fmt.Sprintf("timed out waiting for %s: alive, but it has not answered the %v by %s after BRAID_TIMEOUT",
 				who, f.Calls[0].Signature, describe(f, []wire.Rank{f.Origin}))}

@@ -100,7 +100,7 @@ func (m *sharedMemory) call(ctx context.Context, g *Group, c call) error {
 			return
 		}
 		r = m.takeSpare()
-		r.op.Signature, r.op.Dst, r.op.Src = c.signature, c.dst, c.src
+		r.op.Signature, r.op.Dst, r.op.Src, r.op.Parts = c.signature, c.dst, c.src, c.parts
 		g.begin(ctx, now, r)
 		if !r.finished {
 			m.take(r)
@@ -161,7 +161,7 @@ func (m *sharedMemory) perform(r *Request) error {
 	var unlike []wire.Call
 	signature := r.op.Signature
 	signature.Waived = signature.Code != wire.NoCode // no code pays here, but unlike ones are still a mismatch
-	err := m.engine.Run(shm.Call{Signature: signature, Dst: r.op.Dst, Src: r.op.Src})
+	err := m.engine.Run(shm.Call{Signature: signature, Dst: r.op.Dst, Src: r.op.Src, Parts: r.op.Parts})
 	m.unwatched = unwatched{}
 	if mismatch, ok := errors.AsType[*shm.MismatchError](err); ok {
 		unlike = mismatch.Calls

@@ -12,8 +12,9 @@ import (
 
 // Request is an operation that has been started.
 type Request struct {
-	done chan struct{} // nil while its caller performs it
-	err  error         // set before done is closed
+	done  chan struct{} // nil while its caller performs it
+	err   error         // set before done is closed
+	group *Group        // of a Recv, which may be withdrawn
 
 	// The rest is guarded by the loop.
 	op       collective.Operation
@@ -49,7 +50,7 @@ func refused(err error) *Request {
 
 func newRequest(c call) *Request {
 	r := &Request{done: make(chan struct{}), feedback: c.feedback}
-	r.op = collective.Operation{Signature: c.signature, Dst: c.dst, Src: c.src, Peer: c.peer, Done: r.finish}
+	r.op = collective.Operation{Signature: c.signature, Dst: c.dst, Src: c.src, Parts: c.parts, Peer: c.peer, Match: c.match, Done: r.finish}
 	if c.feedback != nil && c.signature.Code != wire.NoCode {
 		r.op.Feedback = c.feedback.inner
 	}
@@ -69,7 +70,7 @@ func (r *Request) finish(err error) {
 		r.unwatch()
 	}
 	r.finished = true
-	r.op.Dst, r.op.Src, r.op.Feedback = nil, nil, nil
+	r.op.Dst, r.op.Src, r.op.Parts, r.op.Feedback = nil, nil, nil, nil
 	if r.feedback != nil {
 		r.feedback.release()
 		r.feedback = nil

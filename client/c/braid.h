@@ -32,7 +32,8 @@ enum {
 	BRAID_CLOSED = 7,    /* the group was closed or shrunk meanwhile */
 	BRAID_FAILED = 8,    /* joining or shrinking failed for another reason, such as a bad setting */
 	BRAID_FORKED = 9,    /* this process is a fork of the one that loaded the library */
-	BRAID_INTERNAL = 10  /* a fault in Braid itself */
+	BRAID_INTERNAL = 10, /* a fault in Braid itself */
+	BRAID_WITHDRAWN = 11 /* braid_withdraw took the receive back */
 };
 
 typedef int32_t braid_type;
@@ -155,6 +156,22 @@ braid_status braid_alltoall(braid_group group, void *dst /* [n] */, const void *
 braid_status braid_barrier(braid_group group, braid_request *request);
 
 /*
+ * The same with parts of any lengths, 0 included. A list of parts is an array of pointers and one of counts, each with
+ * an entry for every rank; they are read before the call returns. If two ranks disagree on a count, all get
+ * BRAID_MISMATCH. No part that is written overlaps another, but this rank's own may be exactly its source.
+ */
+braid_status braid_allgatherv(braid_group group, void *const *dst, const size_t *dst_counts, const void *src,
+			      size_t count, braid_type type, braid_request *request);
+braid_status braid_gatherv(braid_group group, void *const *dst, const size_t *dst_counts, const void *src,
+			   size_t count, braid_type type, int32_t root, braid_request *request);
+braid_status braid_scatterv(braid_group group, void *dst, size_t count, const void *const *src,
+			    const size_t *src_counts, braid_type type, int32_t root, braid_request *request);
+braid_status braid_alltoallv(braid_group group, void *const *dst, const size_t *dst_counts, const void *const *src,
+			     const size_t *src_counts, braid_type type, braid_request *request);
+braid_status braid_reduce_scatterv(braid_group group, void *dst, size_t count, const void *const *src,
+				   const size_t *src_counts, braid_type type, braid_op op, braid_request *request);
+
+/*
  * Error feedback: what rounding has left out of one tensor's coded sums, which goes into the next. count is that of
  * the whole of src. It belongs to no group, and serves one call at a time. A call leaves it unchanged if it fails,
  * travels with no code, or meets an infinity or a NaN. It may be destroyed while a call has it.
@@ -177,6 +194,33 @@ braid_status braid_send(braid_group group, const void *src, size_t count, braid_
 			braid_request *request);
 braid_status braid_recv(braid_group group, void *dst, size_t count, braid_type type, int32_t from,
 			braid_request *request);
+
+#define BRAID_ANY_RANK (-1)
+#define BRAID_ANY_TAG (-1)
+
+/* Describes a message: its sender, its tag, and its length in its own elements and in bytes. */
+typedef struct braid_envelope {
+	int32_t rank, tag;
+	uint64_t count, bytes;
+} braid_envelope;
+
+/*
+ * Messages with tags, from 0 up; braid_send and braid_recv have the tag 0. The peer may be this rank. A receive takes
+ * the oldest message with its sender and tag, which has its type and count; for braid_recv_up_to it may be shorter.
+ * braid_probe leaves the message to be received. envelope may be NULL, and is written only if request is NULL.
+ */
+braid_status braid_send_tagged(braid_group group, const void *src, size_t count, braid_type type, int32_t to,
+			       int32_t tag, braid_request *request);
+braid_status braid_recv_tagged(braid_group group, void *dst, size_t count, braid_type type, int32_t from,
+			       int32_t tag, braid_envelope *envelope, braid_request *request);
+braid_status braid_recv_up_to(braid_group group, void *dst, size_t count, braid_type type, int32_t from,
+			      int32_t tag, braid_envelope *envelope, braid_request *request);
+braid_status braid_probe(braid_group group, int32_t from, int32_t tag, braid_envelope *envelope,
+			 braid_request *request);
+/* Is braid_wait with a timeout of 0, and with BRAID_OK also writes the envelope of a receive or a probe. */
+braid_status braid_request_envelope(braid_request request, braid_envelope *envelope);
+/* Ends a receive or a probe with BRAID_WITHDRAWN, if it has met no message. Any other request goes on. */
+braid_status braid_withdraw(braid_request request);
 
 /* Returns the outcome of an operation, as often as it is asked, or BRAID_PENDING. A timeout of 0 polls. */
 braid_status braid_wait(braid_request request, int64_t timeout_ms);

@@ -21,8 +21,19 @@ enum {
 	BRIDGE_ALLTOALL,
 	BRIDGE_BARRIER,
 	BRIDGE_SEND,
-	BRIDGE_RECV
+	BRIDGE_RECV,
+	BRIDGE_SEND_TAGGED,
+	BRIDGE_RECV_TAGGED,
+	BRIDGE_RECV_UP_TO,
+	BRIDGE_PROBE
 };
+
+typedef struct {
+	void *const *dst;
+	const size_t *dst_counts;
+	const void *const *src;
+	const size_t *src_counts;
+} bridge_parts;
 
 typedef struct {
 	int kind;
@@ -33,6 +44,9 @@ typedef struct {
 	braid_op op;
 	int32_t rank; /* the root or the peer */
 	braid_feedback feedback;
+	const bridge_parts *parts; /* if they differ in length */
+	int32_t tag;
+	braid_envelope *envelope;
 } bridge_call;
 
 #endif

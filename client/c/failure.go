@@ -61,6 +61,8 @@ func classify(err error) (C.braid_status, []int) {
 	switch {
 	case errors.Is(err, errPending):
 		return C.BRAID_PENDING, nil
+	case errors.Is(err, allreduce.ErrWithdrawn):
+		return C.BRAID_WITHDRAWN, nil
 	case errors.Is(err, allreduce.ErrClosed):
 		return C.BRAID_CLOSED, nil
 	case errors.As(err, new(invalid)):

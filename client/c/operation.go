@@ -77,7 +77,7 @@ func goOperate(out *C.bridge_failure, handle C.braid_group, c *C.bridge_call, re
 		}
 		o := &operation{r, g}
 		if request == nil || await(o.Done(), 0) == nil && o.Wait() != nil {
-			return o.outcome()
+			return o.describeMessage(c.envelope)
 		}
 		*request = C.braid_request(newHandle(o))
 		return nil
@@ -103,9 +103,9 @@ func parts(g *allreduce.Group, c *C.bridge_call) (dst, src int) {
 		return 1, root * n
 	case C.BRIDGE_ALLTOALL:
 		return n, n
-	case C.BRIDGE_BROADCAST, C.BRIDGE_RECV:
+	case C.BRIDGE_BROADCAST, C.BRIDGE_RECV, C.BRIDGE_RECV_TAGGED, C.BRIDGE_RECV_UP_TO:
 		return 1, 0
-	case C.BRIDGE_SEND:
+	case C.BRIDGE_SEND, C.BRIDGE_SEND_TAGGED:
 		return 0, 1
 	}
 	return 1, 1
@@ -130,6 +130,9 @@ func view[T allreduce.Element](name string, p unsafe.Pointer, count C.size_t, pa
 }
 
 func start[T allreduce.Element](g *allreduce.Group, c *C.bridge_call) (*allreduce.Request, error) {
+	if c.parts != nil {
+		return startUneven[T](g, c)
+	}
 	dstParts, srcParts := parts(g, c)
 	dst, dstErr := view[T]("dst", c.dst, c.count, dstParts)
 	src, srcErr := view[T]("src", c.src, c.count, srcParts)
@@ -160,6 +163,14 @@ func start[T allreduce.Element](g *allreduce.Group, c *C.bridge_call) (*allreduc
 		return allreduce.StartSend(ctx, g, src, rank), nil
 	case C.BRIDGE_RECV:
 		return allreduce.StartRecv(ctx, g, dst, rank), nil
+	case C.BRIDGE_SEND_TAGGED:
+		return allreduce.StartSendTagged(ctx, g, src, rank, int(c.tag)), nil
+	case C.BRIDGE_RECV_TAGGED:
+		return allreduce.StartRecvTagged(ctx, g, dst, rank, int(c.tag)), nil
+	case C.BRIDGE_RECV_UP_TO:
+		return allreduce.StartRecvUpTo(ctx, g, dst, rank, int(c.tag)), nil
+	case C.BRIDGE_PROBE:
+		return g.StartProbe(ctx, rank, int(c.tag)), nil
 	}
 	return g.StartBarrier(ctx), nil
 }

@@ -18,6 +18,9 @@ type call struct {
 	index      int
 	rank, size int
 	peer       int // of a Send or Recv
+	match      collective.Match
+	uneven     bool // its parts differ in length
+	miscounts  bool // one of those
 	signature  wire.Signature
 	rounds     bool // its sums are inexact, so they depend on the order of arrival
 	dst, src   []byte
@@ -83,6 +86,9 @@ func newCall(s Scenario, g *rank.Group, index int, blunder bool) *call {
 		sig.Op = 0
 	}
 	sig.Reproducible = r.IntN(3) == 0 && sig.Op.NeedsExact(sig.Type)
+	if s.Varied && !s.OnlySmallSums {
+		c.vary(rand.New(rand.NewPCG(s.Seed, 2<<32+uint64(index))), &sig)
+	}
 	if s.Codes {
 		c.addCode(rand.New(rand.NewPCG(s.Seed, 1<<32+uint64(index))), &sig)
 	}
@@ -97,7 +103,9 @@ func newCall(s Scenario, g *rank.Group, index int, blunder bool) *call {
 		}
 	}
 	c.signature = sig
-	if blunder {
+	c.miscounts = blunder && c.uneven && r.IntN(4) > 0
+	if blunder && !c.miscounts {
+		c.uneven = false
 		c.signature = unlike(r, sig, c.size)
 	}
 	return c
@@ -105,7 +113,7 @@ func newCall(s Scenario, g *rank.Group, index int, blunder bool) *call {
 
 // allocate makes the buffers that this rank has a use for: in place, one inside the other, where that is allowed.
 func (c *call) allocate(memory *callerMemory) {
-	input, out := c.input(c.rank), len(c.expected())
+	input, out := c.own(), len(c.expected())
 	c.region = memory.take(out + len(input))
 	c.dst, c.src = c.region[:out:out], append(c.region[out:out], input...)
 	switch kind := c.signature.Collective; {
@@ -137,7 +145,7 @@ func unlike(r *rand.Rand, sig wire.Signature, size int) wire.Signature {
 		sig.Reproducible = !sig.Reproducible
 	case how == 1 && sig.Reduces():
 		sig.Op, sig.Reproducible = map[bool]wire.Op{true: wire.Max, false: wire.Min}[sig.Op == wire.Min], false
-	case how == 2:
+	case how == 2 && sig.Op < wire.BitAnd:
 		sig.Type = map[bool]wire.Type{true: wire.Float16, false: wire.Float32}[sig.Type == wire.Float32]
 	case how == 3 && sig.Collective < wire.Send:
 		kind := map[bool]wire.Collective{true: wire.AllToAll, false: wire.AllGather}[sig.Collective == wire.AllGather]
@@ -151,7 +159,7 @@ func unlike(r *rand.Rand, sig wire.Signature, size int) wire.Signature {
 // inputCount is the number of elements in a rank's src.
 func (c *call) inputCount(rank int) int {
 	switch sig := c.signature; {
-	case sig.Collective == wire.Scatter && rank != int(sig.Root), sig.Collective == wire.Recv && rank == c.rank:
+	case sig.Collective == wire.Scatter && rank != int(sig.Root):
 		return 0
 	case sig.Collective == wire.Scatter || sig.Collective == wire.ReduceScatter || sig.Collective == wire.AllToAll:
 		return int(sig.Count) * c.size
@@ -169,12 +177,20 @@ func (c *call) input(rank int) []byte {
 	return c.remembered(rank, func() []byte { return c.newInput(rank) })
 }
 
+// own is this rank's src.
+func (c *call) own() []byte {
+	if c.signature.Collective == wire.Recv {
+		return nil
+	}
+	return c.input(c.rank)
+}
+
 func (c *call) newInput(rank int) []byte {
 	r := rand.NewPCG(uint64(c.epoch), uint64(c.index)<<16+uint64(rank))
 	t := c.signature.Type
 	tensor := make([]byte, 0, c.inputCount(rank)*t.Size()+8)
 	for i := range c.inputCount(rank) {
-		bits := r.Uint64()
+		bits := sparse(c.signature.Op, r.Uint64())
 		value := float32(1 + bits%7)
 		if c.signature.Code != wire.NoCode {
 			value = c.codedValue(rank, i, bits)
@@ -245,6 +261,9 @@ func (c *call) right() bool {
 		return within(c.shortfall(c.dst), codedBound)
 	}
 	want := c.expected()
+	if c.uneven {
+		want = c.trim(want)
+	}
 	if !c.rounds || c.signature.Reproducible {
 		return bytes.Equal(c.dst, want)
 	}

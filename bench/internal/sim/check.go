@@ -65,7 +65,7 @@ func (p *process) checkCall(c *call, err error) {
 	}
 	c.returned = true
 	defer revoke(c.region)
-	if !c.inPlace && !bytes.Equal(c.src, c.input(c.rank)) {
+	if !c.inPlace && !bytes.Equal(c.src, c.own()) {
 		p.violate("%s: the source of operation %d was written", p.name, c.index)
 	}
 	p.checkFeedback(c, err)
@@ -81,6 +81,8 @@ func (p *process) checkCall(c *call, err error) {
 		e.calls[c.index], e.results[c.index] = c.signature, bytes.Clone(c.dst)
 	}
 	switch {
+	case c.miscounts:
+		p.violate("%s: operation %d succeeded with a part of another length than its peer's", p.name, c.index)
 	case !c.right():
 		p.violate("%s: wrong result of operation %d, %v", p.name, c.index, c.signature)
 	case paired:
@@ -98,6 +100,16 @@ func (p *process) checkCall(c *call, err error) {
 		p.net.counts["result checked of a job on one host"]++
 	}
 	p.net.counts["checked: "+c.signature.Collective.String()]++
+	switch {
+	case c.uneven:
+		p.net.counts["checked: "+c.signature.Collective.String()+"V"]++
+	case c.signature.Reduces():
+		p.net.counts["checked: "+c.signature.Op.String()]++
+	case c.match.AnyRank:
+		p.net.counts["checked: any rank"]++
+	case c.signature.Tag == wire.AnyTag:
+		p.net.counts["checked: any tag"]++
+	}
 }
 
 var causes = map[wire.Cause]string{
@@ -130,6 +142,10 @@ func (p *process) fair(f *rank.Failure) bool {
 	switch f.Cause {
 	case wire.Mismatched:
 		return p.harmedBy(Mismatch) && len(f.Calls) == 2
+	case wire.Late:
+		if len(f.Ranks) == 0 && len(f.Calls) > 0 { // a Recv from any rank cannot tell who is late
+			return true
+		}
 	case wire.Aborted:
 		return !innocent(f.Origin)
 	case wire.Lost:
@@ -229,7 +245,7 @@ func (p *process) checkRankMemory() {
 			most += 2
 		} else if c.signature.Collective == wire.Send {
 			most += transfer
-		} else if c.signature.Pairwise() {
+		} else if c.signature.Pairwise() || c.uneven {
 			most += transfer * (c.size - 1)
 		}
 	}

@@ -94,7 +94,7 @@ func TestForgerFindsAMissingCheck(t *testing.T) {
 	const test = "TestRanksSurviveForgedPackets"
 	for name, e := range map[string]edit{
 		"the epoch's terms":  {"internal/proto/collective/receive.go", "d.Operation != 0 ||", "true ||"},
-		"a message's number": {"internal/proto/collective/messages.go", "i >= wire.Operation(c.announced) || ", ""},
+		"a message's number": {"internal/proto/collective/messages.go", "wire.KindPartial && op != nil && ", "wire.KindPartial && "},
 	} {
 		t.Run(name, func(t *testing.T) {
 			out, _ := exec.Command("go", "test", "-vet=off", overlay(t, e), ".", "-run", test, "-forged", "600").CombinedOutput()

@@ -38,6 +38,7 @@ type Scenario struct {
 	Places          []Place       // by process; if empty, each is on a host of its own
 	Codes           bool          // most sums ask for one
 	Messages        bool          // Sends and Recvs go beside the operations
+	Varied          bool          // there are also bitwise and logical ops, parts of unequal lengths, tags and wildcards
 	OnlyAllReduce   bool
 	OnlySmallSums   bool   // of two datagrams at most, whose bits depend on the order of adding
 	Ways            *Ways  // if nil, every block is one datagram
@@ -164,6 +165,7 @@ func Generate(seed uint64) Scenario {
 	s.addDistance(r)
 	s.Punctual = r.IntN(4) == 0
 	s.Codes = r.IntN(4) == 0
+	s.Varied = r.IntN(2) == 0
 	return s
 }
 

@@ -45,6 +45,12 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	for kind := wire.AllReduce; kind <= wire.Recv; kind++ {
 		happened = append(happened, "checked: "+kind.String())
 	}
+	for op := wire.Sum; op <= wire.LastOp; op++ {
+		happened = append(happened, "checked: "+op.String())
+	}
+	for _, kind := range []string{"AllGatherV", "GatherV", "ScatterV", "AllToAllV", "any rank", "any tag"} {
+		happened = append(happened, "checked: "+kind)
+	}
 	for _, name := range happened {
 		require.Positive(t, counts[name], name)
 	}

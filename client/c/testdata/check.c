@@ -112,6 +112,74 @@ static void collectives(void)
 	MUST(operations >= 10);
 }
 
+static void uneven(void)
+{
+	int32_t in[N][N] = {{1, 2, 3}, {10, 20, 30}, {100, 200, 300}}, out[N][N] = {{0}};
+	const size_t counts[N] = {2, 0, 1}, ones[N] = {1, 1, 1};
+#define CUT(row) {row, NULL, row + 2}
+#define BACKWARDS(row) {row + 2, row + 1, row}
+	ALL(braid_allgatherv(g[r], (void *[])CUT(out[r]), counts, in[r], counts[r], BRAID_INT32, &q[r]));
+	EACH MUST(out[r][1] == 2 && out[r][2] == 100);
+	ALL(braid_gatherv(g[r], r == 1 ? (void *[])CUT(out[1]) : NULL, counts, in[r] + 1, counts[r], BRAID_INT32, 1, &q[r]));
+	MUST(out[1][1] == 3 && out[1][2] == 200);
+	ALL(braid_scatterv(g[r], out[r], counts[r], r == 1 ? (const void *[])CUT(in[1]) : NULL, counts, BRAID_INT32, 1, &q[r]));
+	MUST(out[0][1] == 20 && out[2][0] == 30);
+	ALL(braid_reduce_scatterv(g[r], out[r], counts[r], (const void *[])CUT(in[r]), counts, BRAID_INT32, BRAID_SUM, &q[r]));
+	MUST(out[0][1] == 222 && out[2][0] == 333);
+	ALL(braid_alltoallv(g[r], (void *[])BACKWARDS(out[r]), ones, (const void *[])BACKWARDS(in[r]), ones, BRAID_INT32, &q[r]));
+	EACH MUST(out[r][2] == 3 - r && out[r][0] == 100 * (3 - r));
+	FAILS(braid_allgatherv(g[0], NULL, counts, in, 2, BRAID_INT32, NULL), BRAID_INVALID, "dst or dst_counts is NULL");
+	FAILS(braid_allgatherv(g[0], (void *[])CUT(out[0]), ones, in, 1, BRAID_INT32, NULL), BRAID_INVALID, "NULL, in the part of rank 1");
+
+	const uint8_t bits[N][2] = {{7, 0}, {6, 8}, {12, 0}};
+	const uint8_t want[][2] = {{4, 0}, {15, 8}, {13, 8}, {1, 0}, {1, 1}, {1, 1}};
+	uint8_t got[N][2];
+	for (braid_op op = BRAID_BIT_AND; op <= BRAID_XOR; op++) {
+		ALL(braid_allreduce(g[r], got[r], bits[r], 2, BRAID_UINT8, op, &q[r]));
+		MUST(!memcmp(got[0], want[op - BRAID_BIT_AND], 2));
+	}
+	FAILS(braid_allreduce(g[0], in, in, 1, BRAID_FLOAT32, BRAID_OR, NULL), BRAID_INVALID, "for integers");
+}
+
+static void messages(void)
+{
+	int16_t in[3] = {4, 5, 6}, out[3] = {0};
+	braid_envelope e;
+	OK(braid_set_timeout(g[0], BRAID_FOREVER));
+	FAILS(braid_set_timeout(g[0], 0), BRAID_INVALID, "BRAID_FOREVER");
+	OK(braid_probe(g[0], BRAID_ANY_RANK, BRAID_ANY_TAG, NULL, &q[0]));
+	MUST(braid_request_envelope(q[0], &e) == BRAID_PENDING);
+	OK(braid_withdraw(q[0]));
+	MUST(finish(q[0]) == BRAID_WITHDRAWN);
+
+	OK(braid_send_tagged(g[2], in, 2, BRAID_INT16, 0, 7, &q[1]));
+	OK(braid_send_tagged(g[2], in + 2, 1, BRAID_INT16, 0, 8, &q[2]));
+	OK(braid_recv_tagged(g[0], out + 2, 1, BRAID_INT16, BRAID_ANY_RANK, 8, &e, NULL));
+	MUST(e.rank == 2 && e.tag == 8 && e.count == 1 && e.bytes == 2);
+	OK(braid_probe(g[0], 2, BRAID_ANY_TAG, &e, NULL));
+	MUST(e.tag == 7 && e.count == 2);
+	OK(braid_recv_up_to(g[0], out, 3, BRAID_INT16, 2, 7, NULL, &q[0]));
+	OK(braid_wait(q[0], BRAID_FOREVER));
+	e.bytes = 0;
+	OK(braid_request_envelope(q[0], &e));
+	EACH OK(finish(q[r]));
+	MUST(e.bytes == 4 && !memcmp(in, out, sizeof in));
+}
+
+static void halves(void)
+{
+	float floats[2] = {1, -2.5f}, back[2];
+	uint16_t half[2];
+	OK(braid_convert(half, BRAID_FLOAT16, floats, BRAID_FLOAT32, 2));
+	OK(braid_convert(back, BRAID_FLOAT32, half, BRAID_FLOAT16, 2));
+	MUST(half[1] == 0xc100 && back[1] == -2.5f);
+	OK(braid_convert(half, BRAID_BFLOAT16, floats, BRAID_FLOAT32, 1));
+	OK(braid_convert(back, BRAID_FLOAT32, half, BRAID_BFLOAT16, 2));
+	MUST(half[0] == 0x3f80 && back[1] == -8);
+	FAILS(braid_convert(half, BRAID_INT16, floats, BRAID_FLOAT32, 2), BRAID_INVALID, "conversion");
+	FAILS(braid_convert(floats, BRAID_FLOAT16, floats, BRAID_FLOAT32, 2), BRAID_INVALID, "overlap");
+}
+
 static uint64_t counted(const char *name)
 {
 	uint64_t value;
@@ -344,6 +412,9 @@ int main(void)
 	bad_joins();
 	join();
 	collectives();
+	uneven();
+	messages();
+	halves();
 	refusals();
 	leave();
 	codes();

@@ -6,5 +6,5 @@
 // The Queue has the operations in flight. The Engine takes them stripe by stripe through its parts: the window says
 // which stripes are in flight, the sender makes their partials, the delegate merges those of a host, the leader makes
 // results, and the repairer recovers what a switch has lost. Values that are for one rank alone go in transfers, as
-// do Messages.
+// do Messages, and the Parts of a collective whose lengths differ.
 package collective

@@ -109,6 +109,9 @@ func (e *Engine) Transmit(now packet.Time, limit int) (n int) {
 	for n < limit && e.startStripe(now) {
 		n++
 	}
+	for n < limit && e.Messages.feed() {
+		n++
+	}
 	for ; n < limit; n++ {
 		fed, ended := e.transfers.feed(now)
 		if !fed {
@@ -147,7 +150,7 @@ func (e *Engine) startStripe(now packet.Time) bool {
 	if op.way.Streamed && next.via != nil {
 		next.via.Hop.DialStreams(now)
 	}
-	if op.sig.Pairwise() {
+	if op.exchanges() {
 		e.transfers.expect(op)
 	}
 	op.started++
@@ -257,7 +260,7 @@ func (e *Engine) finish(now packet.Time, r *reduction, datagrams uint64) {
 func (e *Engine) completeStripes(now packet.Time) {
 	for oldest := e.window.whole(); oldest != nil; oldest = e.window.whole() {
 		op := oldest.op
-		if op.sig.Pairwise() && !e.transfers.exchange(op) {
+		if op.exchanges() && !e.transfers.exchange(now, op) {
 			return
 		}
 		e.Demand.note(now, oldest.end-e.window.begin, e.Peers.Distance())

@@ -23,7 +23,10 @@ type Operation struct {
 	// Dst and Src are apart, or one is the other or this rank's part of it. One that this rank has no use
 	// for is empty.
 	Dst, Src []byte
+	Parts    *Parts    // of an Uneven signature; Dst and Src are then their Sum
 	Peer     wire.Rank // of a Send or Recv
+	Match    Match     // of a Recv
+	Envelope Envelope  // which a Recv sets, before it succeeds
 	Feedback *Feedback // if its Code is to round to nearest, and make up for that later
 	Done     func(error)
 
@@ -33,7 +36,7 @@ type Operation struct {
 // progress is how far an Operation has come.
 type progress struct {
 	layout             // set with its first stripe; number, from the start
-	startedAt, movedAt packet.Time
+	startedAt          packet.Time
 	way                steer.Way   // likewise; of a small operation, only whether it Spills
 	positions          int         // that each stripe takes in the window, at the least; 0 until it is laid out
 	firstDoneAt        packet.Time // of a stripe
@@ -44,6 +47,10 @@ type progress struct {
 	sending      int  // transfers
 	expecting    int  // bytes of transfers
 	arrived      arrivals
+
+	line  *line  // that a message waits in, until it ends
+	order uint64 // of a Recv, among all and the offers
+	eager bool   // a Send's values went with its offer
 }
 
 // Number counts a collective within its epoch, from 0.
@@ -54,6 +61,9 @@ func (op *Operation) StartedAt() packet.Time { return op.startedAt }
 
 // IsMessage reports whether it is a Send or a Recv.
 func (op *Operation) IsMessage() bool { return op.Signature.Collective >= wire.Send }
+
+// exchanges reports whether a collective's values go in transfers, once its one stripe is whole.
+func (op *Operation) exchanges() bool { return op.sig.Pairwise() || op.Parts != nil }
 
 func (op *Operation) setsUp() bool { return op.number < SetupOperations }
 

@@ -15,7 +15,7 @@ import (
 // Receive takes in a data packet of a collective, which its hop has not delivered before.
 func (e *Engine) Receive(now packet.Time, d *wire.Data) error {
 	switch {
-	case d.Kind == wire.KindResult && d.Signature.Pairwise() && d.Block > 0:
+	case d.Kind == wire.KindResult && d.Signature.Pairwise() && (d.Block > 0 || d.Signature.Tag != 0):
 		return e.receiveTransfer(now, d)
 	case d.Kind == wire.KindResult:
 		return e.receiveResult(now, d)
@@ -172,11 +172,10 @@ func (e *Engine) receiveTransfer(now packet.Time, d *wire.Data) error {
 		return nil
 	}
 	op := e.Queue.find(d.Operation)
-	if op == nil || op.started == 0 || d.Signature != op.Signature || d.Switch || d.Leader != d.Rank {
+	if op == nil || op.started == 0 || d.Switch || d.Leader != d.Rank {
 		return wire.ErrMalformed
 	}
-	_, in := e.transfers.pair(op, d.Rank)
-	err := e.transfers.take(now, op, in, d)
+	err := e.transfers.receive(now, op, d)
 	e.completeStripes(now)
 	return err
 }

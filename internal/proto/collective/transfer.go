@@ -16,6 +16,7 @@ const maxTransfers = 8
 // only has to count, and to remember which frames it has had.
 type transfer struct {
 	op     *Operation
+	sig    wire.Signature
 	to     wire.Rank
 	values []byte // what is left to send
 	next   wire.Block
@@ -55,10 +56,10 @@ type transfers struct {
 	sending []transfer
 }
 
-func (ts *transfers) begin(op *Operation, to wire.Rank, values []byte) {
+func (ts *transfers) begin(op *Operation, sig wire.Signature, to wire.Rank, values []byte) {
 	if len(values) > 0 {
 		op.sending++
-		ts.sending = append(ts.sending, transfer{op: op, to: to, values: values, next: 1})
+		ts.sending = append(ts.sending, transfer{op: op, sig: sig, to: to, values: values, next: 1})
 	}
 }
 
@@ -93,9 +94,9 @@ func (ts *transfers) batch(t *transfer) int {
 }
 
 func (ts *transfers) feedOne(now packet.Time, t *transfer) {
-	size, peer := t.op.Signature.Type.Size(), ts.Peers.At(t.to)
+	size, peer := t.sig.Type.Size(), ts.Peers.At(t.to)
 	label := wire.Label{
-		Kind: wire.KindResult, Operation: t.op.number, Signature: t.op.Signature,
+		Kind: wire.KindResult, Operation: t.op.number, Signature: t.sig,
 		Width: uint32(ts.grid.payload / size), Leader: ts.Self.Rank, Ranks: wire.Only(t.to),
 	}
 	if t.way.Size > 0 {
@@ -105,12 +106,52 @@ func (ts *transfers) feedOne(now packet.Time, t *transfer) {
 	for end := t.next + wire.Block(ts.batch(t)); t.next < end && len(t.values) > 0; t.next++ {
 		n := min(len(t.values), int(label.Width)*size)
 		label.Block = t.next
-		fragment := ts.Pool.Copy(&label, t.values[:n])
-		peer.Hop.Send(fragment)
-		fragment.Release()
+		ts.send(t.to, &label, t.values[:n])
 		t.values = t.values[n:]
 	}
 	ts.moved(now, t.op)
+}
+
+func (ts *transfers) send(to wire.Rank, label *wire.Label, values []byte) {
+	fragment := ts.Pool.Copy(label, values)
+	ts.Peers.At(to).Hop.Send(fragment)
+	fragment.Release()
+}
+
+// sendWhole sends the values of a Send that fit one datagram.
+func (ts *transfers) sendWhole(to wire.Rank, op *Operation) {
+	ts.send(to, &wire.Label{
+		Kind: wire.KindResult, Operation: op.number, Signature: op.Signature, Block: 1, Width: uint32(op.Signature.Count),
+		Leader: ts.Self.Rank, Ranks: wire.Only(to),
+	}, op.Src)
+}
+
+// signal sends a signature by itself, as an empty block 0.
+func (ts *transfers) signal(kind wire.Kind, to wire.Rank, number wire.Operation, sig wire.Signature) {
+	ts.send(to, &wire.Label{Kind: kind, Operation: number, Signature: sig, Width: 1, Leader: ts.Self.Rank, Ranks: wire.Only(to)}, nil)
+}
+
+// receive takes in a block of a collective's transfer, or the length of a part.
+func (ts *transfers) receive(now packet.Time, op *Operation, d *wire.Data) error {
+	if op.Parts != nil && d.Block == 0 {
+		op.Parts.compare(op.Signature, d.Rank, ts.Self.Rank, int(d.Signature.Count)*op.Signature.Even().Type.Size())
+		return nil
+	}
+	if !op.exchanges() {
+		return wire.ErrMalformed
+	}
+	_, in := ts.pair(op, d.Rank)
+	if d.Signature != op.transferSignature(ts.Self.Rank, in) {
+		return wire.ErrMalformed
+	}
+	return ts.take(now, op, in, d)
+}
+
+func (op *Operation) transferSignature(to wire.Rank, values []byte) wire.Signature {
+	if op.Parts == nil {
+		return op.Signature
+	}
+	return op.Signature.PartFor(to, len(values))
 }
 
 // take copies a block of a transfer into its place in dst.
@@ -129,16 +170,19 @@ func (ts *transfers) take(now packet.Time, op *Operation, dst []byte, d *wire.Da
 }
 
 func (ts *transfers) moved(now packet.Time, op *Operation) {
-	op.movedAt = now
-	if !op.IsMessage() {
+	if op.IsMessage() {
+		op.line.movedAt = now
+	} else {
 		ts.Queue.Progressed(now)
 	}
 }
 
-// pair returns what a Gather, Scatter or AllToAll sends from this rank to another, and where it puts what that one sends.
+// pair returns what a collective that exchanges sends from this rank to another, and where it puts what that one sends.
 func (ts *transfers) pair(op *Operation, r wire.Rank) (out, in []byte) {
 	sig, root := op.Signature, ts.Self.Rank == op.Signature.Root
 	switch {
+	case op.Parts != nil:
+		return op.Parts.Out[r], op.Parts.In[r]
 	case sig.Collective == wire.AllToAll:
 		return op.partOf(op.Src, r), op.partOf(op.Dst, r)
 	case sig.Collective == wire.Gather && root:
@@ -166,7 +210,11 @@ func (ts *transfers) expect(op *Operation) {
 
 // exchange is called once that result is in. It begins the transfers, each rank with another receiver, and reports
 // whether all have ended.
-func (ts *transfers) exchange(op *Operation) bool {
+func (ts *transfers) exchange(now packet.Time, op *Operation) bool {
+	if op.Parts != nil && !op.Parts.agreed() {
+		ts.nameUnlike(now, op)
+		return false
+	}
 	if !op.transferring {
 		op.transferring = true
 		own, place := ts.pair(op, ts.Self.Rank)
@@ -174,8 +222,24 @@ func (ts *transfers) exchange(op *Operation) bool {
 		for i := 1; i < ts.Size; i++ {
 			to := wire.Rank((int(ts.Self.Rank) + i) % ts.Size)
 			out, _ := ts.pair(op, to)
-			ts.begin(op, to, out)
+			ts.begin(op, op.transferSignature(to, out), to, out)
 		}
 	}
 	return op.sending == 0 && op.expecting == 0
+}
+
+// nameUnlike tells every rank the length of its part, once some pair is known to differ. The receiver of that pair
+// breaks the group.
+func (ts *transfers) nameUnlike(now packet.Time, op *Operation) {
+	p, self := op.Parts, ts.Self.Rank
+	if !op.transferring {
+		op.transferring = true
+		p.compare(op.Signature, self, self, len(p.Out[self]))
+		for r := range ts.Others.All() {
+			ts.signal(wire.KindResult, r, op.number, op.transferSignature(r, p.Out[r]))
+		}
+	}
+	if p.unlike != nil {
+		ts.Mismatched(now, &wire.Fault{Cause: wire.Mismatched, Origin: self, Operation: op.number, Calls: p.unlike})
+	}
 }

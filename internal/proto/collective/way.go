@@ -37,7 +37,7 @@ func (e *Engine) layOut(op *Operation, grid *grid) bool {
 }
 
 func (op *Operation) large(grid *grid) bool {
-	return !op.setsUp() && !op.sig.Pairwise() && op.bytes() >= grid.large
+	return !op.setsUp() && !op.exchanges() && op.bytes() >= grid.large
 }
 
 // backlog is how many of its fragments may wait at a hop before a further stripe does not start.

@@ -172,7 +172,7 @@ func Explain(f *wire.Fault, cards []wire.Card) []faulttol.Verdict {
 		return []faulttol.Verdict{d.blame(faulttol.UnlikeCalls, parties(f.Calls[0].Ranks), "%s", strings.Join(calls, "; "))}
 	case f.Cause == wire.Late && len(f.Ranks) > 0:
 		return []faulttol.Verdict{d.blame(faulttol.HungOutside, parties(f.Ranks), "alive, but it had not made the call when the time ran out")}
-	case f.Cause == wire.Late:
+	case f.Cause == wire.Late && len(f.Calls) == 0:
 		return []faulttol.Verdict{{Kind: faulttol.HungInside, Culprit: "unknown", Evidence: "all ranks had started the operation when the time ran out"}}
 	case f.Cause == wire.Lost:
 		return []faulttol.Verdict{d.blame(faulttol.HungInside, parties(f.Ranks), "it stopped answering probes: cut off, frozen or dead")}

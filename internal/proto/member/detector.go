@@ -28,6 +28,7 @@ type Detector struct {
 	ticked, round   time.Duration
 	alarmUntil      time.Duration
 	raised          bool
+	ahead, behind   int // how far round the ring its neighbours reach
 }
 
 type watch struct {
@@ -42,7 +43,7 @@ type watch struct {
 // NewDetector returns the detector of one rank of a job, to which a rank is lost after deadAfter of silence.
 func NewDetector(now time.Duration, self wire.Rank, size int, deadAfter time.Duration) *Detector {
 	tick := max(time.Millisecond, min(maxTick, deadAfter/20))
-	return &Detector{self: self, deadAfter: deadAfter, tick: tick, peers: make([]watch, size), ticked: now, round: now + roundTicks*tick}
+	return &Detector{self: self, deadAfter: deadAfter, tick: tick, peers: make([]watch, size), ticked: now, round: now + roundTicks*tick, ahead: neighbours, behind: neighbours}
 }
 
 // Asked notes that a probe went to r.
@@ -68,10 +69,26 @@ func (d *Detector) Answered(r wire.Rank) {
 	p.asked, p.silence = false, 0
 }
 
-// Excuse stops watching a rank that has left in good order.
+// Excuse stops watching a rank that has left in good order. The next in the ring becomes a neighbour in its
+// place, or else one whose neighbours had all left would be watched by nobody.
 func (d *Detector) Excuse(r wire.Rank) {
+	if d.peers[r].excused {
+		return
+	}
 	d.Answered(r)
 	d.peers[r].excused = true
+	d.ahead, d.behind = d.reach(1), d.reach(len(d.peers)-1)
+}
+
+// reach is how many steps round the ring pass enough ranks that have not left.
+func (d *Detector) reach(step int) (steps int) {
+	for r, passed := int(d.self), 0; passed < neighbours && steps < len(d.peers); steps++ {
+		r = (r + step) % len(d.peers)
+		if !d.peers[r].excused {
+			passed++
+		}
+	}
+	return steps
 }
 
 // Alarm makes the detector watch all ranks for a while, from now if it was not doing so.
@@ -148,5 +165,5 @@ func (d *Detector) countSilence(now time.Duration) {
 func (d *Detector) near(r wire.Rank) bool {
 	size := len(d.peers)
 	ahead := (int(r) - int(d.self) + size) % size
-	return min(ahead, size-ahead) <= neighbours
+	return ahead <= d.ahead || size-ahead <= d.behind
 }

@@ -115,3 +115,15 @@ func TestExcusedRankIsNotWatched(t *testing.T) {
 	require.Zero(t, g.probes)
 	require.Empty(t, g.lost[0])
 }
+
+func TestRankWhoseNeighboursHaveLeftIsStillWatched(t *testing.T) {
+	g := newRing(30)
+	for r := range wire.Rank(29) {
+		g.dead = append(g.dead, r+1)
+		if r+1 != 15 {
+			g.detectors[0].Excuse(r + 1)
+		}
+	}
+	g.run(2 * deadAfter)
+	require.Equal(t, []wire.Rank{15}, g.lost[0])
+}

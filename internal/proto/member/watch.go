@@ -82,6 +82,23 @@ func (w *Watch) Check(now time.Duration) *wire.Fault {
 	return v.NewFault(wire.Regrouped, v.Where(func(r wire.Rank) bool { return v.Of(r).Regrouping && v.Of(r).Entered <= completed })...)
 }
 
+// Alone returns the fault of waiting for any rank when all the others have stopped in good order, and otherwise nil.
+func (w *Watch) Alone() *wire.Fault {
+	v := w.view
+	for r := range v.Others.All() {
+		if s := v.Of(r); s.Broken || !s.Leaving && !s.Regrouping {
+			return nil
+		}
+	}
+	if regrouping := v.Where(func(r wire.Rank) bool { return !v.Of(r).Leaving }); len(regrouping) > 0 {
+		return v.NewFault(wire.Regrouped, regrouping...)
+	}
+	if v.Size == 1 {
+		return nil
+	}
+	return v.NewFault(wire.Left, slices.Collect(v.Others.All())...)
+}
+
 // Deadline is when Check is next wanted.
 func (w *Watch) Deadline() time.Duration {
 	if w.deferred == nil || w.view.Broken() {

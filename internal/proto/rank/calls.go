@@ -45,6 +45,11 @@ func (g *Group) SetTimeout(limit time.Duration) error {
 // Timeout is the Node's.
 func (g *Group) Timeout() time.Duration { return g.node.Timeout }
 
+// Withdraw takes back a Recv that has met no Send, and reports whether op was one.
+func (g *Group) Withdraw(now packet.Time, op *collective.Operation) bool {
+	return g.engine.Messages.Withdraw(now, op)
+}
+
 // Usable reports whether operations can still start.
 func (g *Group) Usable() bool { return !g.view.Stopped() && !g.view.Broken() }
 
@@ -90,6 +95,9 @@ func (g *Group) breakFor(now packet.Time, fault *wire.Fault) {
 // checkMessages breaks the group if a message waits for a peer that has stopped. That ended all that it began first,
 // and its status came with the count that confirms this rank's Sends.
 func (g *Group) checkMessages(now packet.Time, r wire.Rank) {
+	if g.engine.Messages.AwaitsAny() {
+		g.breakFor(now, g.watch.Alone())
+	}
 	switch s := g.view.Of(r); {
 	case s.Broken || !g.engine.Messages.Awaits(r):
 	case s.Leaving:

@@ -54,8 +54,8 @@ func (j *journal) complete(now packet.Time, op *collective.Operation) {
 	j.inside, j.outside = j.inside+now-j.changedAt, j.outside+j.idled
 	j.idled, j.changedAt = 0, now
 
-	t, took := &j.totals[op.Signature.Collective], now-op.StartedAt()
-	t.Count, t.Bytes = t.Count+1, t.Bytes+uint64(max(len(op.Dst), len(op.Src)))
+	t, took := &j.totals[op.Signature.Even().Collective], now-op.StartedAt()
+	t.Count, t.Bytes = t.Count+1, t.Bytes+uint64(op.Length())
 	t.Time, t.Longest = t.Time+took, max(t.Longest, took)
 	if j.entries == nil {
 		j.entries = new([keptEntries]Entry)
@@ -70,7 +70,7 @@ func entryOf(op *collective.Operation, ended packet.Time) Entry {
 // lopsided reports whether some ranks' links carry more of an operation than others'.
 func lopsided(op *collective.Operation) bool {
 	c := op.Signature.Collective
-	return c == wire.Broadcast || c == wire.Gather || c == wire.Scatter
+	return c == wire.Broadcast || c == wire.Gather || c == wire.Scatter || op.Parts != nil
 }
 
 // endRound returns how long the round of reports has been, and how much of it has gone on such operations.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/braid-collectives/braid/internal/cpu/kernel"
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -25,6 +26,7 @@ type Config struct {
 type Call struct {
 	wire.Signature
 	Dst, Src []byte
+	Parts    *collective.Parts // of an Uneven signature
 }
 
 // errInterrupted is what Run returns after Interrupt.

@@ -98,6 +98,9 @@ func (e *Engine) Run(call Call) error {
 		e.Lingering()
 	}
 	e.signature, e.opening = c.Signature, true
+	if c.Parts != nil {
+		return e.moveUneven(c)
+	}
 	switch c.Collective {
 	case wire.Barrier:
 		return e.step()
