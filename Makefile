@@ -17,7 +17,7 @@ ARM64 = CGO_ENABLED=0 GOOS=linux GOARCH=arm64 GOARM64=v8.0
 ARM64_TEST = $(ARM64) go test ./internal/cpu/kernel -trimpath -exec 'qemu-aarch64 -cpu cortex-a53' $(TEST_FLAGS)
 sources = git ls-files -z --cached --others --exclude-standard --
 
-.PHONY: build install dist lib wheel torch demo test race test-portable test-arm64 test-system test-peers sim mutants fuzz soak paper peers tools \
+.PHONY: build install dist lib mpi wheel torch demo test race test-portable test-arm64 test-system test-peers sim mutants fuzz soak paper peers tools \
 	lint lint-go lint-python lint-shell generate api clean help
 
 build: ## Put switchd and braid-bench in bin/
@@ -33,6 +33,9 @@ dist: ## Put static archives and Debian packages for amd64 and arm64 in dist/
 
 lib: ## Put libbraid.so, braid.h and braid.pc under bin/c/; needs a C compiler
 	VERSION='$(VERSION)' client/c/build.sh bin/c
+
+mpi: lib ## Also put libbraid-mpi.so in bin/c/lib/, for the mpicc on PATH or that in MPICC
+	client/mpi/build.sh bin/c
 
 wheel: ## Put the Python package's wheel in dist/, after `make peers`; needs a C compiler
 	'$(BRAID_PEERS)/bin/python' -m pip wheel --no-index --no-build-isolation --wheel-dir dist ./client/torch
