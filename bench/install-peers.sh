@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what `braid-bench compare` measures Braid against, PyTorch's Gloo and Open MPI, from
-# conda-forge into DIR; and MPICH, whose mpiexec the tests of launchers use, into DIR/mpich. Does
+# conda-forge into DIR; and for the tests mpi4py, and MPICH into DIR/mpich. Does
 # nothing about what is there already.
 set -eu
 
@@ -39,6 +39,11 @@ if ! installed; then
 	fi
 	"$manager" "$action" --yes --prefix "$dir" --override-channels --channel conda-forge pytorch-cpu openmpi
 	installed || fail "$manager finished, but Gloo or Open MPI does not work in $dir"
+fi
+
+if ! "$dir/bin/python" -I -c 'import mpi4py' 2>/dev/null; then
+	find_manager
+	"$manager" install --yes --prefix "$dir" --override-channels --channel conda-forge --freeze-installed mpi4py
 fi
 
 # Its programs have the same names as Open MPI's, so it has an environment of its own.

@@ -29,12 +29,13 @@ import (
 type commands struct {
 	Version kong.VersionFlag `help:"Print the version and exit."`
 
-	Sweep   sweepCommand   `cmd:"" default:"withargs" help:"Measure a collective over a range of sizes, like nccl-tests. This is the default; see 'sweep --help'."`
-	Compare compareCommand `cmd:"" help:"Measure Braid, Gloo and Open MPI on a reference network. Needs root."`
-	Plot    plot.Command   `cmd:"" help:"Draw goodput and latency against size, from the JSON file of a comparison."`
-	Train   learn.Command  `cmd:"" help:"Run a trainer on a reference network with each code, and compare held-out losses. Needs root."`
-	Rates   grid.Rates     `kong:"cmd,set='contenders=braid,switched,streamed,udp,tcp,gloo,mpi',set='rounds=2',help='Compare every transport and the peers over link rates and numbers of ranks. Needs root.'"`
-	Cores   grid.Cores     `kong:"cmd,set='contenders=braid,switched,streamed,tcp,gloo',set='rounds=3',help='Compare over the cores that a rank and switchd are given. Needs root.'"`
+	Sweep   sweepCommand    `cmd:"" default:"withargs" help:"Measure a collective over a range of sizes, like nccl-tests. This is the default; see 'sweep --help'."`
+	Compare compareCommand  `cmd:"" help:"Measure Braid, Gloo and Open MPI on a reference network. Needs root."`
+	Plot    plot.Command    `cmd:"" help:"Draw goodput and latency against size, from the JSON file of a comparison."`
+	Train   learn.Command   `cmd:"" help:"Run a trainer on a reference network with each code, and compare held-out losses. Needs root."`
+	MPI     compare.Program `cmd:"" name:"mpi" help:"Time an MPI program on a star, with libbraid-mpi.so and without. Needs root."`
+	Rates   grid.Rates      `kong:"cmd,set='contenders=braid,switched,streamed,udp,tcp,gloo,mpi',set='rounds=2',help='Compare every transport and the peers over link rates and numbers of ranks. Needs root.'"`
+	Cores   grid.Cores      `kong:"cmd,set='contenders=braid,switched,streamed,tcp,gloo',set='rounds=3',help='Compare over the cores that a rank and switchd are given. Needs root.'"`
 	Soak    struct {
 		SwitchKill   soak.SwitchKill   `kong:"cmd,set='ranks=8',set='size=4M',set='rate=250mbit',help='Kill and restart switchd under a running job. Needs root.'"`
 		Shrink       soak.Shrink       `kong:"cmd,set='ranks=8',set='size=4M',set='rate=none',help='Kill a rank in mid-operation, and time the survivors.'"`

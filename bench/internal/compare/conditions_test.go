@@ -35,7 +35,7 @@ func TestOnlyBraidIsBehindTheFirewall(t *testing.T) {
 
 func TestOpenMPIPollsOnlyOnCoresOfItsOwn(t *testing.T) {
 	c := &cluster.Cluster{Ranks: 2}
-	line := func() string { return strings.Join(peer{program: "rank"}.mpiPlaced(c, turn{}), " ") }
+	line := func() string { return strings.Join(peer{program: "rank"}.mpiPlaced(c, turn{}.args()), " ") }
 	assert.Regexp(t, "^--mca mpi_yield_when_idle 1 -np 1 rank .* : -np 1 rank ", line())
 	var err error
 	c.Cores, err = cores.Divide(cores.Set{3, 5}, cores.Demand{Processes: 2, Each: 1}, cores.Demand{}, false)

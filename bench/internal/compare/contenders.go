@@ -24,6 +24,7 @@ const (
 	braidStreamed     = "Braid streamed"
 	braidUDP          = "Braid UDP"
 	braidTCP          = "Braid TCP"
+	braidPreloaded    = "Braid under Open MPI"
 	gloo              = "Gloo"
 	mpiDefault        = "Open MPI default"
 	mpiRing           = "Open MPI ring"
@@ -75,7 +76,7 @@ var variants = []string{"bfloat16", "reproducible", "encrypted", "fused", "unfus
 var plain = []string{"braid", "switched", "streamed", "direct", "udp", "tcp"}
 
 func (o Options) usesSwitchd() bool {
-	return o.Network != oneHost && (o.wants("braid") || o.wants("switched") || o.wants("streamed") || o.wantsCode("") || slices.ContainsFunc(variants, o.wants))
+	return o.Network != oneHost && (o.wants("braid") || o.wants("preload") || o.wants("switched") || o.wants("streamed") || o.wantsCode("") || slices.ContainsFunc(variants, o.wants))
 }
 
 func (o Options) enlist(ctx context.Context, dir string) (contenders []*contender) {
@@ -123,6 +124,9 @@ func (o Options) enlist(ctx context.Context, dir string) (contenders []*contende
 		add(braidTCP, "no switchd, and TCP between ranks", braidRunner(cluster.Access{Transport: "tcp"}), noPython)
 	}
 	contenders = append(contenders, o.enlistCodes(ctx, dir, python, noPython)...)
+	if o.wants("preload") {
+		contenders = append(contenders, o.enlistPreloaded(ctx, dir))
+	}
 	o.enlistPeers(ctx, dir, add)
 	if o.Firewall {
 		firewall(contenders)

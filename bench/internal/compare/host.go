@@ -66,7 +66,7 @@ func (p peer) mpiHostRunner(extraFlags string) runner {
 	return func(ctx context.Context, c *cluster.Cluster, t turn) error {
 		args := strings.Fields(mpiHostFlags + " " + extraFlags)
 		if c.Ranks > runtime.NumCPU() || c.Cores.Rank(0) != nil {
-			args = append(append(args, "--bind-to", "none"), p.mpiPlaced(c, t)...)
+			args = append(append(args, "--bind-to", "none"), p.mpiPlaced(c, t.args())...)
 		} else {
 			args = append(append(args, "-np", strconv.Itoa(c.Ranks), p.program), t.args()...)
 		}

@@ -31,7 +31,7 @@ type Options struct {
 	Loss         float64        `placeholder:"PERCENT" help:"Also run Braid with this UDP loss at every switchd and every rank. On wan and sites: also run every contender with this loss of UDP and TCP."`
 	StockBuffers bool           `help:"Also run Braid with the socket buffers of an untuned kernel, 212,992 bytes."`
 	Firewall     bool           `help:"In Braid's turns, have every host drop UDP and incoming TCP. The peers run with no firewall."`
-	Contenders   []string       `default:"braid,direct,gloo,mpi" enum:"braid,direct,gloo,mpi,switched,streamed,udp,tcp,bfloat16,reproducible,encrypted,fused,unfused,bf16,int8,int4,bf16-direct,int8-direct,int4-direct,gloo-bf16,gloo-powersgd" help:"Who runs: also udp and tcp, which are Braid over that alone; and switched, streamed, bfloat16, reproducible, encrypted, fused and unfused, which are Braid through switchd. bf16, int8 and int4 are its codes, and int8-direct and so on the same with no switchd; gloo-bf16 and gloo-powersgd are hooks for ddp."`
+	Contenders   []string       `default:"braid,direct,gloo,mpi" enum:"braid,direct,gloo,mpi,preload,switched,streamed,udp,tcp,bfloat16,reproducible,encrypted,fused,unfused,bf16,int8,int4,bf16-direct,int8-direct,int4-direct,gloo-bf16,gloo-powersgd" help:"Who runs: also udp and tcp, which are Braid over that alone; and switched, streamed, bfloat16, reproducible, encrypted, fused and unfused, which are Braid through switchd. bf16, int8 and int4 are its codes, and int8-direct and so on the same with no switchd; gloo-bf16 and gloo-powersgd are hooks for ddp. preload is mpi with libbraid-mpi.so."`
 	Piece        option.Size    `default:"4K" help:"Size of the pieces that fused and unfused cut the tensor into."`
 	Sizes        []option.Size  `kong:"-"` // all that Ranges names
 	Ranges       []option.Range `name:"sizes" default:"8,1M,16M" help:"Sizes of the float32 tensor, or ranges such as 8..64M."`
@@ -46,6 +46,7 @@ type Options struct {
 	Peers        string         `env:"BRAID_PEERS" default:".peers" placeholder:"DIR" help:"Where install-peers.sh put Gloo and Open MPI; otherwise .peers."`
 	Switchd      string         `placeholder:"PATH" help:"The switchd program (default: the one beside this one)."`
 	SwitchdFlags string         `placeholder:"FLAGS" help:"More flags for every switchd, split at spaces: --switchd-flags='--disable gso'."`
+	Preload
 	Distance
 	Pinning
 
@@ -83,7 +84,7 @@ func (o Options) check() error {
 		option.Between("-w", o.Warmup, 0, 100_000), option.Between("-m", o.Batch, 1, 100_000),
 		option.Between("--most-iters", cmp.Or(o.MostIters, o.Iters), o.Iters, 100_000),
 		option.Between("--per-host", o.PerHost, 1, o.Ranks),
-		option.Between("--timeout", o.Timeout, time.Second, 24*time.Hour), o.checkFirewall(), o.checkDistance(), o.checkCodes())
+		option.Between("--timeout", o.Timeout, time.Second, 24*time.Hour), o.checkFirewall(), o.checkPreload(), o.checkDistance(), o.checkCodes())
 	switch {
 	case err != nil:
 		return err
@@ -125,7 +126,7 @@ func (o Options) check() error {
 }
 
 func (o Options) needsLinks() bool {
-	return o.wants("switched") || o.wants("streamed") || o.wants("udp") || o.wants("tcp") || o.wantsAnyCode() || slices.ContainsFunc(variants, o.wants)
+	return o.wants("preload") || o.wants("switched") || o.wants("streamed") || o.wants("udp") || o.wants("tcp") || o.wantsAnyCode() || slices.ContainsFunc(variants, o.wants)
 }
 
 func (o Options) inPieces() bool { return o.wants("fused") || o.wants("unfused") }

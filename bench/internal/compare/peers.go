@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,6 +29,7 @@ type peer struct {
 	bin     string // the directory of its programs
 	program string // what each of its ranks runs
 	version string
+	env     func(rank int) []string // further variables of each of Open MPI's ranks, if any
 }
 
 func findPeer(dir string, programs ...string) (peer, error) {
@@ -111,17 +113,21 @@ const (
 
 func (p peer) mpiRunner(extraFlags string) runner {
 	return func(ctx context.Context, c *cluster.Cluster, t turn) error {
-		args := append(strings.Fields(mpiFlags+" "+extraFlags), p.mpiPlaced(c, t)...)
-		cmd := c.Network.Hosts[0].Command(filepath.Join(p.bin, "mpirun"), args...)
-		cmd.Env = append(os.Environ(), "TMPDIR="+t.dir,
-			"PMIX_MCA_ptl_base_remote_connections=1", "PMIX_MCA_ptl_base_if_include=eth0")
-		return runMPI(ctx, c, cmd)
+		return runMPI(ctx, c, p.mpirun(c, t.dir, extraFlags, t.args()))
 	}
+}
+
+// mpirun prepares a job on the cluster's network, which keeps its files in dir.
+func (p peer) mpirun(c *cluster.Cluster, dir, extraFlags string, rankArgs []string) *exec.Cmd {
+	args := append(strings.Fields(mpiFlags+" "+extraFlags), p.mpiPlaced(c, rankArgs)...)
+	cmd := c.Network.Hosts[0].Command(filepath.Join(p.bin, "mpirun"), args...)
+	cmd.Env = append(os.Environ(), "TMPDIR="+dir, "PMIX_MCA_ptl_base_remote_connections=1", "PMIX_MCA_ptl_base_if_include=eth0")
+	return cmd
 }
 
 // mpiPlaced is the end of a command line that puts each rank where the cluster says. Ranks that may meet on a core
 // yield it when idle; others poll, as Open MPI would have them.
-func (p peer) mpiPlaced(c *cluster.Cluster, t turn) []string {
+func (p peer) mpiPlaced(c *cluster.Cluster, rankArgs []string) []string {
 	args := []string{"--mca", "mpi_yield_when_idle", "1"}
 	if c.Cores.RanksApart {
 		args[2] = "0"
@@ -130,7 +136,11 @@ func (p peer) mpiPlaced(c *cluster.Cluster, t turn) []string {
 		if rank > 0 {
 			args = append(args, ":")
 		}
-		args = append(append(args, "-np", "1"), c.Argv(rank, p.program, t.args()...)...)
+		argv := c.Argv(rank, p.program, rankArgs...)
+		if p.env != nil {
+			argv = slices.Concat([]string{"env"}, p.env(rank), argv)
+		}
+		args = append(append(args, "-np", "1"), argv...)
 	}
 	return args
 }

@@ -22,6 +22,8 @@ type ratio struct {
 
 var ratios = slices.Concat(againstPeers(braid), []ratio{
 	{braid, []string{braidDirect}, braidDirect},
+	{braidPreloaded, []string{mpiDefault}, mpiDefault},
+	{braidPreloaded, []string{mpiDefault, mpiRing}, "Open MPI at its best"},
 	{braidLossy, []string{braid}, braid},
 	{braidBFloat16, []string{braid}, braid},
 	{braidReproducible, []string{braid}, braid},

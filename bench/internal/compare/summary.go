@@ -17,7 +17,7 @@ func (c *contender) isPeer() bool { return !strings.HasPrefix(c.name, braid) }
 // It is nil unless that form and some peer were measured.
 func summarise(sizes []option.Size, contenders []*contender) *results.Summary {
 	own := slices.IndexFunc(contenders, func(c *contender) bool {
-		return slices.Contains([]string{braid, braidSwitched, braidStreamed, braidDirect, braidUDP, braidTCP}, c.name)
+		return slices.Contains([]string{braid, braidSwitched, braidStreamed, braidDirect, braidUDP, braidTCP, braidPreloaded}, c.name)
 	})
 	var peers []*contender
 	var absent []string
