@@ -127,7 +127,7 @@ func (all groups) everyCollectiveInFrames(t *testing.T, route steer.Route) {
 		ctx, root := t.Context(), g.Size()-1
 		copied, parts := telltale(g.Rank(), count), telltale(g.Rank(), g.Size()*count)
 		own := parts[g.Rank()*count:][:count]
-		return errors.Join(everyCollective(ctx, g, count, root),
+		return errors.Join(everyCollective(ctx, g, count, root), everyUnevenCollective(ctx, g, count, root),
 			allreduce.Broadcast(ctx, g, copied, root), same("Broadcast", copied, telltale(root, count)),
 			allreduce.ReduceScatter(ctx, g, allreduce.OpSum, own, parts), allreduce.AllGather(ctx, g, parts, own), checkTelltale(parts, g.Size()))
 	})

@@ -55,8 +55,14 @@ func anyType(r *rand.Rand) wire.Type { return wire.Int8 + wire.Type(r.IntN(int(w
 // newCall makes the index-th call of an epoch. Signatures repeat from one epoch to the next and values do
 // not, so a packet that slipped from one into another would fit, and show.
 func newCall(s Scenario, g *rank.Group, index int, blunder bool) *call {
+	return drawCall(s, &call{epoch: g.Epoch(), index: index, rank: g.Rank(), size: g.Size()}, blunder)
+}
+
+// drawCall completes a call of which only the place is known.
+func drawCall(s Scenario, c *call, blunder bool) *call {
+	index := c.index
 	r := rand.New(rand.NewPCG(s.Seed, 100+uint64(index)))
-	c := &call{epoch: g.Epoch(), index: index, rank: g.Rank(), size: g.Size(), inPlace: r.IntN(2) == 0}
+	c.inPlace = r.IntN(2) == 0
 	sig := wire.Signature{Collective: wire.AllReduce, Type: anyType(r), Op: pick(r, wire.Sum, wire.Sum, wire.Sum, wire.Avg, wire.Min, wire.Max, wire.Prod)}
 	payload := s.typicalDatagram() - wire.DataHeaderLen(c.size)
 	sig.Count = uint64(r.IntN(1 + pick(r, 0, 1, 4, 12, 40)*s.stretch()*payload/sig.Type.Size()))

@@ -70,6 +70,9 @@ func (p *process) checkCall(c *call, err error) {
 	}
 	p.checkFeedback(c, err)
 	if err != nil {
+		if c.miscounts {
+			p.net.counts[miscounted]++
+		}
 		p.checkError(err)
 		return
 	}

@@ -139,6 +139,19 @@ func TestAimedTestsNotice(t *testing.T) {
 			edit{"internal/proto/collective/transfer.go", "!op.arrived.note(d.Rank, d.Block)", "!op.arrived.note(d.Rank, d.Block) && !" + on},
 			"TestStreamsMayEndAtAnyByte", "wrong result|" + stuck,
 		},
+		"a later offer overtakes": {
+			edit{"internal/proto/collective/messages.go", "c.unmatched = append(c.unmatched, o)",
+				"c.unmatched = append(c.unmatched, o); if " + on + " { slices.Reverse(c.unmatched) }"},
+			"TestMessagesFindTheirRecvs", "wrong result|" + stuck,
+		},
+		"a Recv takes any tag": {
+			edit{"internal/proto/collective/matching.go", "== wire.AnyTag ||", "== wire.AnyTag || " + on + " ||"},
+			"TestMessagesFindTheirRecvs", "wrong result|" + stuck,
+		},
+		"lengths are not compared": {
+			edit{"internal/proto/collective/transfer.go", "!op.Parts.agreed()", "!op.Parts.agreed() && !" + on},
+			"TestUnlikeLengthsAreFound", "blames the wrong ranks|a part of another length|" + stuck,
+		},
 		"no checksum on a stream": {
 			edit{"internal/proto/hop/stream_reader.go", "r.crc != r.preamble.CRC", "r.crc != r.preamble.CRC && !" + on},
 			"TestStreamsMayEndAtAnyByte", "wrong result",

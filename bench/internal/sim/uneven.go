@@ -7,6 +7,8 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
+const miscounted = "error of a call with a part of the wrong length"
+
 // vary gives some calls on integers a bitwise or logical op, and some that copy parts of unequal lengths. Such a call
 // has the buffers of the even one, and uses the beginning of each part.
 func (c *call) vary(r *rand.Rand, sig *wire.Signature) {

@@ -28,6 +28,26 @@ func TestRunRunsEveryRankInOneGroup(t *testing.T) {
 	require.EqualValues(t, 5*0b11111, total.Load())
 }
 
+func TestRanksMaySendTaggedMessagesAndUnevenParts(t *testing.T) {
+	gathered := make([]int8, 3)
+	allreducetest.Run(t, 3, func(ctx context.Context, g *allreduce.Group) error {
+		own := []int8{1, 2}[:g.Rank()]
+		if g.Rank() > 0 {
+			return errors.Join(allreduce.SendTagged(ctx, g, own, 0, 7), allreduce.GatherV(ctx, g, nil, own, 0))
+		}
+		counts := make([]int, g.Size())
+		for range g.Size() - 1 {
+			from, err := allreduce.RecvUpTo(ctx, g, make([]int8, 2), allreduce.AnyRank, 7)
+			if err != nil {
+				return err
+			}
+			counts[from.Rank] = from.Count
+		}
+		return allreduce.GatherV(ctx, g, allreduce.Parts(gathered, counts), own, 0)
+	})
+	require.Equal(t, []int8{1, 1, 2}, gathered)
+}
+
 func TestErrorsShowsHowRanksTakeALoss(t *testing.T) {
 	job := allreducetest.Join(t, allreduce.Config{WorldSize: 3})
 	require.NoError(t, job.Groups[1].Close())
