@@ -150,7 +150,8 @@ func (m *Messages) arrive(now packet.Time, c *channel, o *offer) *wire.Fault {
 			return nil
 		}
 		peeks := op.Match.Peek
-		if fault := m.meet(now, op, o); !peeks {
+		fault := m.meet(now, op, o)
+		if !peeks {
 			return fault
 		}
 	}

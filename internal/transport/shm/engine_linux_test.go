@@ -157,7 +157,7 @@ func (g *group) check(t testing.TB, sig wire.Signature, inPlace bool) {
 	for r := range g.ranks {
 		dstParts, srcParts := parts(sig, r, len(g.ranks))
 		inputs = append(inputs, values(random, sig, srcParts*size))
-		c := Call{sig, make([]byte, dstParts*size), bytes.Clone(inputs[r])}
+		c := Call{Signature: sig, Dst: make([]byte, dstParts*size), Src: bytes.Clone(inputs[r])}
 		switch {
 		case !inPlace && sig.Collective != wire.Broadcast || dstParts*srcParts == 0:
 		case dstParts == srcParts:
@@ -233,7 +233,7 @@ func TestUnlikeKernelsGiveTheSameBits(t *testing.T) {
 	var calls []Call
 	for r := range byte(2) {
 		nans := bytes.Repeat([]byte{r + 1, 0, 0xc0, 0x7f}, 64)
-		calls = append(calls, Call{signature(wire.AllReduce, wire.Float32, 64, 0), nans, nans})
+		calls = append(calls, Call{Signature: signature(wire.AllReduce, wire.Float32, 64, 0), Dst: nans, Src: nans})
 	}
 	require.NoError(t, errors.Join(g.run(calls...)...))
 	require.Equal(t, calls[0].Dst, calls[1].Dst)
@@ -246,7 +246,7 @@ func TestAPairAddsInOneOrder(t *testing.T) {
 		var calls []Call
 		for r := range byte(2) {
 			nans := bytes.Repeat([]byte{r + 1, 0, 0xc0, 0x7f}, count)
-			calls = append(calls, Call{signature(wire.AllReduce, wire.Float32, count, 0), nans, nans})
+			calls = append(calls, Call{Signature: signature(wire.AllReduce, wire.Float32, count, 0), Dst: nans, Src: nans})
 		}
 		require.NoError(t, errors.Join(g.run(calls...)...))
 		require.Equal(t, calls[0].Dst, calls[1].Dst)
@@ -292,7 +292,7 @@ func TestUnlikeCallsAreNamedAndNothingIsWritten(t *testing.T) {
 	for _, absent := range []int{0, 1} {
 		var calls []Call
 		for _, sig := range []wire.Signature{usual, odd, usual} {
-			calls = append(calls, Call{sig, make([]byte, 1<<20), bytes.Repeat([]byte{1}, 1<<20)})
+			calls = append(calls, Call{Signature: sig, Dst: make([]byte, 1<<20), Src: bytes.Repeat([]byte{1}, 1<<20)})
 		}
 		g := newGroup(t, 3+absent)
 		for r, err := range g.run(calls...) {
@@ -334,7 +334,7 @@ func TestRunAllocatesNothing(t *testing.T) {
 	round := func(e *Engine, buf []byte) {
 		for _, count := range []int{8, len(buf)} {
 			for _, c := range []wire.Collective{wire.AllReduce, wire.Broadcast} {
-				if e.Run(Call{signature(c, wire.Uint8, count, 0), buf[:count], buf[:count]}) != nil {
+				if e.Run(Call{Signature: signature(c, wire.Uint8, count, 0), Dst: buf[:count], Src: buf[:count]}) != nil {
 					t.Error("it failed")
 				}
 			}

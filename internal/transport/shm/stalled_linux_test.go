@@ -59,8 +59,8 @@ func TestStalledReceiverNeitherHoldsUpItsSenderNorSeesItsLaterValues(t *testing.
 	src, dst := bytes.Repeat([]byte{during}, size), newTrap(t, size)
 	defer dst.release()
 	sent, received := make(chan error, 1), make(chan error, 1)
-	go func() { sent <- g.ranks[0].Run(Call{sig, src, src}) }()
-	go func() { received <- g.ranks[1].Run(Call{sig, dst.memory, dst.memory}) }()
+	go func() { sent <- g.ranks[0].Run(Call{Signature: sig, Dst: src, Src: src}) }()
+	go func() { received <- g.ranks[1].Run(Call{Signature: sig, Dst: dst.memory, Src: dst.memory}) }()
 	require.Eventually(t, dst.sprung, patience, tick)
 
 	g.ranks[0].Interrupt()
