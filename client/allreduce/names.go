@@ -59,6 +59,10 @@ func (s *settings) awaitNames(ctx context.Context, names []name, canMeet bool) e
 	limited, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
 	began, reportAt := time.Now(), firstReport
+	grace := min(nameGrace, s.Timeout/2)
+	if canMeet && !s.usesSwitches() {
+		grace = 0 // nothing would be sent to those addresses
+	}
 	for pause := firstLookUp; ; pause = min(2*pause, lastLookUp) {
 		var missing error
 		for i := range names {
@@ -73,7 +77,7 @@ func (s *settings) awaitNames(ctx context.Context, names []name, canMeet bool) e
 		switch waited := time.Since(began); {
 		case missing == nil:
 			return nil
-		case canMeet && waited >= min(nameGrace, s.Timeout/2):
+		case canMeet && waited >= grace:
 			s.Logger.Warn("joining without an address for now", "why", missing)
 			return nil
 		case waited >= reportAt:
