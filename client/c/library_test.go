@@ -61,7 +61,8 @@ func TestCLibrary(t *testing.T) {
 	t.Run("symbols are the header's", func(t *testing.T) {
 		header, err := os.ReadFile("braid.h")
 		require.NoError(t, err)
-		var declared, defined []string
+		var defined []string
+		declared := []string{"braid_nccl_calls_1"} // for the plugin alone
 		for _, match := range regexp.MustCompile(`(?m)^\w.*\b(braid_\w+)\(`).FindAllSubmatch(header, -1) {
 			declared = append(declared, string(match[1]))
 		}
