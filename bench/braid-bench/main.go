@@ -36,6 +36,7 @@ type commands struct {
 	MPI     compare.Program `cmd:"" name:"mpi" help:"Time an MPI program on a star, with libbraid-mpi.so and without. Needs root."`
 	Rates   grid.Rates      `kong:"cmd,set='contenders=braid,switched,streamed,udp,tcp,gloo,mpi',set='rounds=2',help='Compare every transport and the peers over link rates and numbers of ranks. Needs root.'"`
 	Cores   grid.Cores      `kong:"cmd,set='contenders=braid,switched,streamed,tcp,gloo',set='rounds=3',help='Compare over the cores that a rank and switchd are given. Needs root.'"`
+	NCCL    paths.NCCL      `kong:"cmd,name='nccl',set='ranks=8',set='rate=250mbit',help='Time the plugin for NCCL under a stand-in, beside Gloo and one TCP flow. Needs root.'"`
 	Soak    struct {
 		SwitchKill   soak.SwitchKill   `kong:"cmd,set='ranks=8',set='size=4M',set='rate=250mbit',help='Kill and restart switchd under a running job. Needs root.'"`
 		Shrink       soak.Shrink       `kong:"cmd,set='ranks=8',set='size=4M',set='rate=none',help='Kill a rank in mid-operation, and time the survivors.'"`

@@ -28,6 +28,16 @@ type flow struct {
 }
 
 func startFlow(from, to *testnet.Node, algorithm string) (*flow, error) {
+	f, err := connectFlow(from, to, algorithm)
+	if err == nil {
+		go func() { f.ended <- repeat(f.sender.Write) }()
+		go func() { f.ended <- repeat(f.receiver.Read) }()
+	}
+	return f, err
+}
+
+// connectFlow returns one that sends nothing by itself.
+func connectFlow(from, to *testnet.Node, algorithm string) (*flow, error) {
 	f := &flow{ended: make(chan error, 2)}
 	var listener *net.TCPListener
 	err := to.Enter(func() (err error) {
@@ -44,8 +54,6 @@ func startFlow(from, to *testnet.Node, algorithm string) (*flow, error) {
 	if f.receiver, err = listener.AcceptTCP(); err != nil {
 		return nil, errors.Join(err, f.sender.Close())
 	}
-	go func() { f.ended <- repeat(f.sender.Write) }()
-	go func() { f.ended <- repeat(f.receiver.Read) }()
 	return f, nil
 }
 
