@@ -3,6 +3,7 @@
 VERSION ?= $(shell scripts/version.sh)
 PREFIX ?= /usr/local
 BRAID_PEERS ?= $(CURDIR)/.peers
+PYTHON ?= python3
 SEEDS ?= 10000
 FUZZTIME ?= 10s
 
@@ -17,7 +18,7 @@ ARM64 = CGO_ENABLED=0 GOOS=linux GOARCH=arm64 GOARM64=v8.0
 ARM64_TEST = $(ARM64) go test ./internal/cpu/kernel -trimpath -exec 'qemu-aarch64 -cpu cortex-a53' $(TEST_FLAGS)
 sources = git ls-files -z --cached --others --exclude-standard --
 
-.PHONY: build install dist lib mpi wheel torch demo test race test-portable test-arm64 test-system test-peers sim mutants fuzz soak paper peers tools \
+.PHONY: build install dist lib mpi wheel torch demo test race test-portable test-arm64 test-system test-peers gpu-kit test-gpu sim mutants fuzz soak paper peers tools \
 	lint lint-go lint-python lint-shell generate api clean help
 
 build: ## Put switchd and braid-bench in bin/
@@ -31,7 +32,7 @@ install: ## Copy what `make build` made to PREFIX/bin
 dist: ## Put static archives and Debian packages for amd64 and arm64 in dist/
 	packaging/dist.sh '$(VERSION)' dist $(ARCH)
 
-lib: ## Put libbraid.so, braid.h and braid.pc under bin/c/; needs a C compiler
+lib: ## Put libbraid.so, braid.h, braid.pc and NCCL's plugin under bin/c/; needs a C compiler
 	VERSION='$(VERSION)' client/c/build.sh bin/c
 
 mpi: lib ## Also put libbraid-mpi.so in bin/c/lib/, for the mpicc on PATH or that in MPICC
@@ -67,6 +68,13 @@ test-system: ## Run the slow tests that use root or outside programs
 
 test-peers: ## Run the tests that use PyTorch or Open MPI, after `make peers`
 	scripts/test-tagged.sh peers $(TEST_FLAGS)
+
+gpu-kit: ## Put in bin/gpu/ all that test-gpu needs on a machine without Go; needs a C compiler
+	VERSION='$(VERSION)' client/nccl/gpu/kit.sh bin/gpu
+
+test-gpu: $(if $(shell command -v go),gpu-kit) ## Train on a GPU through NCCL's plugin and braid_torch; needs PyTorch in PYTHON
+	@test -f bin/gpu/check.py || { echo 'there is no Go here: run `make gpu-kit` elsewhere, and copy bin/gpu'; exit 1; }
+	'$(PYTHON)' bin/gpu/check.py $(ARGS)
 
 sim: ## Check the promises under simulated faults, on SEEDS seeds
 	go run ./bench/braid-sim --seeds $(SEEDS) $(ARGS)
