@@ -20,7 +20,7 @@ const (
 	FallenBack   Kind = "fallen-back"           // ranks do without a switch that they were given
 	OutOfSlots   Kind = "out-of-slots"          // a switch passes on what it has no memory to merge
 	NarrowPath   Kind = "narrow-path"           // a path carries less than its ends' MTU, so datagrams are smaller
-	SmallBuffers Kind = "small-buffers"         // a socket holds too little for a full window
+	SmallBuffers Kind = "small-buffers"         // a socket's buffer overflows, or caps its rate
 )
 
 // Stops reports whether a job with this verdict makes no progress.
@@ -37,7 +37,7 @@ type Verdict struct {
 	Culprit  string   `json:"culprit"` // such as "rank 3 (gpu-17)"
 	Evidence string   `json:"evidence"`
 	Ranks    []int    `json:"ranks,omitempty"` // those that Culprit names, ascending
-	Nodes    []string `json:"nodes,omitempty"` // their machines, and the switches to blame: at most eight
+	Nodes    []string `json:"nodes,omitempty"` // their machines or, with no Ranks, the switches to blame: at most eight
 }
 
 func (v Verdict) String() string { return fmt.Sprintf("%s: %s: %s", v.Kind, v.Culprit, v.Evidence) }

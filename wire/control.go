@@ -1,7 +1,7 @@
 package wire
 
 // AppendControl appends a control packet: a *Probe, *Repair, *Vote, *Poll, *Roster, *Pulse, *Flood, *Report,
-// *Findings or *MTUProbe.
+// *Findings, *Farewell or *MTUProbe.
 func AppendControl(dst []byte, from Sender, m Message) []byte {
 	c := coder{b: appendSender(dst, m.kind(), 0, from), extra: -len(dst)}
 	m.code(&c)

@@ -110,6 +110,10 @@ func controlExamples() []example {
 			Inside: time.Second, Outside: 5, Still: time.Millisecond, Lopsided: true, Narrow: &Narrow{Party{Rank: 5}, 1472, 8972},
 			Hops: []HopReport{{To: Party{Switch: 0x1122334455667788}, Packets: 900, Resent: 2, Busy: time.Second / 4, Delay: time.Millisecond, Large: true}},
 		}}},
+		{"farewell", controlPacket{fromRank, &Farewell{
+			Job: fromRank.Token, Cause: Lost, Resumed: true, Worth: Worth{Moved: 1000, Ring: 1750},
+			Culprit: "rank 1", Evidence: "why", Ranks: []Rank{1}, Nodes: []string{"gpu-16"},
+		}}},
 		{"findings", controlPacket{fromRank, &Findings{Job: fromRank.Token, Judge: 2, Round: 9, Verdicts: []Finding{
 			{Kind: "hung-outside", Culprit: "rank 1", Evidence: "why", Ranks: []Rank{1}, Nodes: []string{"gpu-16"}},
 		}}}},
@@ -123,6 +127,7 @@ func handshakeExamples() []example {
 		{"lookup-claim", Handshake{Nonce: nonce, Cookie: cookie, Message: &Lookup{Job: "demo", Claim: &testCard}}},
 		{"join", Handshake{Nonce: nonce, Encrypts: true, Cookie: cookie, Message: &Join{Owner: 0x1122334455667788, Size: 8, Rank: 2, First: 4, Card: testCard}}},
 		{"attach", Handshake{Nonce: nonce, Cookie: cookie, Message: &Attach{Epoch: testEpoch, Job: "demo", Node: "gpu-17", Size: 8, Rank: 2, Attempt: 1, Datagram: 1472, Level: 2, Length: 88}}},
+		{"wait", Handshake{Nonce: nonce, Cookie: cookie, Message: &Wait{Job: "demo", Node: "gpu-17", Size: 8, Rank: 2, Missing: []Rank{1, 4, 5}, Words: "why"}}},
 		{"challenge", Handshake{Nonce: nonce, Cookie: cookie, Message: &Challenge{}}},
 		{"bad-key", Handshake{Nonce: nonce, Message: &BadKey{}}},
 		{"refusal", Handshake{Nonce: nonce, Message: &Refusal{Reason: "no"}}},

@@ -81,6 +81,7 @@ const (
 	kindAttach Kind = 3
 	kindPeer   Kind = 4
 	kindSurvey Kind = 5
+	kindWait   Kind = 6
 
 	kindChallenge Kind = 16
 	kindBadKey    Kind = 17
@@ -103,7 +104,8 @@ const (
 	kindReport   Kind = 42
 	kindFindings Kind = 43
 
-	kindOpening Kind = 48
+	kindOpening  Kind = 48
+	kindFarewell Kind = 49
 )
 
 // Handshake reports whether k belongs to the handshake rather than to an epoch.

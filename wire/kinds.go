@@ -19,6 +19,7 @@ var messages = [256]func() Message{
 	kindAttach:    empty[Attach],
 	kindPeer:      empty[Peer],
 	kindSurvey:    empty[Survey],
+	kindWait:      empty[Wait],
 	kindChallenge: empty[Challenge],
 	kindBadKey:    empty[BadKey],
 	kindRefusal:   empty[Refusal],
@@ -38,6 +39,7 @@ var messages = [256]func() Message{
 	kindReport:    empty[Report],
 	kindFindings:  empty[Findings],
 	KindMTUProbe:  empty[MTUProbe],
+	kindFarewell:  empty[Farewell],
 	kindOpening:   empty[Opening],
 }
 

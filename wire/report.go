@@ -36,7 +36,10 @@ type Report struct {
 	Name   string        `json:"name"` // of the rank's node, or of the switch
 	Span   time.Duration `json:"span_ns"`
 	Buffer uint32        `json:"buffer"` // bytes of datagrams that its socket holds
-	Hops   []HopReport   `json:"hops"`
+	// Intake is the KiB that came to that socket in the round, and Overflows the batches that it had no room for.
+	Intake    uint32      `json:"intake_kib,omitempty"`
+	Overflows uint16      `json:"overflows,omitempty"`
+	Hops      []HopReport `json:"hops"`
 
 	// Of a rank. Inside and Outside add up the time with and without a collective in flight, until the latest
 	// completed. Still is the time since it began or completed one, or one made progress.
@@ -49,6 +52,7 @@ type Report struct {
 	Mailing   bool          `json:"mailing,omitempty"`  // it is in a Send or Recv
 	Absent    string        `json:"absent,omitempty"`   // the address of a switch that it was given and does not use
 	Narrow    *Narrow       `json:"narrow,omitempty"`
+	Worth     Worth         `json:"worth,omitzero"`
 
 	// Of a switch: blocks taken in, and those of them that got no slot.
 	Partials uint32 `json:"partials,omitempty"`
@@ -88,6 +92,8 @@ func (r *Report) code(c *coder) {
 	c.text(&r.Name, MaxName)
 	c.microseconds(&r.Span)
 	number(c, &r.Buffer)
+	number(c, &r.Intake)
+	number(c, &r.Overflows)
 	number(c, &r.Entered)
 	number(c, &r.Completed)
 	c.nanoseconds(&r.Inside)
@@ -95,6 +101,7 @@ func (r *Report) code(c *coder) {
 	c.nanoseconds(&r.Still)
 	c.text(&r.Absent, MaxName)
 	optional(c, &r.Narrow, (*Narrow).code)
+	r.Worth.code(c)
 	number(c, &r.Partials)
 	number(c, &r.Declined)
 	list(c, &r.Hops, maxlen.ReportHops, (*HopReport).code)

@@ -34,6 +34,9 @@ type Config struct {
 
 	// Switch is the host:port of a switchd, or a comma list of them (BRAID_SWITCH).
 	Switch string
+	// RequireSwitch makes Join fail with ErrNoSwitch unless a switch serves the job within DeadAfter of the ranks'
+	// meeting (BRAID_REQUIRE_SWITCH=1). A job that loses its switches later still goes on.
+	RequireSwitch bool
 	// Rendezvous is a host:port on rank 0's machine, where it listens for the others (BRAID_RENDEZVOUS).
 	Rendezvous string
 	// Transport lists the transports that data may take, out of shm, switch, stream, direct and tcp; after a leading
@@ -134,7 +137,7 @@ func (s *settings) readEnvironment() error {
 		fill(&s.Timeout, "BRAID_TIMEOUT", parseDuration), fill(&s.DeadAfter, "BRAID_DEAD_AFTER", parseDuration),
 		fill(&s.KeyFile, "BRAID_KEY_FILE", text), fill(&s.Insecure, "BRAID_INSECURE", parseBool),
 		fill(&s.Stats, "BRAID_STATS", text), fill(&s.HungAfter, "BRAID_HUNG_AFTER", parseDuration), fill(&s.Recorder, "BRAID_RECORDER", parseDirectory),
-		fill(&s.Encrypt, "BRAID_ENCRYPT", parseBool),
+		fill(&s.Encrypt, "BRAID_ENCRYPT", parseBool), fill(&s.RequireSwitch, "BRAID_REQUIRE_SWITCH", parseBool),
 		fill(&s.Disable, "BRAID_DISABLE", text), fill(&s.SocketBuffer, "BRAID_SOCKET_BUFFER", parseSize), fill(&s.Log, "BRAID_LOG", text),
 		fill(&s.Interfaces, "BRAID_INTERFACES", text), fill(&s.Advertise, "BRAID_ADVERTISE", text), fill(&s.Ports, "BRAID_PORTS", text),
 		fill(&s.StaticQPs, "BRAID_STATIC_QPS", parseBool), fill(&s.MinStripes, "BRAID_MIN_STRIPES", parseCount),

@@ -92,7 +92,7 @@ func (g *Group) detail(now packet.Time, s *Stats) {
 		}
 	}
 	for _, h := range g.inner.Monitor.Hops(now, g.process.Stats == statsQP) {
-		hop := HopStats{h.Rank, h.Remote, h.Delivered, h.Resent, h.Busy, h.Delay / time.Duration(max(1, h.Samples)), nil}
+		hop := HopStats{h.Rank, h.Remote, h.Delivered, h.Resent + h.Probes, h.Busy, h.Delay / time.Duration(max(1, h.Samples)), nil}
 		for _, q := range h.QPs {
 			hop.QPs = append(hop.QPs, QPStats(q))
 		}

@@ -49,6 +49,7 @@ func (g *Group) Close() error {
 			last, g.replaced = !g.replaced, true
 		})
 		if last {
+			g.process.logWorth()
 			g.closeErr = g.process.close()
 		}
 	})
@@ -155,6 +156,7 @@ type Stats struct {
 	Frames, Streamed        uint64 // frames sent, and those of them that went on streams
 	Way                     Way    // of the latest operation
 	Codes                   CodeStats
+	Worth                   Worth
 
 	// The rest is of this group alone, and empty if Config.Stats is "off". Sends and Recvs are in Hops only.
 	Inside, Outside time.Duration // with and without a collective in flight, until the latest completed
@@ -171,7 +173,7 @@ func (g *Group) Stats() (stats Stats) {
 			Contributions: s.Blocks.Contributions, Partials: s.Blocks.Partials, Sent: s.Hops.Sent, Resent: s.Hops.Resent,
 			Repaired: s.Blocks.Repaired, Dropped: s.Drops.Total(), SwitchFailures: s.SwitchFailures, Switches: s.Switches, Datagram: s.Datagram,
 			Frames: s.Hops.Frames, Streamed: s.Hops.Streamed, Way: Way(s.Way),
-			Codes: codeStats(&s.Blocks),
+			Codes: codeStats(&s.Blocks), Worth: worthOf(g.process.node.Worth(now)),
 		}
 		g.detail(now, &stats)
 	})

@@ -1,6 +1,7 @@
 package allreduce
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -70,7 +71,7 @@ func JoinWith(ctx context.Context, cfg Config, meet MeetFunc) (*Group, error) {
 // join is also how Split makes a subgroup, from a copy of the settings and the plan, and its parent's lease.
 func (s *settings) join(ctx context.Context, plan *plan, parent *lease) (*Group, error) {
 	var interfaces udp.Interfaces
-	err := s.chooseKey(plan)
+	err := cmp.Or(s.checkRequiredSwitch(plan), s.chooseKey(plan))
 	if err == nil {
 		interfaces, err = udp.ListInterfaces()
 	}
@@ -96,6 +97,9 @@ func (s *settings) join(ctx context.Context, plan *plan, parent *lease) (*Group,
 		stop := p.followTickets(ctx, plan.meet)
 		inner, err = p.await(ctx, joined)
 		stop()
+	}
+	if err == nil {
+		err = p.insist(ctx, inner)
 	}
 	if err == nil {
 		err = p.announce(inner, plan)
@@ -149,7 +153,7 @@ func (s *settings) machine(nonce wire.Nonce, plan *plan, interfaces udp.Interfac
 				Rails: s.rails(interfaces, conn.Addr(), plan.directories()),
 			},
 		},
-		Kernels: kernel.Best(), Buffer: conn.Buffer(), Level: uint8(s.ServiceLevel), QPs: s.QPs, Timeout: s.Timeout, DeadAfter: s.DeadAfter, Log: s.Logger,
+		Kernels: kernel.Best(), Buffer: conn.Buffer(), Overflows: conn.Overflows, Level: uint8(s.ServiceLevel), QPs: s.QPs, Timeout: s.Timeout, DeadAfter: s.DeadAfter, Log: s.Logger,
 		StaticQPs: s.StaticQPs, MinStripes: s.MinStripes, SwitchOnly: !s.transports.Allows(setting.Direct),
 	}
 	if plan.meet != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/faulttol"
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/relay"
@@ -16,24 +17,31 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// maxListed bounds the attached ranks in one Status.
-const maxListed = 1024
+// A Status lists maxListed ranks, and beyond that maxCulprits of each verdict.
+const maxListed, maxCulprits = 1024, 8
 
 // Status returns how the switch stands. Packets wait meanwhile, so a few calls a second are enough.
 func (s *Server) Status() (status Status) {
 	var all relay.Stats
+	var ended map[string]uint64
+	lately := recentBlocks{}
 	s.datapath.each(func(now packet.Time, m *relay.Switch) {
 		own := m.Stats()
 		if v := m.View(); v.Self.Index == 0 {
 			status, all = describe(now, v), own
+			ended = endedCounts(v)
 		} else {
 			status.addShard(now, v)
 			all.Add(&own)
 		}
+		lately.add(m.View())
 		status.Shards = append(status.Shards, ShardStatus{Partials: own.Partials, Results: own.Results})
 		status.count(&all, s.memory)
 	})
 	status.Counters.Cloned, status.Counters.Handed = s.datapath.cloned(), s.datapath.exchange.Handed()
+	status.Address = s.addr.String()
+	status.Counters.Ended = ended
+	lately.rate(&status)
 	return status
 }
 
@@ -42,8 +50,9 @@ func describe(now packet.Time, v relay.View) Status {
 	status := Status{
 		ID: idText(v.Self.ID), Name: printable.Text(v.Self.Name, wire.MaxName), Uptime: now, Draining: v.Draining,
 		Links: []LinkStatus{}, Unlinked: []string{}, Fabric: fabricStatus(v), Jobs: jobStatus(now, v),
-		Version: version.String(), Time: time.Now(), Down: []DownLink{}, Joining: []JoiningJob{}, Ended: []EndedJob{},
+		Version: version.String(), Time: time.Now(), Down: downLinks(now, v), Joining: joiningJobs(now, v),
 	}
+	status.Ended = endedJobs(now, status.Time, v)
 	for _, l := range v.Links.All() {
 		status.Links = append(status.Links, LinkStatus{idText(l.ID), hopStatus(now, l.Hop)})
 	}
@@ -80,9 +89,10 @@ func everyCause(drops packet.Drops) map[string]uint64 {
 }
 
 func hopStatus(now packet.Time, h *hop.Hop) HopStatus {
+	reading := h.Reading(now)
 	return HopStatus{
 		Name: h.Name, Address: h.Path.Remote.String(), Sent: h.Bytes.Sent, Received: h.Bytes.Received,
-		Resent: h.Reading(now).Resent, Waiting: h.Waiting(), Base: h.Base(), Queue: h.Delay(now),
+		Resent: reading.Resent + reading.Probes, Waiting: h.Waiting(), Base: h.RoundTrip(), Queue: h.Delay(now),
 	}
 }
 
@@ -93,10 +103,18 @@ func jobStatus(now packet.Time, v relay.View) []JobStatus {
 		status := JobStatus{
 			Diagnosis: v.Reporter.Diagnosis(now, j), Tag: j.Token.Tag(), Attached: j.Attached(), Reachable: j.Roster.Count, Datagram: j.Datagram,
 			Level: int(j.Service.Level), Reason: j.Service.Reason, Partials: j.Partials, Forwarded: j.Forwarded, Members: []MemberStatus{}, Gone: []GoneMember{},
+			Worth: worthOf(j.Worth()), Broken: v.History.Broken(j),
 		}
+		blamed := culprits(status.Verdicts)
 		for rank, m := range j.Members {
-			if room > 0 {
+			if room > 0 || blamed[int(rank)] {
 				status.Members = append(status.Members, MemberStatus{int(rank), hopStatus(now, m.Hop)})
+				room--
+			}
+		}
+		for _, d := range j.Departures() {
+			if room > 0 || blamed[int(d.Rank)] {
+				status.Gone = append(status.Gone, goneMember(now, d))
 				room--
 			}
 		}
@@ -106,6 +124,17 @@ func jobStatus(now packet.Time, v relay.View) []JobStatus {
 		return cmp.Or(b.Size-a.Size, cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Job, b.Job), b.Attached-a.Attached)
 	})
 	return jobs
+}
+
+// culprits returns the first ranks of each verdict.
+func culprits(verdicts []faulttol.Verdict) map[int]bool {
+	ranks := map[int]bool{}
+	for _, v := range verdicts {
+		for _, r := range v.Ranks[:min(len(v.Ranks), maxCulprits)] {
+			ranks[r] = true
+		}
+	}
+	return ranks
 }
 
 func fabricStatus(v relay.View) (fabric []SwitchStatus) {

@@ -67,7 +67,7 @@ func Listen(cfg Config) (*Server, error) {
 	host, _ := os.Hostname()
 	s.datapath.makeShards(cfg.Shards, relay.Config{
 		Name: cmp.Or(cfg.Name, host), Key: key, Memory: cfg.Memory, Scalar: off.SIMD, Spread: cfg.Spread, Collect: collector(cfg),
-		Peers: peers, Static: cfg.Policy == "static", Buffer: sockets.UDP.Buffer(), Reports: true, Random: setting.Random(), Log: cfg.Logger,
+		Peers: peers, Static: cfg.Policy == "static", Buffer: sockets.UDP.Buffer(), Reports: true, Overflows: sockets.UDP.Overflows, Random: setting.Random(), Log: cfg.Logger,
 		NIC: udp.ListNICs().Towards, QPs: cfg.QPs, Encrypt: cfg.Encrypt, Limits: job.Limits{Jobs: cfg.MaxJobs, Ranks: cfg.MaxRanks, JoinRate: cfg.MaxJoinRate},
 	})
 	for _, sh := range s.datapath.shards {

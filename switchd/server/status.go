@@ -11,6 +11,7 @@ import (
 type Status struct {
 	ID       string        `json:"id"`
 	Name     string        `json:"name"`
+	Address  string        `json:"address"` // that it listens on
 	Version  string        `json:"version"`
 	Time     time.Time     `json:"time"`
 	Uptime   time.Duration `json:"uptime_ns"`

@@ -308,6 +308,7 @@ func (r *run) checkReclaimed() {
 		if s := h.relay.Stats(); s.Jobs+s.Ranks+s.Names+s.Fragments+s.Slots.Entries != 0 || s.Slots.Bytes != 0 {
 			r.violate("the job is gone, and a switch still holds %+v", s)
 		}
+		r.checkHistory(h.relay[0].View())
 		if r.Fabric == nil { // links keep their streams
 			r.checkHungUp(h.host)
 		}

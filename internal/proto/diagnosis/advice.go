@@ -12,8 +12,7 @@ const (
 	adviceRounds, adviceOutOf = 4, 10
 	absentRounds              = 16 // in a row: longer than a rank stays off a switch that it took for dead
 
-	smallBuffer = 512 << 10 // a quarter of a window
-	bulk        = 256       // packets or blocks in a round, below which neither buffers nor slots matter
+	bulk = 256 // KiB or blocks in a round, below which neither buffers nor slots matter
 )
 
 // advice is something that a party says of itself.
@@ -32,8 +31,8 @@ func (d *Doctor) advice(reports []*wire.Report) (verdicts []faulttol.Verdict) {
 		if r.Partials >= bulk && r.Declined >= r.Partials/4 {
 			evidence[advice{faulttol.OutOfSlots, r.From}] = fmt.Sprintf("%d of the last %d blocks got no slot, and went on unmerged: raise --memory", r.Declined, r.Partials)
 		}
-		if r.Buffer < smallBuffer && slices.ContainsFunc(r.Hops, func(h wire.HopReport) bool { return h.Packets >= bulk }) {
-			evidence[advice{faulttol.SmallBuffers, r.From}] = fmt.Sprintf("its socket holds %d KiB, and a window is 2 MiB: raise net.core.rmem_max", r.Buffer>>10)
+		if cost := bufferCost(r); cost != "" {
+			evidence[advice{faulttol.SmallBuffers, r.From}] = cost
 		}
 		if r.Narrow != nil && (narrow == nil || r.Narrow.Carried < narrow.Narrow.Carried) {
 			narrow = r

@@ -195,7 +195,7 @@ func ailments(size, x int) []ailment {
 		{"fallen back", false, here(at, func(r *wire.Report, _ int) { r.Absent = "192.0.2.1:7400" }), faulttol.FallenBack, named(x), "192.0.2.1:7400"},
 		{"no slots", true, here(leafOf(x), func(r *wire.Report, _ int) { r.Declined = 5000 }), faulttol.OutOfSlots, leaf, "5000 of the last 9000"},
 		{"narrow", false, here(at, func(r *wire.Report, _ int) { r.Narrow = &wire.Narrow{To: rankOf(y), Carried: 1472, Wanted: 8972} }), faulttol.NarrowPath, pair, "8972"},
-		{"small buffer", true, here(at, func(r *wire.Report, _ int) { r.Buffer = 208 << 10 }), faulttol.SmallBuffers, named(x), "208 KiB"},
+		{"small buffer", true, here(at, func(r *wire.Report, _ int) { r.Buffer, r.Intake, r.Overflows = 208<<10, 9000, 50 }), faulttol.SmallBuffers, named(x), "208 KiB"},
 		{"long queue", false, func(r *wire.Report, round int) bool {
 			stuckTo(at, anyone, true)(r, round)
 			for i := range r.Hops {

@@ -34,6 +34,8 @@ type Hop struct {
 	Config
 	// MainPortOnly makes all QPs leave from the main port, for a neighbour whose firewall may let in no other.
 	MainPortOnly bool
+	// OnHost says that the neighbour is reached without a link, and so is no part of the Port's Traffic.
+	OnHost bool
 
 	// Bytes counts data packets, for monitoring. Received is kept by whoever parses them.
 	Bytes struct{ Sent, Received uint64 }

@@ -18,6 +18,7 @@ const probeSize = 256
 // A Reading is what the sending half of a hop has done since it was opened.
 type Reading struct {
 	Delivered, Resent uint64        // packets
+	Probes            uint64        // packets repeated to get an answer, and not for a loss. The Port's Resent has both.
 	Busy              time.Duration // with something unacknowledged
 	Delay             time.Duration // the sum of so many Samples of the round trip, less queueing on the reverse path
 	Samples           uint64
@@ -28,6 +29,30 @@ type meter struct {
 	total, reported Reading
 	busySince       packet.Time
 	delays          *histogram // since the last report; nil until there is one
+
+	shortest [2]time.Duration // round trips: until turnAt, and in the roundTripLife before
+	turnAt   packet.Time
+}
+
+const roundTripLife = 30 * time.Second
+
+// time notes how long an acknowledgement took. A driver reads its clock once for many packets, so what is left of
+// that without the time that the neighbour held it back may be nothing at all.
+func (m *meter) time(now packet.Time, took time.Duration) {
+	if now >= m.turnAt {
+		m.shortest, m.turnAt = [2]time.Duration{took, m.shortest[0]}, now+roundTripLife
+	}
+	m.shortest[0] = min(m.shortest[0], took)
+}
+
+// RoundTrip is the shortest recent one, for people to read; 0 if none is known.
+func (h *Hop) RoundTrip() (shortest time.Duration) {
+	for _, rtt := range [...]time.Duration{h.out.meter.shortest[0], h.out.meter.shortest[1], h.expected} {
+		if rtt >= time.Microsecond && (shortest == 0 || rtt < shortest) {
+			shortest = rtt
+		}
+	}
+	return shortest
 }
 
 func (m *meter) observe(delay time.Duration) {

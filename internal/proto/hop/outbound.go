@@ -232,6 +232,7 @@ func (o *outbound) measure(now packet.Time, r *rail, ack *wire.Ack) bool {
 	}
 	if !newest.again {
 		o.timed = true
+		o.meter.time(now, now-newest.at)
 		r.roundTrip.Observe(rtt)
 		r.mtu.Delivered(int(newest.bytes))
 		if r.window.Base() > 0 {

@@ -49,6 +49,8 @@ func (c *Counters) Add(d *Counters) {
 // Port is the hops that share one receive buffer and one outbox.
 type Port struct {
 	Counters
+	// Traffic is the bytes of data and acknowledgements on links, both ways and with all headers: see CountDatagrams.
+	Traffic uint64
 	// StaticQPs makes QPs take turns whatever their load. One that loses packets is still replaced.
 	StaticQPs bool
 	// Marks has the DSCP of each service level.

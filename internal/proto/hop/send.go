@@ -49,6 +49,7 @@ func (h *Hop) sendAck(now packet.Time) {
 func (h *Hop) writeAck(via qpAddr, ack *wire.Ack) (bytes int) {
 	datagram := h.Seal.Seal(ack.Append(h.port.out.Tail()))
 	h.port.out.Control(h.pathFrom(via), datagram)
+	h.CountDatagrams(1, len(datagram))
 	return len(datagram)
 }
 
@@ -58,6 +59,7 @@ func (h *Hop) sendProbe(now packet.Time) {
 	seq, f := h.out.takeProbe(now)
 	via := h.out.lastProbe.via
 	h.port.Resent++
+	h.out.meter.total.Probes++
 	h.write(h.pathOf(via), via, seq, f, true)
 	h.probeMTU(now, via)
 }
@@ -117,6 +119,7 @@ func (h *Hop) endRun(now packet.Time, via qpID, n int, seq wire.Seq, f *packet.F
 	r.pacer.Sent(now, n, o.pacedWindow(r), r.window.Spread(r.roundTrip.Recent()))
 	if down, due := o.dueTest(now); due {
 		h.port.Resent++
+		o.meter.total.Probes++
 		test = volume{1, h.write(h.pathOf(down), down, seq, f, false)}
 		o.rails[down.rail()].lost(now, now, f) // the rail may be down because its MTU has fallen
 		h.probeMTU(now, down)
@@ -145,6 +148,7 @@ func (h *Hop) write(path packet.Path, via qpID, seq wire.Seq, f *packet.Fragment
 		p.Cut++
 	}
 	h.Bytes.Sent += uint64(bytes)
+	h.CountDatagrams(1, bytes)
 	return bytes
 }
 

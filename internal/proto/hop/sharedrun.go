@@ -215,6 +215,7 @@ func (s *sharedSender) address(now packet.Time, h *Hop, g grant, level uint8) {
 func (s *sharedSender) end(now packet.Time, i int, h *Hop, bytes int, last *packet.Fragment) {
 	recipient, n := &s.numbering.Recipients[i], s.numbering.Packets
 	h.Bytes.Sent += uint64(bytes)
+	h.CountDatagrams(n, bytes)
 	h.port.Sent += uint64(n)
 	h.port.Shared += uint64(n)
 	h.endRun(now, qpID(recipient.QP), n, recipient.First+wire.Seq(n-1), last)

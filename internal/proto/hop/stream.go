@@ -137,6 +137,7 @@ func (s *Stream) deliverFrame(now packet.Time, f *packet.Fragment) {
 		f.SetChecksum(r.preamble.CRC)
 	}
 	h.Bytes.Received += uint64(wire.PreambleLen + len(f.Payload))
+	h.countStreamed(wire.PreambleLen + len(f.Payload))
 	h.port.Receiver.Frame(now, h, &r.head)
 	r.head.Payload, r.head.Buffer = nil, nil
 	f.Unpark()
@@ -171,6 +172,7 @@ func (s *Stream) delivered(now packet.Time, r *entry) {
 	o := &s.hop.out
 	o.meter.total.Delivered += uint64(1 + r.length/max(1, s.hop.Datagram))
 	o.meter.observe(max(0, now-r.at-min(s.reader.preamble.Held, o.ackDelay())))
+	o.meter.time(now, now-r.at)
 	o.streamed--
 	o.endBusy(now)
 }

@@ -125,6 +125,7 @@ func (h *Hop) streamFrame(now packet.Time, q *queue) volume {
 	h.level = f.Level
 	h.backlog.turn++
 	h.Bytes.Sent += uint64(sent.bytes)
+	h.countStreamed(sent.bytes)
 	h.port.Sent++
 	h.port.Frames++
 	h.port.Streamed++

@@ -17,6 +17,7 @@ const (
 	ServiceReason = 120 // of a Service
 	ReportHops    = 24  // in a Report
 	Blamed        = 8   // nodes in a Finding
+	FarewellNodes = 4   // in a Farewell
 	Culprit       = 160 // of a Finding
 )
 

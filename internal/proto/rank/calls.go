@@ -20,10 +20,14 @@ func (g *Group) Start(now packet.Time, op *collective.Operation) {
 	case op.IsMessage():
 		g.Monitor.messaged = true
 		to := op.Peer
+		g.countMessage(to, len(op.Src))
 		g.breakFor(now, g.engine.Messages.Start(now, op))
 		g.checkMessages(now, to)
 	default:
 		g.Monitor.journal.start(now)
+		if g.calls.Len() == 0 {
+			g.node.meter.Start(now)
+		}
 		g.calls.Push(now, op)
 		g.breakFor(now, g.watch.Check(now))
 	}
@@ -64,6 +68,7 @@ func (g *Group) complete(now packet.Time) {
 	if op.Number() >= collective.SetupOperations {
 		g.node.stats.Operations++
 		g.Monitor.complete(now, op)
+		g.node.meter.Complete(now, op.Signature.Collective, len(op.Dst), len(op.Src), g.node.port.Traffic)
 	}
 	op.Done(nil)
 	g.breakFor(now, g.watch.Check(now))
@@ -86,6 +91,7 @@ func (g *Group) breakFor(now packet.Time, fault *wire.Fault) {
 	failure := &Failure{Fault: *fault, Cards: g.table.Cards}
 	g.failure = failure
 	g.Monitor.broke(now, failure)
+	g.bidFarewell(now, failure, false)
 	g.node.Log.Debug("group broken", "fault", failure)
 	g.calls.Progressed(now) // by which the setup's Done knows the time
 	g.engine.Fail(failure)

@@ -19,7 +19,8 @@ type Config struct {
 	join.Config
 	Switches  []wire.Rail // that data may go through
 	Kernels   *kernel.Set
-	Buffer    int // bytes of datagrams that the socket can hold
+	Buffer    int           // bytes of datagrams that the socket can hold
+	Overflows func() uint32 // of that socket; may be nil
 	Timeout   time.Duration
 	DeadAfter time.Duration
 	// HungAfter without progress, or half the Timeout, the job counts as hung. With 0 the Node keeps no journal

@@ -121,6 +121,7 @@ func (g *Group) checkLeft(now packet.Time) {
 	if fault := g.leave.Fault(); fault != nil {
 		err = &Failure{Fault: *fault, Cards: g.table.Cards}
 	}
+	g.bidFarewell(now, g.lastFailure(g.leave.Fault()), false)
 	g.leave = nil
 	g.release()
 	g.left(err)

@@ -2,8 +2,10 @@ package rank
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/braid-collectives/braid/internal/proto/collective"
+	"github.com/braid-collectives/braid/internal/proto/diagnosis"
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/member"
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -80,7 +82,7 @@ func newGroup(now packet.Time, n *Node, table *join.Table) *Group {
 	})
 	g.Monitor = &Monitor{
 		cfg: &n.Config, self: g.self, table: table, view: g.view, calls: &g.calls, messages: g.engine.Messages, peers: g.peers, uplinks: g.uplinks,
-		journal: journal{calls: &g.calls}, reportAt: packet.Never,
+		journal: journal{calls: &g.calls}, reportAt: packet.Never, worth: g.epochWorth, intake: diagnosis.Intake{Buffer: n.Buffer, Overflows: n.Overflows},
 	}
 
 	if n.Entered != nil {
@@ -104,6 +106,11 @@ func (g *Group) Epoch() wire.Epoch { return g.table.Epoch }
 
 // Sites are those that the setup has found, or nil for a single one.
 func (g *Group) Sites() steer.Sites { return g.setup.sites }
+
+// Switched reports whether a switch serves all ranks or, in a group that spans sites, this one.
+func (g *Group) Switched() bool {
+	return slices.ContainsFunc(g.uplinks.Firsts(), (*steer.Uplink).ServesAll) || g.Sites() != nil && g.uplinks.Serving() > 0
+}
 
 // Addresses returns where the other ranks were first reached: those on this host, and the rest.
 func (g *Group) Addresses() (near, far []netip.AddrPort) {
@@ -145,6 +152,7 @@ func (g *Group) confirmed(err error) {
 
 func (g *Group) ready(now packet.Time) {
 	g.setup.finish(g.table.Cards)
+	g.beginWorth()
 	g.Monitor.begin(now, g.setup.inMemory)
 	if g.setup.inMemory {
 		g.memory.Use()

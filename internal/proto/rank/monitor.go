@@ -27,10 +27,12 @@ type Monitor struct {
 	messages *collective.Messages
 	peers    *peer.Set
 	uplinks  *steer.Uplinks
+	worth    func(now packet.Time) wire.Worth
 
 	ready, inMemory bool
 	failure         *Failure
 	journal         journal
+	intake          diagnosis.Intake
 	messaged        bool // in this round
 	reportAt        packet.Time
 	reports         packet.Queue[*wire.Report] // its own, oldest first

@@ -21,6 +21,7 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/steer"
+	"github.com/braid-collectives/braid/internal/proto/worth"
 	"github.com/braid-collectives/braid/internal/text/ranklist"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -53,6 +54,8 @@ type Node struct {
 	closed   bool
 	stats    Stats
 	muxed    muxed
+	meter    worth.Meter
+	waiting  waiting
 }
 
 // New returns a Node that starts to join at its first Expire.
@@ -114,6 +117,7 @@ func (n *Node) Receive(now packet.Time, from packet.Path, datagram []byte) {
 	case err != nil || kind.Handshake():
 		n.handshake(now, from, kind, sender.Shard, datagram)
 	case n.group != nil && sender.Token == n.group.self.Token:
+		n.group.Monitor.intake.Bytes += uint64(len(datagram))
 		if err := n.group.receive(now, from, kind, sender, datagram); err != nil {
 			n.stats.Drops.Unparsed(err)
 		}
@@ -128,7 +132,7 @@ func (n *Node) handshake(now packet.Time, from packet.Path, kind wire.Kind, shar
 	if kind.Request() {
 		n.agent.Serve(now, from, datagram)
 	} else if m := n.agent.Client.Open(from.Remote, datagram); m != nil {
-		if shard == 0 {
+		if shard == 0 && !n.onlySwitch(from.Remote) {
 			n.agent.Answered(from.Remote, m)
 		}
 		if n.group != nil {
@@ -159,6 +163,7 @@ func (n *Node) joined(g *Group, err error) {
 func (n *Node) advance(now packet.Time, d *wire.Decision) *Group {
 	old := n.group
 	n.history.add(old.self, old.peers, old.Size(), d)
+	old.bidFarewell(now, old.lastFailure(nil), true)
 	old.release()
 	table, ranks := old.table.Next(d)
 	n.agent.Enter(now, table)
@@ -178,6 +183,7 @@ func (n *Node) Expire(now packet.Time) {
 	if n.group != nil {
 		n.group.expire(now)
 	}
+	n.tellWait(now)
 }
 
 // Transmit implements packet.Machine.
@@ -191,9 +197,9 @@ func (n *Node) Deadline() packet.Time {
 	case n.closed:
 		return packet.Never
 	case n.group == nil:
-		return n.agent.Deadline()
+		return min(n.agent.Deadline(), n.waiting.dueAt)
 	}
-	return min(n.agent.Deadline(), n.port.Deadline(), n.group.deadline())
+	return min(n.agent.Deadline(), n.waiting.dueAt, n.port.Deadline(), n.group.deadline())
 }
 
 // Close leaves the job, and calls done when no peer needs this rank any more, or the wait has reached its

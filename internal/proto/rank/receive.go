@@ -16,6 +16,9 @@ func (g *Group) receive(now packet.Time, from packet.Path, kind wire.Kind, sende
 		g.node.stats.Drops[packet.Unknown]++
 		return nil
 	}
+	if kind <= wire.KindAck || kind == wire.KindSegment || kind == wire.KindNumbering || kind == wire.KindPiece {
+		h.CountDatagrams(1, len(datagram))
+	}
 	datagram, err := h.Open(datagram)
 	if err == nil && hop.Absorbs(kind) {
 		kind, datagram, err = h.Absorb(now, kind, datagram)
@@ -103,6 +106,7 @@ func (g *Group) deliver(now packet.Time, d *wire.Data) error {
 	case d.Signature.Collective < wire.Send:
 		return g.engine.Receive(now, d)
 	}
+	g.countMessage(d.Rank, len(d.Payload))
 	fault, err := g.engine.Messages.Receive(now, d)
 	g.breakFor(now, fault)
 	return err

@@ -21,12 +21,13 @@ func (m *Monitor) report(now packet.Time) *wire.Report {
 	j := &m.journal
 	span, lopsided := j.endRound(now)
 	r := &wire.Report{
-		Job: m.self.Token, From: wire.Party{Rank: m.self.Rank}, Name: m.cfg.Card.Name, Span: span, Buffer: uint32(m.cfg.Buffer),
+		Job: m.self.Token, From: wire.Party{Rank: m.self.Rank}, Name: m.cfg.Card.Name, Span: span, Worth: m.worth(now),
 		Entered: m.calls.Entered() - collective.SetupOperations, Completed: m.calls.Completed() - collective.SetupOperations,
 		Inside: j.inside, Outside: j.outside, Still: now - max(j.changedAt, m.calls.ProgressAt()), Mailing: m.messages.Busy() || m.messaged,
 	}
 	r.Lopsided = r.Mailing || 4*lopsided > span
 	m.messaged = false
+	m.intake.Report(r)
 	m.reportPeers(now, r)
 	m.reportUplinks(now, r)
 	r.Hops = hop.Digest(r.Hops)

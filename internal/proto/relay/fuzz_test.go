@@ -265,8 +265,9 @@ func (z *fuzzer) control(from, of *rank) wire.Message {
 		verdict := wire.Finding{Kind: "late", Ranks: []wire.Rank{s.rank(size)}}
 		return &wire.Findings{Job: of.Token, Judge: s.rank(size), Round: wire.Seq(s.below(256)), Verdicts: []wire.Finding{verdict}}
 	}
+	farewell := &wire.Farewell{Job: of.Token, Cause: oneOf(s, 0, wire.Lost, wire.Aborted), Ranks: []wire.Rank{s.rank(size)}}
 	mtu := &wire.MTUProbe{Reply: s.oneIn(2), Rail: uint8(s.below(2)), Round: uint8(s.below(3)), Reached: oneOf[uint16](s, 0, 600, math.MaxUint16)}
-	return oneOf[wire.Message](s, &wire.Flood{Seq: wire.Seq(s.below(4))}, &wire.Roster{}, &wire.Repair{}, &wire.Probe{}, mtu)
+	return oneOf[wire.Message](s, &wire.Flood{Seq: wire.Seq(s.below(4))}, &wire.Roster{}, &wire.Repair{}, &wire.Probe{}, mtu, farewell)
 }
 
 func (z *fuzzer) attach(r *rank) {

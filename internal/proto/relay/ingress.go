@@ -67,7 +67,7 @@ func (in *ingress) neighbour(now packet.Time, from packet.Path, sender wire.Send
 	return nil, nil
 }
 
-// subject returns the job that a Report or Findings is about, if the sender may speak of it.
+// subject returns the job that a Report, Findings or Farewell is about, if the sender may speak of it.
 func (in *ingress) subject(now packet.Time, sender wire.Sender, token wire.Token) *job.Job {
 	if sender.Switch {
 		return in.jobs.Get(token)

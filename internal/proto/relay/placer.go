@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"log/slog"
 	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -19,18 +18,18 @@ const placeDelay = 2 * time.Millisecond
 
 // A placer brings routes and rosters up to date with this switch's members and links, and the fabric's records.
 type placer struct {
-	fabric   *route.Fabric
-	links    *link.Set
-	routes   *nexthop.Routes
-	monitor  *nexthop.Monitor
-	jobs     *job.Table
-	members  *job.Members
-	policy   *job.Policy
-	merger   *forward.Merger
-	sender   *forward.Sender
-	reporter *report.Reporter
-	upkeep   *upkeep
-	log      *slog.Logger
+	fabric    *route.Fabric
+	links     *link.Set
+	routes    *nexthop.Routes
+	monitor   *nexthop.Monitor
+	jobs      *job.Table
+	members   *job.Members
+	policy    *job.Policy
+	merger    *forward.Merger
+	sender    *forward.Sender
+	reporter  *report.Reporter
+	upkeep    *upkeep
+	chronicle *chronicle
 
 	dueAt    packet.Time
 	changes  uint64 // rises whenever a job or hop may have ended
@@ -74,6 +73,7 @@ func (p *placer) place(now packet.Time) {
 	}
 	present := p.present()
 	for _, j := range p.jobs.Sorted() {
+		j.Began = min(j.Began, now)
 		// New routes alone flush nothing: they bring the same ranks, and to forget who has passed would make the rest wait.
 		moved := j.Place(present[j], p.routes, rerouted)
 		if moved || len(present[j]) == 0 {
@@ -83,7 +83,7 @@ func (p *placer) place(now packet.Time) {
 			p.members.Announce(j)
 		}
 		if len(present[j]) == 0 {
-			p.forget(j)
+			p.forget(now, j)
 		} else if moved {
 			p.policy.Weigh(j)
 		}
@@ -106,12 +106,10 @@ func (p *placer) present() map[*job.Job][]*wire.Record {
 	return present
 }
 
-func (p *placer) forget(j *job.Job) {
+func (p *placer) forget(now packet.Time, j *job.Job) {
+	p.chronicle.gone(now, j)
 	p.sender.Shed(j.Token)
 	p.reporter.Forget(j)
 	p.jobs.Forget(j)
 	p.upkeep.busy = true // so that it runs once more, even if this was the last job
-	if j.Local() {
-		p.log.Info("job gone", "job", j.Name)
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/relay/history"
 	"github.com/braid-collectives/braid/internal/proto/relay/job"
 	"github.com/braid-collectives/braid/internal/proto/relay/link"
 	"github.com/braid-collectives/braid/internal/proto/relay/shard"
@@ -21,14 +22,15 @@ type reception struct {
 	directory *join.Directory
 	links     *link.Set
 	members   *job.Members
+	lobby     *history.Lobby
 }
 
-func newReception(self *shard.Self, gate *join.Gate, fabric *route.Fabric, links *link.Set, members *job.Members) *reception {
+func newReception(self *shard.Self, gate *join.Gate, fabric *route.Fabric, links *link.Set, members *job.Members, lobby *history.Lobby) *reception {
 	gate.Sources = self.Port.Sources()
 	directory := join.NewDirectory(gate)
 	directory.PerTenant = members.Limits().Jobs
 	directory.Changed, directory.Elsewhere = fabric.PublishName, fabric.OwnerElsewhere
-	return &reception{self, gate, directory, links, members}
+	return &reception{self, gate, directory, links, members, lobby}
 }
 
 func (s *reception) receive(now packet.Time, from packet.Path, kind wire.Kind, datagram []byte) {
@@ -46,7 +48,12 @@ func (s *reception) receive(now packet.Time, from packet.Path, kind wire.Kind, d
 	switch m := r.Message.(type) {
 	case *wire.Lookup:
 		s.directory.Serve(now, r, m)
+	case *wire.Wait:
+		s.lobby.Heard(now, r.Tenant, r.Nonce, m)
 	case *wire.Attach:
+		if m.Attempt > 0 {
+			s.lobby.Joined(r.Tenant, m.Job, r.Nonce)
+		}
 		s.gate.Answer(r, s.members.Attach(now, r, m))
 	case *wire.Peer:
 		s.gate.Answer(r, s.links.Accept(now, r, m))
@@ -60,7 +67,7 @@ func (s *reception) receive(now packet.Time, from packet.Path, kind wire.Kind, d
 // refusal returns why a request that has passed the gate is not served, if it is not.
 func (s *reception) refusal(r *join.Request) *wire.Refusal {
 	switch r.Message.(type) {
-	case *wire.Lookup, *wire.Attach:
+	case *wire.Lookup, *wire.Attach, *wire.Wait:
 	case *wire.Peer:
 		if r.Tenant != "" {
 			return &wire.Refusal{Reason: "that is a tenant's key, and switches must share the one of --key-file"}

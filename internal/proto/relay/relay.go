@@ -9,6 +9,7 @@
 //	nexthop  the choice of a packet's link, and the loads that it goes by
 //	forward  merging partials, and queueing them and results on hops
 //	report   how hops fare, for each job's judges
+//	history  the jobs that have ended, and those that wait in Join
 //
 // The fabric's records and graph are in package route, and the slots in package aggregator.
 package relay
@@ -28,6 +29,7 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/qos"
 	"github.com/braid-collectives/braid/internal/proto/relay/budget"
 	"github.com/braid-collectives/braid/internal/proto/relay/forward"
+	"github.com/braid-collectives/braid/internal/proto/relay/history"
 	"github.com/braid-collectives/braid/internal/proto/relay/job"
 	"github.com/braid-collectives/braid/internal/proto/relay/link"
 	"github.com/braid-collectives/braid/internal/proto/relay/nexthop"
@@ -50,18 +52,19 @@ const drainQuiet = 100 * time.Millisecond
 
 // Config configures a Switch.
 type Config struct {
-	Name    string
-	Key     wire.Key // of the fabric, and of the jobs of no tenant
-	Encrypt bool
-	Limits  job.Limits
-	Memory  int64            // for slots, and for all else that grows with traffic beyond the floors
-	Scalar  bool             // no SIMD
-	Buffer  int              // bytes of datagrams that the socket can hold
-	Peers   []netip.AddrPort // neighbouring switches to ask for a link
-	Static  bool             // packets keep to their default paths, whatever the load
-	Reports bool             // it tells the judges of each job how its hops fare
-	Random  *rand.Rand
-	Log     *slog.Logger
+	Name      string
+	Key       wire.Key // of the fabric, and of the jobs of no tenant
+	Encrypt   bool
+	Limits    job.Limits
+	Memory    int64            // for slots, and for all else that grows with traffic beyond the floors
+	Scalar    bool             // no SIMD
+	Buffer    int              // bytes of datagrams that the socket can hold
+	Peers     []netip.AddrPort // neighbouring switches to ask for a link
+	Static    bool             // packets keep to their default paths, whatever the load
+	Reports   bool             // it tells the judges of each job how its hops fare
+	Overflows func() uint32    // of the socket, for those reports; may be nil
+	Random    *rand.Rand
+	Log       *slog.Logger
 	// Spread makes jobs use all shards from the start, and not only once the first is crowded.
 	Spread bool
 	// QPs is how many each hop may have on each rail. With 0, all leaves from the main port.
@@ -87,6 +90,7 @@ type Switch struct {
 	merger    *forward.Merger
 	sender    *forward.Sender
 	reporter  *report.Reporter
+	chronicle *chronicle
 	reception *reception
 	ingress   *ingress
 	frames    *frames
@@ -124,6 +128,9 @@ func newShard(cfg Config, self *shard.Self, shared *budget.Budget, secret *rand.
 	s.members = job.NewMembers(self, s.jobs, cfg.Limits, cfg.Spread, s.placer.soon)
 	s.members.NIC = cfg.NIC
 	s.reporter = report.New(self, s.links.All, &memory.Caches, cfg.Buffer)
+	s.reporter.Intake.Overflows = cfg.Overflows
+	s.chronicle = &chronicle{self, s.links, s.reporter, history.New()}
+	s.members.Arrived = s.chronicle.history.Returned
 
 	buffer := &budget.Buffer{Room: &memory.Packets, Pool: s.pool, Holdings: s.jobs.Holdings}
 	s.sender = &forward.Sender{
@@ -136,7 +143,7 @@ func newShard(cfg Config, self *shard.Self, shared *budget.Budget, secret *rand.
 	}, s.sender, s.fabric, congestion.MaxTarget)
 	policy.WeighSlots = s.merger.Weigh
 
-	s.reception = newReception(self, join.NewGate(cfg.Key, secret, self.Out, self.Drops), s.fabric, s.links, s.members)
+	s.reception = newReception(self, join.NewGate(cfg.Key, secret, self.Out, self.Drops), s.fabric, s.links, s.members, history.NewLobby(s.chronicle.history))
 	s.upkeep = &upkeep{memory: memory, pool: s.pool, links: s.links, jobs: s.jobs, collect: cfg.Collect}
 	s.ingress = &ingress{
 		links: s.links, jobs: s.jobs, members: s.members, policy: policy, buffer: buffer, merger: s.merger, placer: s.placer, upkeep: s.upkeep, drops: self.Drops,
@@ -145,7 +152,7 @@ func newShard(cfg Config, self *shard.Self, shared *budget.Budget, secret *rand.
 	self.Port.Pool, self.Port.Receiver, self.Port.StreamsFor = s.pool, s.frames, s.frames.wanted
 	*s.placer = placer{
 		fabric: s.fabric, links: s.links, routes: routes, monitor: s.monitor, jobs: s.jobs, members: s.members, policy: policy,
-		merger: s.merger, sender: s.sender, reporter: s.reporter, upkeep: s.upkeep, log: cfg.Log, dueAt: packet.Never,
+		merger: s.merger, sender: s.sender, reporter: s.reporter, upkeep: s.upkeep, chronicle: s.chronicle, dueAt: packet.Never,
 	}
 	s.links.SetPeers(0, cfg.Peers)
 	return s
@@ -161,6 +168,7 @@ func (s *Switch) Receive(now packet.Time, from packet.Path, datagram []byte) {
 		s.reception.receive(now, from, kind, datagram)
 		return
 	}
+	s.reporter.Intake.Bytes += uint64(len(datagram))
 	if sender.Switch {
 		from.Remote = s.links.Origin(from.Remote, sender.Rank)
 	}
@@ -219,6 +227,10 @@ func (s *Switch) control(now packet.Time, from packet.Path, sender wire.Sender, 
 		if j := s.ingress.subject(now, sender, findings.Job); j != nil {
 			s.reporter.Found(now, j, findings)
 		}
+	} else if farewell, ok := message.(*wire.Farewell); ok && s.self.Index == 0 {
+		if j := s.ingress.subject(now, sender, farewell.Job); j != nil {
+			return s.chronicle.farewell(now, j, sender, farewell)
+		}
 	} else {
 		return wire.ErrMalformed
 	}
@@ -230,8 +242,10 @@ func (s *Switch) Expire(now packet.Time) {
 	s.self.Port.Expire(now)
 	s.merger.Expire(now)
 	s.reception.directory.Expire(now)
+	s.reception.lobby.Expire(now)
 	if now >= s.upkeep.dueAt {
 		s.members.EvictSilent(now)
+		s.jobs.Mark(now)
 		s.links.Resize(s.jobs.Datagram())
 		if s.reports {
 			s.reporter.EndRound(now, s.jobs, s.merger.Counters.Partials, s.merger.Slots().Declined)
@@ -262,7 +276,7 @@ func (s *Switch) Jitter() *congestion.Jitter { return s.self.Port.Jitter }
 
 // Deadline implements packet.Machine.
 func (s *Switch) Deadline() packet.Time {
-	return min(s.self.Port.Deadline(), s.merger.Deadline(), s.reception.directory.Deadline(), s.upkeep.deadline(),
+	return min(s.self.Port.Deadline(), s.merger.Deadline(), s.reception.directory.Deadline(), s.reception.lobby.Deadline(), s.upkeep.deadline(),
 		s.fabric.Records.Deadline(), s.monitor.Deadline(), s.links.Deadline(), s.placer.dueAt)
 }
 

@@ -4,6 +4,7 @@ import (
 	"github.com/braid-collectives/braid/aggregator"
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/relay/history"
 	"github.com/braid-collectives/braid/internal/proto/relay/job"
 	"github.com/braid-collectives/braid/internal/proto/relay/link"
 	"github.com/braid-collectives/braid/internal/proto/relay/report"
@@ -67,7 +68,11 @@ type View struct {
 	Links    *link.Set
 	Jobs     *job.Table
 	Reporter *report.Reporter
+	History  *history.History
+	Lobby    *history.Lobby
 }
 
 // View returns those parts.
-func (s *Switch) View() View { return View{s.self, s.draining, s.fabric, s.links, s.jobs, s.reporter} }
+func (s *Switch) View() View {
+	return View{s.self, s.draining, s.fabric, s.links, s.jobs, s.reporter, s.chronicle.history, s.reception.lobby}
+}

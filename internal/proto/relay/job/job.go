@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/join"
+	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/relay/budget"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -18,10 +19,11 @@ const MaxJobs = 4096
 
 // The most heap that each thing takes, with what a status makes of it.
 const (
-	jobBytes    = 6 << 10
-	rankBytes   = 64 // for each rank of a job, attached or not
-	memberBytes = 4 << 10
-	sealBytes   = 2 << 10
+	jobBytes       = 6 << 10
+	rankBytes      = 64 // for each rank of a job, attached or not
+	memberBytes    = 4 << 10
+	sealBytes      = 2 << 10
+	departureBytes = 256
 )
 
 // A Job is one epoch of a job, for as long as any switch within reach has a rank of it.
@@ -40,6 +42,8 @@ type Job struct {
 	Carried bool
 	// Blocks taken in, and sent on.
 	Partials, Forwarded uint64
+	// Began is when this switch learnt of it.
+	Began packet.Time
 
 	longest  int       // packet that it may have, before encryption
 	asked    uint8     // the level that it would like
@@ -50,6 +54,9 @@ type Job struct {
 	version  wire.Seq  // of the roster
 	plans    plans
 	claim    budget.Claim
+
+	departures map[wire.Rank]Departure
+	marks      [2]blocks // the older first
 }
 
 // Member returns a rank that is attached here, or nil.
@@ -106,11 +113,12 @@ type Table struct {
 	policy  *Policy
 	encrypt bool
 	jobs    map[wire.Token]*Job
+	markAt  packet.Time
 }
 
 // NewTable returns a Table that knows no job.
 func NewTable(memory *budget.Allowances, policy *Policy, encrypt bool) *Table {
-	return &Table{memory, policy, encrypt, map[wire.Token]*Job{}}
+	return &Table{memory: memory, policy: policy, encrypt: encrypt, jobs: map[wire.Token]*Job{}}
 }
 
 // Get returns a job, or nil.
@@ -146,7 +154,7 @@ func (t *Table) Open(token wire.Token, size, datagram int) *Job {
 	if t.jobs[token] != nil || len(t.jobs) >= MaxJobs {
 		return t.jobs[token]
 	}
-	j := &Job{Token: token, Size: size, Datagram: datagram, longest: datagram}
+	j := &Job{Token: token, Size: size, Datagram: datagram, longest: datagram, Began: packet.Never}
 	j.Packets = budget.Holding{Job: token, Weight: int64(t.policy.rules.Weight(0))}
 	j.claim.Of, j.plans.claim.Of = &t.memory.Sessions, &t.memory.Caches
 	if t.encrypt { // no neighbour could open a longer one, and its link would stall for all jobs
@@ -164,7 +172,7 @@ func (t *Table) fit(j *Job, members int) bool {
 	if t.encrypt {
 		each += sealBytes
 	}
-	return j.claim.Resize(jobBytes + rankBytes*j.Size + each*members)
+	return j.claim.Resize(jobBytes + rankBytes*j.Size + each*members + departureBytes*len(j.departures))
 }
 
 // Forget lets go of a job that has gone.

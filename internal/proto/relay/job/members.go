@@ -25,6 +25,7 @@ type Member struct {
 
 	attempt uint32
 	heard   packet.Time
+	worth   wire.Worth
 }
 
 // Members keeps the sessions of the ranks that are attached here, and tells them how they are served.
@@ -32,6 +33,7 @@ type Members struct {
 	Ranks   int                     // in all jobs
 	Refused uint64                  // requests, for a limit
 	NIC     func(netip.Addr) uint32 // for wire.Attached; may be nil
+	Arrived func(*Job)              // if set, it is told of each job's first member
 
 	self             *shard.Self
 	table            *Table
@@ -80,7 +82,10 @@ func (s *Members) Attach(now packet.Time, r join.Request, a *wire.Attach) wire.M
 	}
 	if !j.Local() {
 		j.Credential, j.Name, j.asked = r.Credential, a.Job, a.Level
-		j.members = make([]*Member, a.Size)
+		j.members, j.departures = make([]*Member, a.Size), map[wire.Rank]Departure{}
+		if s.Arrived != nil {
+			s.Arrived(j)
+		}
 		s.table.policy.classify(j)
 		s.self.Log.Info("job attached", "tenant", r.Tenant, "job", a.Job, "epoch", a.Epoch, "ranks", a.Size, "level", j.Service.Level, "datagram", a.Datagram)
 	}
@@ -133,6 +138,8 @@ func (s *Members) start(now packet.Time, j *Job, path packet.Path, a *wire.Attac
 	if s.self.Encrypt {
 		m.Hop.Seal = seal.New(j.Credential.Key, seal.Uplink, false, uint64(a.Epoch), uint64(a.Rank), uint64(a.Attempt), uint64(s.self.ID), uint64(m.Hop.First))
 	}
+	m.worth = j.departures[a.Rank].worth
+	delete(j.departures, a.Rank)
 	j.members[a.Rank] = m
 	s.visitors.add(a.Node)
 	s.count(now, j, 1)
@@ -140,7 +147,9 @@ func (s *Members) start(now packet.Time, j *Job, path packet.Path, a *wire.Attac
 }
 
 func (s *Members) evict(now packet.Time, j *Job, r wire.Rank) {
-	j.members[r].Hop.Close()
+	m := j.members[r]
+	j.departures[r] = Departure{Rank: r, Name: m.Hop.Name, HeardAt: m.heard, worth: wire.Worth{Moved: m.worth.Moved, Ring: m.worth.Ring}}
+	m.Hop.Close()
 	j.members[r] = nil
 	s.count(now, j, -1)
 }
@@ -161,6 +170,9 @@ func (s *Members) EvictSilent(now packet.Time) {
 			if now-m.heard > MemberLease || m.Hop.Stalled() {
 				s.self.Log.Info("rank went silent", "job", j.Name, "rank", int(r))
 				s.evict(now, j, r)
+				d := j.departures[r]
+				d.Silent = true
+				j.departures[r] = d
 			}
 		}
 	}

@@ -81,6 +81,7 @@ type Set struct {
 	client   *join.Client
 	attempts uint32 // over all dials: so no answer fits two, and no two links get one key
 	dials    []*dial
+	down     []Down
 
 	links            []*Link // oldest first
 	byAddr           map[netip.AddrPort]*Link
@@ -273,6 +274,7 @@ func (s *Set) connect(now packet.Time, path packet.Path, l *Link) {
 	l.Heard(now + firstFlood - PulseIdle) // the first pulse goes with the records, and measures the link
 	s.links, s.byAddr[path.Remote] = append(s.links, l), l
 	s.index()
+	s.welcome(l)
 	s.Wake(now + firstFlood)
 	s.self.Log.Info("link up", "peer", path.Remote, "name", l.Name)
 	s.watcher.LinkUp(now, l)
@@ -280,6 +282,7 @@ func (s *Set) connect(now packet.Time, path packet.Path, l *Link) {
 
 func (s *Set) fail(now packet.Time, l *Link, why error) {
 	s.Failures++
+	s.miss(now, l, why)
 	s.self.Log.Warn("link down", "peer", l.Hop.Path.Remote, "name", l.Name, "why", why)
 	if d := s.dialTo(l.Hop.Path.Remote); d != nil {
 		d.dialer.Failed(now)

@@ -28,10 +28,11 @@ const (
 
 // A Reporter sends, passes on and keeps the reports of all jobs.
 type Reporter struct {
+	Intake diagnosis.Intake
+
 	self   *shard.Self
 	links  func() []*link.Link // that are up
 	memory *budget.Allowance
-	buffer int
 	charts map[wire.Token]*chart
 
 	// When the round started, and the counters then.
@@ -53,7 +54,7 @@ type heard struct {
 
 // New returns the Reporter of a switch whose socket can hold so many bytes.
 func New(self *shard.Self, links func() []*link.Link, memory *budget.Allowance, buffer int) *Reporter {
-	return &Reporter{self: self, links: links, memory: memory, buffer: buffer, charts: map[wire.Token]*chart{}}
+	return &Reporter{self: self, links: links, memory: memory, Intake: diagnosis.Intake{Buffer: buffer}, charts: map[wire.Token]*chart{}}
 }
 
 func (s *Reporter) chart(j *job.Job) *chart {
@@ -84,9 +85,10 @@ func (s *Reporter) EndRound(now packet.Time, jobs *job.Table, partials, declined
 		return
 	}
 	common := wire.Report{
-		From: wire.Party{Switch: s.self.ID}, Name: s.self.Name, Span: now - s.started, Buffer: uint32(s.buffer), HopLimit: route.Far - 1,
+		From: wire.Party{Switch: s.self.ID}, Name: s.self.Name, Span: now - s.started, HopLimit: route.Far - 1,
 		Partials: uint32(min(partials-s.partials, math.MaxUint32)), Declined: uint32(min(declined-s.declined, math.MaxUint32)),
 	}
+	s.Intake.Report(&common)
 	s.started, s.partials, s.declined = now, partials, declined
 	for _, l := range s.links() {
 		if h, ok := l.Hop.Report(now, wire.Party{Switch: l.ID}); ok {
@@ -133,6 +135,9 @@ func (s *Reporter) pass(now packet.Time, j *job.Job, r *wire.Report) {
 func (s *Reporter) Reported(now packet.Time, j *job.Job, sender wire.Sender, r *wire.Report) {
 	switch {
 	case !sender.Switch && r.From == wire.Party{Rank: sender.Rank}:
+		if m := j.Member(sender.Rank); m != nil {
+			m.Appraise(r.Worth)
+		}
 		s.keep(now, j, r)
 	case sender.Switch && r.From.Switch != 0 && r.HopLimit > 0:
 		r.HopLimit--
@@ -153,6 +158,11 @@ func (s *Reporter) Found(now packet.Time, j *job.Job, m *wire.Findings) {
 			s.self.Tell(l.Hop, m)
 		}
 	}
+}
+
+// Verdicts returns the latest that were heard of a job, unless they were stale at the given time.
+func (s *Reporter) Verdicts(at packet.Time, j *job.Job) []faulttol.Verdict {
+	return s.chart(j).bulletin.Verdicts(at)
 }
 
 // Diagnosis returns how a job stands, with the hops whose reports come by here.

@@ -1,0 +1,30 @@
+package hop
+
+// The headers of each packet on a link: Ethernet, IPv4, and then UDP or TCP with timestamps.
+const (
+	udpHeaders = 14 + 20 + 8
+	tcpHeaders = 14 + 20 + 32
+	ipv6Extra  = 20
+)
+
+// StreamBytes is what a link carries for so many bytes of TCP, where the longest datagram has the given size.
+func StreamBytes(bytes uint64, datagram int) uint64 {
+	return bytes + bytes*tcpHeaders/uint64(max(1, datagram+udpHeaders-tcpHeaders))
+}
+
+// CountDatagrams adds to the Port's Traffic. The hop counts what it sends, and its streams both ways.
+func (h *Hop) CountDatagrams(n, bytes int) {
+	headers := udpHeaders
+	if h.Path.Remote.Addr().Is6() {
+		headers += ipv6Extra
+	}
+	if !h.OnHost {
+		h.port.Traffic += uint64(bytes + n*headers)
+	}
+}
+
+func (h *Hop) countStreamed(bytes int) {
+	if !h.OnHost {
+		h.port.Traffic += StreamBytes(uint64(bytes), h.Datagram)
+	}
+}
