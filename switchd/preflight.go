@@ -44,8 +44,12 @@ func (c *preflightCommand) Run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	// A switch that is not in use gets a verdict, and most of the groups below are meant to have none.
+	if err := os.Unsetenv("BRAID_REQUIRE_SWITCH"); err != nil {
+		return err
+	}
 	// The ranks wait for each other while a pair fails, which may take several times Patience.
-	g, err := allreduce.Join(ctx, allreduce.Config{Transport: "^shm", Timeout: max(c.Timeout, 4*c.Patience+32*c.Trial)})
+	g, err := allreduce.Join(ctx, allreduce.Config{Transport: "^shm", Timeout: max(c.Timeout, 4*c.Patience+64*c.Trial)})
 	if err != nil {
 		return c.failed(out, err)
 	}
@@ -145,6 +149,11 @@ func (c *preflightCommand) print(out io.Writer, r *preflight.Report) error {
 		}
 		t.row()
 		t.row(fmt.Sprintf("allreduce: %s, in datagrams of %d bytes", preflight.FormatRate(r.Rate), r.Datagram))
+	}
+	if g := r.Gain; g != nil {
+		t.row(fmt.Sprintf("sums of %s: %s with the switch, %s without; %.0f%% of a ring's bytes saved",
+			mebibytes(int64(g.Bytes)), preflight.FormatRate(g.With), preflight.FormatRate(g.Without), 100*g.Saving))
+		t.row(g.Verdict)
 	}
 	for _, v := range r.Verdicts {
 		t.row(v)

@@ -43,9 +43,17 @@ func TestPreflightMeasuresEveryPath(t *testing.T) {
 		assert.Equal(t, []any{fmt.Sprint("n", rank), 2}, []any{n.Name, s.Reached})
 		assert.Positive(t, min(s.LeastRate, s.RoundTrip.Seconds(), report.Rate))
 	}
-	require.Len(t, report.Verdicts, 1)
-	assert.Equal(t, faulttol.SmallBuffers, report.Verdicts[0].Kind)
-	assert.Contains(t, report.Verdicts[0].Ranks, 1)
+	assert.Empty(t, report.Verdicts, "a small buffer is no fault by itself")
+	assert.Nil(t, report.Gain)
+}
+
+func TestPreflightMeasuresWithAndWithoutTheSwitch(t *testing.T) {
+	d := start(t, "leaf", "")
+	variables := "BRAID_REQUIRE_SWITCH=1 BRAID_SWITCH=" + d.addr
+	gain := fly(t, 0, 3, "--rounds 1 --patience 20s", variables, variables, variables).Gain
+	require.NotNil(t, gain)
+	assert.Positive(t, min(gain.With, gain.Without))
+	assert.Contains(t, gain.Verdict, "does not gain: all ranks are on one host")
 }
 
 func TestPreflightFailsBelowTheRate(t *testing.T) {

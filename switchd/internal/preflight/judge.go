@@ -7,6 +7,7 @@ import (
 
 	"github.com/braid-collectives/braid/faulttol"
 	"github.com/braid-collectives/braid/internal/median"
+	"github.com/braid-collectives/braid/internal/proto/diagnosis"
 	"github.com/braid-collectives/braid/internal/proto/maxlen"
 	"github.com/braid-collectives/braid/internal/text/ranklist"
 	"github.com/braid-collectives/braid/wire"
@@ -15,10 +16,7 @@ import (
 // Unreachable is the verdict on a path that carries nothing. The other kinds are those of a running job.
 const Unreachable faulttol.Kind = "unreachable"
 
-const (
-	smallBuffer = 512 << 10 // a quarter of a window
-	headers     = 48        // of IPv6 and UDP, which are the longer
-)
+const headers = 48 // of IPv6 and UDP, which are the longer
 
 // Expectations are what paths are held to. Zero expects nothing.
 type Expectations struct {
@@ -79,12 +77,31 @@ func (r *Report) Judge(want Expectations) {
 		})
 	}
 
-	r.blameNodes(faulttol.FallenBack, func(n Node) bool { return n.Switches < n.Given }, func(n Node) string {
+	r.blameNodes(faulttol.FallenBack, func(rank int) string {
+		n := r.Nodes[rank]
+		if n.Switches >= n.Given {
+			return ""
+		}
 		return fmt.Sprintf("%d of %d switches in use", n.Switches, n.Given)
 	})
-	r.blameNodes(faulttol.SmallBuffers, func(n Node) bool { return n.Buffer < smallBuffer }, func(n Node) string {
-		return fmt.Sprintf("a socket holds %d KiB, and a window is 2 MiB: raise net.core.rmem_max", n.Buffer>>10)
-	})
+	intake := r.intake()
+	r.blameNodes(faulttol.SmallBuffers, func(rank int) string { return diagnosis.BufferCaps(r.Nodes[rank].Buffer, intake[rank]/8) })
+	if r.Gain != nil {
+		r.Gain.judge(r.Nodes)
+	}
+}
+
+// intake returns the highest rate that each rank has received at from another host.
+func (r *Report) intake() []float64 {
+	rates := make([]float64, len(r.Nodes))
+	for from, n := range r.Nodes {
+		for _, p := range n.Paths {
+			if !r.local(from, p) {
+				rates[p.To] = max(rates[p.To], p.Rate)
+			}
+		}
+	}
+	return rates
 }
 
 func (r *Report) local(from int, p Path) bool { return r.Nodes[from].Host == r.Nodes[p.To].Host }
@@ -132,17 +149,18 @@ func (r *Report) blame(kind faulttol.Kind, check func(from int, p Path) string) 
 	return len(flaws) > 0
 }
 
-func (r *Report) blameNodes(kind faulttol.Kind, flawed func(Node) bool, evidence func(Node) string) {
+// blameNodes gives one verdict on all ranks against which there is evidence.
+func (r *Report) blameNodes(kind faulttol.Kind, evidence func(rank int) string) {
 	var ranks []int
-	for rank, n := range r.Nodes {
-		if flawed(n) {
+	for rank := range r.Nodes {
+		if evidence(rank) != "" {
 			ranks = append(ranks, rank)
 		}
 	}
 	if len(ranks) == 1 {
-		r.add(kind, r.describe(ranks[0]), evidence(r.Nodes[ranks[0]]), ranks...)
+		r.add(kind, r.describe(ranks[0]), evidence(ranks[0]), ranks...)
 	} else if len(ranks) > 1 {
-		r.add(kind, ranklist.Format(ranks), fmt.Sprintf("on rank %d, %s", ranks[0], evidence(r.Nodes[ranks[0]])), ranks...)
+		r.add(kind, ranklist.Format(ranks), fmt.Sprintf("on rank %d, %s", ranks[0], evidence(ranks[0])), ranks...)
 	}
 }
 

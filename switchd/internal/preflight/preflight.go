@@ -43,6 +43,7 @@ type Report struct {
 	Nodes    []Node             `json:"nodes"`                     // by rank
 	Rate     float64            `json:"allreduce_bits_per_second"` // of all ranks together, through their switches
 	Datagram int                `json:"datagram"`                  // likewise
+	Gain     *Gain              `json:"gain,omitempty"`            // nil with no switch, or where ranks cannot do without
 }
 
 // A Node is one rank.
@@ -84,14 +85,18 @@ func Measure(ctx context.Context, g *allreduce.Group, self Node, o Options) (*Re
 		}
 	}
 	slices.SortFunc(self.Paths, func(a, b Path) int { return a.To - b.To })
-	rate, err := timeSums(ctx, g, o.Trial)
+	rate, length, err := timeSums(ctx, g, o.Trial)
+	if err != nil {
+		return nil, err
+	}
+	gain, err := measureGain(ctx, g, min(2*length, lastTrial), o)
 	if err != nil {
 		return nil, err
 	}
 	stats := g.Stats()
 	self.Switches = stats.Switches
 	nodes, err := gather(ctx, g, self)
-	return &Report{Nodes: nodes, Rate: rate, Datagram: stats.Datagram}, err
+	return &Report{Nodes: nodes, Rate: rate, Datagram: stats.Datagram, Gain: gain}, err
 }
 
 // partner pairs ranks off as in a round-robin tournament. It returns the size for a rank that sits the round out.
@@ -252,21 +257,27 @@ func bestRate(long time.Duration, transfer func(length int) (time.Duration, erro
 	return rate, nil
 }
 
-// timeSums returns the goodput of an allreduce, by its slowest rank.
-func timeSums(ctx context.Context, g *allreduce.Group, trial time.Duration) (float64, error) {
-	return bestRate(trial, func(length int) (time.Duration, error) {
-		values := slices.Repeat([]float32{1}, length/4)
-		if err := g.Barrier(ctx); err != nil {
-			return 0, err
-		}
-		began := time.Now()
-		if err := allreduce.Sum(ctx, g, values); err != nil {
-			return 0, err
-		}
-		took := []time.Duration{time.Since(began)}
-		err := allreduce.Max(ctx, g, took)
-		return took[0], err
+// timeSums returns the goodput of an allreduce, and the length at which it was measured.
+func timeSums(ctx context.Context, g *allreduce.Group, trial time.Duration) (rate float64, longest int, err error) {
+	rate, err = bestRate(trial, func(length int) (time.Duration, error) {
+		longest = length
+		return timeSum(ctx, g, slices.Repeat([]float32{1}, length/4))
 	})
+	return rate, longest, err
+}
+
+// timeSum gives all ranks the time of the slowest.
+func timeSum(ctx context.Context, g *allreduce.Group, values []float32) (time.Duration, error) {
+	if err := g.Barrier(ctx); err != nil {
+		return 0, err
+	}
+	began := time.Now()
+	if err := allreduce.Sum(ctx, g, values); err != nil {
+		return 0, err
+	}
+	took := []time.Duration{time.Since(began)}
+	err := allreduce.Max(ctx, g, took)
+	return took[0], err
 }
 
 // gather gives rank 0 all nodes. Broadcasts can go through switches, where a Gather would need every direct path.

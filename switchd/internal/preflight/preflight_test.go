@@ -71,9 +71,10 @@ func TestVerdicts(t *testing.T) {
 		"all slow": {expect: Expectations{Rate: 2e9}, want: []string{"slow-in-communication most paths"}},
 		"switch":   {change: func(r *Report) { r.Datagram = 1232 }, want: []string{"narrow-path a path to a switch, or one that was not tried"}},
 		"nodes": {
-			change: func(r *Report) { r.Nodes[2].Switches, r.Nodes[3].Buffer, r.Nodes[4].Buffer = 0, 212992, 212992 },
+			change: func(r *Report) { r.Nodes[2].Switches, r.Nodes[3].Buffer, r.Nodes[4].Buffer = 0, 65536, 65536 },
 			want:   []string{"fallen-back rank 2 (n2)", "small-buffers ranks 3-4"},
 		},
+		"stock buffers": {change: func(r *Report) { r.Nodes[3].Buffer = 212992 }},
 	} {
 		r := &Report{Datagram: 1472}
 		for from := range 6 {
@@ -95,5 +96,24 @@ func TestVerdicts(t *testing.T) {
 			got = append(got, fmt.Sprint(v.Kind, " ", v.Culprit))
 		}
 		assert.Equal(t, test.want, got, name)
+	}
+}
+
+func TestWhetherALayoutGains(t *testing.T) {
+	three := []Node{{Host: "a"}, {Host: "a"}, {Host: "b"}}
+	for want, test := range map[string]struct {
+		Gain
+		nodes []Node
+	}{
+		"gains: sums are 1.60 times": {Gain{With: 160, Saving: 0.4}, three},
+		"shared memory":              {Gain{With: 160, Saving: 0.4}, three[:2]},
+		"two ranks":                  {Gain{With: 100}, three[1:]},
+		"goes round the switch":      {Gain{With: 105}, three},
+		"links are not the limit":    {Gain{With: 90, Saving: 0.4}, three},
+	} {
+		test.Without = 100
+		test.judge(test.nodes)
+		assert.Contains(t, test.Verdict, want)
+		assert.Equal(t, want[:5] == "gains", test.Gains)
 	}
 }
