@@ -1,22 +1,20 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/braid-collectives/braid/faulttol"
 	"github.com/braid-collectives/braid/internal/recorder"
 	"github.com/braid-collectives/braid/internal/text/printable"
+	"github.com/braid-collectives/braid/switchd/internal/web"
+	"github.com/braid-collectives/braid/switchd/server"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -31,61 +29,85 @@ const (
 	exitStopped exitStatus = 3
 )
 
-const (
-	doctorPatience = 10 * time.Second
-	maxDiagnoses   = 256 << 20 // bytes
-)
+// stuckInJoin is longer than ranks take to start.
+const stuckInJoin = time.Minute
 
 type doctorCommand struct {
 	Files []string `arg:"" optional:"" name:"file" help:"Flight recorder files, or directories of them."`
 	HTTP  string   `name:"http" placeholder:"ADDR:PORT" help:"Ask the switch that serves HTTP here."`
 	Job   string   `placeholder:"NAME" help:"Only this job."`
-	Node  string   `placeholder:"NAME" help:"Only verdicts that blame this node or switch."`
-	JSON  bool     `name:"json" help:"Print JSON, with the matrix of delay and loss."`
+	Node  string   `placeholder:"NAME" help:"Only verdicts and failures that blame this node or switch."`
+	JSON  bool     `name:"json" help:"Print JSON of the jobs that run, with the matrix of delay and loss."`
 }
 
 func (doctorCommand) Help() string {
-	return "The exit status is 3 if a job is stuck, 2 if one is slowed by a culprit, 1 on an error, and otherwise 0."
+	return "The exit status is 3 if a job is stuck, 2 if one is slowed by a culprit, 1 on an error, and otherwise 0. Jobs that have ended do not count."
+}
+
+// A chart is all that the doctor has to go by. Recorder files give only diagnoses.
+type chart struct {
+	jobs    []faulttol.Diagnosis
+	joining []server.JoiningJob
+	ended   []server.EndedJob
 }
 
 func (c doctorCommand) Run(ctx context.Context, out io.Writer) error {
-	jobs, err := c.examine(ctx)
+	all, err := c.examine(ctx)
 	if err != nil {
 		return err
 	}
-	if c.Job != "" {
-		if jobs = slices.DeleteFunc(jobs, func(d faulttol.Diagnosis) bool { return d.Job != c.Job }); len(jobs) == 0 {
-			return fmt.Errorf("there is no job %q", c.Job)
-		}
+	if c.Job != "" && !all.keepJob(c.Job) {
+		return fmt.Errorf("there is no job %q", c.Job)
 	}
-	var status exitStatus
-	for i := range jobs {
-		d := &jobs[i]
-		d.Verdicts = slices.DeleteFunc(d.Verdicts, func(v faulttol.Verdict) bool { return c.Node != "" && !slices.Contains(v.Nodes, c.Node) })
+	if c.Node != "" {
+		all.keepNode(c.Node)
+	}
+	if err := c.print(out, all); err != nil || all.status() == 0 {
+		return err
+	}
+	return all.status()
+}
+
+// keepJob reports whether anything is left.
+func (c *chart) keepJob(name string) bool {
+	c.jobs = slices.DeleteFunc(c.jobs, func(d faulttol.Diagnosis) bool { return d.Job != name })
+	c.joining = slices.DeleteFunc(c.joining, func(j server.JoiningJob) bool { return j.Job != name })
+	c.ended = slices.DeleteFunc(c.ended, func(j server.EndedJob) bool { return j.Job != name })
+	return len(c.jobs)+len(c.joining)+len(c.ended) > 0
+}
+
+func (c *chart) keepNode(name string) {
+	for i := range c.jobs {
+		d := &c.jobs[i]
+		d.Verdicts = slices.DeleteFunc(d.Verdicts, func(v faulttol.Verdict) bool { return !slices.Contains(v.Nodes, name) })
+	}
+	c.joining = nil // a rank that has not come has no node yet
+	c.ended = slices.DeleteFunc(c.ended, func(j server.EndedJob) bool { return !slices.Contains(j.Nodes, name) })
+}
+
+// status is of the present alone.
+func (c *chart) status() (status exitStatus) {
+	if slices.ContainsFunc(c.joining, func(j server.JoiningJob) bool { return j.Waited >= stuckInJoin }) {
+		return exitStopped
+	}
+	for _, d := range c.jobs {
 		for _, v := range d.Verdicts {
 			if v.Kind.Stops() {
-				status = exitStopped
+				return exitStopped
 			} else if v.Kind.Slows() {
-				status = max(status, exitSlow)
+				status = exitSlow
 			}
 		}
-	}
-	if err := c.print(out, jobs); err != nil || status == 0 {
-		return err
 	}
 	return status
 }
 
-func (c doctorCommand) examine(ctx context.Context) ([]faulttol.Diagnosis, error) {
+func (c doctorCommand) examine(ctx context.Context) (*chart, error) {
 	switch {
 	case (c.HTTP == "") == (len(c.Files) == 0):
 		return nil, errors.New("give either --http ADDR:PORT, or flight recorder files")
 	case c.HTTP != "":
-		jobs, err := askDiagnoses(ctx, c.HTTP)
-		if err != nil {
-			return nil, fmt.Errorf("asking the switch at %s: %w", c.HTTP, err)
-		}
-		return jobs, nil
+		return askSwitch(ctx, c.HTTP)
 	}
 	var files []*recorder.File
 	for _, name := range c.Files {
@@ -101,7 +123,7 @@ func (c doctorCommand) examine(ctx context.Context) ([]faulttol.Diagnosis, error
 			files = append(files, f)
 		}
 	}
-	return recorder.Diagnose(files), nil
+	return &chart{jobs: recorder.Diagnose(files)}, nil
 }
 
 func recordsIn(name string) (paths []string, err error) {
@@ -133,47 +155,44 @@ func readRecord(path string) (*recorder.File, error) {
 	return f, nil
 }
 
-func askDiagnoses(ctx context.Context, addr string) ([]faulttol.Diagnosis, error) {
-	ctx, cancel := context.WithTimeout(ctx, doctorPatience)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+"/doctor.json", nil)
+func askSwitch(ctx context.Context, addr string) (*chart, error) {
+	status, err := web.Fetch(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request) // with no proxy, and no redirects
-	if err != nil {
-		return nil, err
+	all := &chart{jobs: []faulttol.Diagnosis{}, joining: status.Joining, ended: status.Ended}
+	for _, j := range status.Jobs {
+		if !j.Broken || len(j.Verdicts) > 0 { // or else its end says all
+			recorder.Clean(j.Verdicts)
+			all.jobs = append(all.jobs, j.Diagnosis)
+		}
 	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("it answers with status %d", response.StatusCode)
-	}
-	jobs := []faulttol.Diagnosis{}
-	if err := json.NewDecoder(io.LimitReader(response.Body, maxDiagnoses)).Decode(&jobs); err != nil {
-		return nil, fmt.Errorf("its answer is not a list of diagnoses: %w", err)
-	}
-	for _, d := range jobs {
-		recorder.Clean(d.Verdicts)
-	}
-	return jobs, nil
+	return all, nil
 }
 
-func (c doctorCommand) print(out io.Writer, jobs []faulttol.Diagnosis) error {
+func (c doctorCommand) print(out io.Writer, all *chart) error {
 	if c.JSON {
-		return printIndented(out, jobs)
+		return printIndented(out, all.jobs)
 	}
-	var b strings.Builder
-	for _, d := range jobs {
-		name := printable.Text(strings.TrimPrefix(d.Tenant+"/", "/")+cmp.Or(d.Job, "(in transit)"), 2*wire.MaxJob)
-		fmt.Fprintf(&b, "job %s, %d ranks:", name, d.Size)
+	t := newTable(out)
+	for _, d := range all.jobs {
+		heading := fmt.Sprintf("job %s, %d ranks:", printable.Text(jobName(d.Tenant, d.Job), 2*wire.MaxJob), d.Size)
 		if len(d.Verdicts) == 0 {
-			b.WriteString(" no verdict")
+			heading += " no verdict"
 		}
+		t.row(heading)
 		for _, v := range d.Verdicts {
-			fmt.Fprintf(&b, "\n  %s: %s\n    %s", v.Kind, v.Culprit, v.Evidence)
+			t.row(fmt.Sprintf("  %s: %s", v.Kind, v.Culprit))
+			t.row("    " + v.Evidence)
 		}
-		b.WriteString("\n")
 	}
-	_, err := io.WriteString(out, cmp.Or(b.String(), "no jobs\n"))
-	return err
+	tellJoining(t, all.joining)
+	if len(all.jobs)+len(all.joining) == 0 {
+		t.row("no jobs")
+	}
+	if len(all.ended) > 0 {
+		t.row()
+	}
+	tellEnded(t, all.ended, c.Job != "")
+	return t.Flush()
 }

@@ -13,12 +13,20 @@ import (
 
 	"github.com/braid-collectives/braid/faulttol"
 	"github.com/braid-collectives/braid/internal/recorder"
+	"github.com/braid-collectives/braid/switchd/server"
 )
 
 func consult(t *testing.T, c doctorCommand) (string, error) {
 	var out strings.Builder
 	err := c.Run(t.Context(), &out)
 	return out.String(), err
+}
+
+func serveStatus(t *testing.T, status server.Status) (addr string) {
+	status.ID = "a"
+	live := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(status) }))
+	t.Cleanup(live.Close)
+	return live.Listener.Addr().String()
 }
 
 func TestDoctorsStatusFollowsTheGravestVerdict(t *testing.T) {
@@ -29,9 +37,11 @@ func TestDoctorsStatusFollowsTheGravestVerdict(t *testing.T) {
 		{Job: "stuck", Size: 2, Verdicts: on(faulttol.HungOutside, "a")}, {Job: "slow", Verdicts: on(faulttol.SlowInside, "b")},
 		{Job: "fine\n", Verdicts: on(faulttol.SmallBuffers, "c")},
 	}
-	live := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(jobs) }))
-	defer live.Close()
-	addr := live.Listener.Addr().String()
+	var status server.Status
+	for _, d := range jobs {
+		status.Jobs = append(status.Jobs, server.JobStatus{Diagnosis: d})
+	}
+	addr := serveStatus(t, status)
 
 	out, err := consult(t, doctorCommand{HTTP: addr})
 	require.Equal(t, exitStopped, err)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/internal/text/printable"
+	"github.com/braid-collectives/braid/switchd/internal/preflight"
 	"github.com/braid-collectives/braid/switchd/internal/web"
 	"github.com/braid-collectives/braid/switchd/server"
 )
@@ -36,6 +37,8 @@ func (c *statusCommand) Run(ctx context.Context, out io.Writer) error {
 	describeSwitch(t, status)
 	describeLinks(t, status)
 	describeJobs(t, status.Jobs)
+	describeJoining(t, status.Joining)
+	describeEnded(t, status.Ended)
 	return t.Flush()
 }
 
@@ -56,8 +59,9 @@ func describeSwitch(t table, s *server.Status) {
 			dropped = append(dropped, fmt.Sprint(n.Dropped[cause], " ", cause))
 		}
 	}
-	t.row("switch", fmt.Sprintf("%s: %s, up %v, %d ranks attached, one of %d in the fabric", s.Name, state, s.Uptime.Round(time.Second), s.Ranks, len(s.Fabric)))
-	t.row("blocks", fmt.Sprintf("%d in, %d out, merge ratio %s, %d declined", n.Partials, n.Forwarded, mergeRatio(n.Partials, n.Forwarded), n.Declined))
+	t.row("switch", fmt.Sprintf("%s: %s, up %v, %d ranks attached, one of %d in the fabric, version %s",
+		s.Name, state, seconds(s.Uptime), s.Ranks, len(s.Fabric), s.Version))
+	t.row("blocks", fmt.Sprintf("%d in, %d out, merge ratio now %s, %d declined", n.Partials, n.Forwarded, mergeRatio(s.MergeRatio), n.Declined))
 	t.row("slots", fmt.Sprintf("%s of %s, peak %s", mebibytes(s.Slots.Bytes), mebibytes(s.Slots.Limit), mebibytes(s.Slots.Peak)))
 	t.row("packets", fmt.Sprintf("%d sent, %d resent, %d diverted; dropped: %s", n.Sent, n.Resent, n.Diverted, cmp.Or(strings.Join(dropped, ", "), "none")))
 	var blocks []string
@@ -68,16 +72,21 @@ func describeSwitch(t table, s *server.Status) {
 }
 
 func describeLinks(t table, s *server.Status) {
-	if len(s.Links)+len(s.Unlinked) == 0 {
+	if len(s.Links)+len(s.Unlinked)+len(s.Down) == 0 {
 		return
 	}
 	t.row()
 	t.row("LINK", "ADDRESS", "SENT", "RECEIVED", "RESENT", "ROUND TRIP", "QUEUE")
 	for _, l := range s.Links {
-		t.row(l.Name, l.Address, mebibytes(l.Sent), mebibytes(l.Received), l.Resent, l.Base.Round(time.Microsecond), l.Queue.Round(time.Microsecond))
+		t.row(l.Name, l.Address, mebibytes(l.Sent), mebibytes(l.Received), l.Resent, roundTrip(l.Base), l.Queue.Round(time.Microsecond))
+	}
+	for _, d := range s.Down {
+		t.row(d.Name, d.Address, fmt.Sprintf("down for %v: %s", seconds(d.Ago), d.Why))
 	}
 	for _, address := range s.Unlinked {
-		t.row("(no link)", address)
+		if !slices.ContainsFunc(s.Down, func(d server.DownLink) bool { return d.Address == address }) {
+			t.row("(no link)", address)
+		}
 	}
 }
 
@@ -87,9 +96,10 @@ func describeJobs(t table, jobs []server.JobStatus) {
 		t.row("no jobs")
 		return
 	}
-	t.row("JOB", "TENANT", "TAG", "RANKS", "HERE", "MERGE", "LEVEL", "WHY THAT LEVEL")
+	t.row("JOB", "TENANT", "TAG", "RANKS", "HERE", "MERGE", "RATE", "SAVING", "LEVEL", "WHY THAT LEVEL")
 	for _, j := range jobs {
-		t.row(cmp.Or(j.Job, "(in transit)"), cmp.Or(j.Tenant, "-"), j.Tag, j.Size, j.Attached, mergeRatio(j.Partials, j.Forwarded), j.Level, cmp.Or(j.Reason, "-"))
+		t.row(cmp.Or(j.Job, "(in transit)"), cmp.Or(j.Tenant, "-"), j.Tag, j.Size, j.Attached, mergeRatio(j.MergeRatio),
+			preflight.FormatRate(8*j.Worth.Rate), saving(j.Worth), j.Level, cmp.Or(j.Reason, "-"))
 	}
 	for _, j := range jobs {
 		for _, v := range j.Verdicts {
@@ -99,11 +109,18 @@ func describeJobs(t table, jobs []server.JobStatus) {
 	}
 }
 
-func mergeRatio(in, out uint64) string {
-	if out == 0 {
+func mergeRatio(ratio float64) string {
+	if ratio == 0 {
 		return "-"
 	}
-	return fmt.Sprintf("%.2f", float64(in)/float64(out))
+	return fmt.Sprintf("%.2f", ratio)
+}
+
+func roundTrip(d time.Duration) string {
+	if d == 0 {
+		return "-"
+	}
+	return d.Round(time.Microsecond).String()
 }
 
 func mebibytes[N int64 | uint64](bytes N) string {

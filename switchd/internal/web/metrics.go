@@ -15,7 +15,7 @@ import (
 	"github.com/braid-collectives/braid/switchd/server"
 )
 
-// maxJobSeries is how many jobs have series of their own. No label has a rank, an epoch or a verdict's text.
+// maxJobSeries is how many jobs have series of their own. No label has an epoch or a verdict's evidence.
 const maxJobSeries = 64
 
 // verdictKinds are the values of the label kind. Verdicts come from ranks, so any other counts as the last.
@@ -57,6 +57,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	c.collectJobs(all)
 	c.collectVerdicts(all)
+	c.collectJoining(all)
+	c.collectEnded(all)
 }
 
 func (c collector) collectSwitch(s series) {
@@ -68,6 +70,7 @@ func (c collector) collectSwitch(s series) {
 	s.add("fabric_switches", "Switches within reach, this one included.", float64(len(c.Fabric)))
 	s.add("links", "Links to other switches that are up.", float64(len(c.Links)))
 	s.add("unlinked_peers", "Peers that were named, and to which there is no link.", float64(len(c.Unlinked)))
+	s.add("down_links", "Neighbours whose link has failed and not come back.", float64(len(c.Down)))
 	s.add("link_failures_total", "Links that went down.", float64(n.LinkFailures))
 	s.add("received_blocks_total", "Blocks taken in on their way to a leader.", float64(n.Partials))
 	s.add("received_block_bytes_total", "Bytes of the values in those blocks.", float64(n.PartialBytes))
@@ -116,6 +119,9 @@ func (c collector) collectJobs(all series) {
 		s.add("job_service_level", "The service level of a job.", float64(j.Level))
 		s.add("job_received_blocks_total", "Blocks of a job taken in.", float64(j.Partials))
 		s.add("job_forwarded_blocks_total", "Blocks of a job sent on.", float64(j.Forwarded))
+		s.add("job_tensor_bytes_per_second", "The rate at which a job has lately completed tensors.", j.Worth.Rate)
+		s.add("job_moved_bytes_total", "Bytes that a job's ranks here have sent and received on their links.", float64(j.Worth.Moved))
+		s.add("job_ring_bytes_total", "Bytes that those ranks would have sent and received in a ring.", float64(j.Worth.Ring))
 		s.add("job_stuck", "1 while a verdict says that a job makes no progress.", count(hasVerdict(j, faulttol.Kind.Stops)))
 		s.add("job_slow", "1 while a verdict says that a job runs at a culprit's pace.", count(hasVerdict(j, faulttol.Kind.Slows)))
 	}

@@ -122,7 +122,7 @@ func TestLabelsAreBounded(t *testing.T) {
 	text := ask(status, http.MethodGet, "/metrics").Body.String()
 	assert.Equal(t, maxJobSeries, strings.Count(text, "\nbraid_job_ranks{"))
 	assert.Contains(t, text, fmt.Sprintln("\nbraid_unlisted_jobs", 4001-maxJobSeries))
-	assert.Less(t, strings.Count(text, "\nbraid_"), 600)
+	assert.Less(t, strings.Count(text, "\nbraid_"), 800)
 }
 
 func TestFetch(t *testing.T) {
