@@ -53,14 +53,7 @@ func (l *line) push(now packet.Time, op *Operation) {
 	l.ops = append(l.ops, op)
 }
 
-// remove reports whether op was there.
-func (l *line) remove(op *Operation) bool {
-	i := slices.Index(l.ops, op)
-	if i >= 0 {
-		l.ops = without(l.ops, i)
-	}
-	return i >= 0
-}
+func (l *line) remove(op *Operation) { l.ops = without(l.ops, slices.Index(l.ops, op)) }
 
 // firstFor returns the oldest Recv that waits for such an offer, or nil.
 func (l *line) firstFor(o *offer) *Operation {
