@@ -106,26 +106,30 @@ func sayOnNewStream(beside *end, from *wire.Data, said []byte) {
 // Other forgeries may spoil a result. These must not, though each comes just before the true one.
 func TestResultsOfAnotherCutChangeNothing(t *testing.T) {
 	for name, s := range map[string]Scenario{"datagrams": calm(3), "frames": streaming(3)} {
-		s.OnlyAllReduce, s.Operations = true, 4
-		r, forged := newRun(s, nil), 0
-		r.net.carry = func(along flow, datagram []byte) {
-			var d wire.Data
-			if s.Ways == nil && d.Parse(datagram) == nil && misfit(&d) {
-				forged++
-				d.Seq += forgedAhead
-				r.net.send(along, wire.AppendData(nil, s.Ranks, &d.HopHeader, &d.Label, d.Payload, wire.PayloadCRC(d.Payload)))
-			}
-			r.net.send(along, withoutForgedRanges(datagram))
-		}
-		r.net.tap = func(to *end, parts [][]byte) {
-			if p, d, ok := preambleOf(parts); ok && p.Length > 0 && misfit(&d) {
-				forged++
-				r.net.after(0, func() { sayOnNewStream(to, &d, appendStreamed(nil, s.Ranks, wire.Preamble{}, &d)) })
-			}
-		}
-		require.NoError(t, r.guard(r.play), name)
-		require.NoError(t, r.violation, name)
-		require.Positive(t, forged, name)
-		require.Positive(t, r.net.counts[malformed], name)
+		t.Run(name, func(t *testing.T) { forgeAnotherCut(t, s) })
 	}
+}
+
+func forgeAnotherCut(t *testing.T, s Scenario) {
+	s.OnlyAllReduce, s.Operations = true, 4
+	r, forged := newRun(s, nil), 0
+	r.net.carry = func(along flow, datagram []byte) {
+		var d wire.Data
+		if s.Ways == nil && d.Parse(datagram) == nil && misfit(&d) {
+			forged++
+			d.Seq += forgedAhead
+			r.net.send(along, wire.AppendData(nil, s.Ranks, &d.HopHeader, &d.Label, d.Payload, wire.PayloadCRC(d.Payload)))
+		}
+		r.net.send(along, withoutForgedRanges(datagram))
+	}
+	r.net.tap = func(to *end, parts [][]byte) {
+		if p, d, ok := preambleOf(parts); ok && p.Length > 0 && misfit(&d) {
+			forged++
+			r.net.after(0, func() { sayOnNewStream(to, &d, appendStreamed(nil, s.Ranks, wire.Preamble{}, &d)) })
+		}
+	}
+	require.NoError(t, r.guard(r.play))
+	require.NoError(t, r.violation)
+	require.Positive(t, forged)
+	require.Positive(t, r.net.counts[malformed])
 }
