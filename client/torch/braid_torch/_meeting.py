@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from datetime import timedelta
+from typing import Any
 
 import torch.distributed as dist
 
@@ -23,7 +24,7 @@ def _answer(number: int) -> str:
     return f"braid/ticket/{number}"
 
 
-def settings(rank: int, size: int, timeout: timedelta) -> dict[str, int]:
+def settings(rank: int, size: int, timeout: timedelta) -> dict[str, Any]:
     """Return the fields of a braid_config. BRAID_TIMEOUT wins, since PyTorch passes a timeout even if nobody did."""
     milliseconds = 0 if os.environ.get("BRAID_TIMEOUT", "").strip() else timeout // timedelta(milliseconds=1)
     return {"rank": rank, "world_size": size, "timeout_ms": milliseconds}

@@ -84,7 +84,7 @@ class Training:
         while True:
             try:
                 if self._model is None:
-                    self._agree()
+                    self._agree((steps, self._admit_every))
                 if self.steps >= steps:
                     dist.barrier()  # a rank whose last step failed needs the others
                     return
@@ -94,6 +94,7 @@ class Training:
                 result = self._attempt(backward)
             except RuntimeError as error:
                 if not self._recoverable(error):
+                    default_connection().leave()  # or the others would wait for this rank in their shrink
                     raise
                 _log.warning("braid: recovering at step %d: %s", self.steps, str(error).partition("\n")[0])
                 self._shrink()
@@ -141,7 +142,7 @@ class Training:
         self._model = None
         regroup()
 
-    def _agree(self) -> None:
+    def _agree(self, plan: tuple[int, int]) -> None:
         """Give every rank the state of the one that is furthest. A step can complete on some ranks and fail on others.
 
         Nothing is loaded before it has come whole, so a further loss leaves each rank with the state of some step.
@@ -157,9 +158,11 @@ class Training:
         root = rows.index(furthest)
         parts = [] if shared and min(rows) == furthest else self._parts  # equal steps have made equal weights
         if dist.get_rank() == root:
-            _broadcast((dict(self._module.named_buffers()), [part.state_dict() for part in parts]), root)
+            _broadcast((plan, dict(self._module.named_buffers()), [part.state_dict() for part in parts]), root)
         else:
-            buffers, states = _broadcast(None, root)
+            theirs, buffers, states = _broadcast(None, root)
+            if theirs != plan:
+                raise UsageError(f"braid: steps and admit_every are {plan} here, and {theirs} on rank {root}")
             for part, state in zip(parts, states, strict=True):
                 part.load_state_dict(state)
             _load_buffers(self._module, buffers)

@@ -89,8 +89,10 @@ class Training(unittest.TestCase):
                     if rank == 1:
                         ranks.until(ahead.is_set)
                         die()
-                    if rank != 3:
+                    if rank == 0:
                         dist.recv(torch.zeros(1), 1)
+                    if rank == 2:  # a future's error is a plain RuntimeError
+                        dist.irecv(torch.zeros(1), 1).get_future().wait()
 
             made = []
             for _ in training.run(backward, STEPS):
@@ -177,6 +179,30 @@ class Training(unittest.TestCase):
             return learnt(module)
 
         assert_as_if_undisturbed(ranks.run(3, program)[:2])
+
+    def test_a_replacement_with_another_plan_is_refused_and_the_job_goes_on(self):
+        def program(rank):
+            module, *rest = new_state(0)
+            if rank == 2:
+                ranks.until(begun.is_set)
+            self.join(rank, 2)
+            training = elastic.Training(module, *rest, admit_every=3 if rank == 2 else 2)
+
+            def backward(model):
+                if training.steps == 1:
+                    begun.set()
+                    ranks.until(elastic.waiting)
+                loss_at(model, training.steps).backward()
+
+            if rank == 2:
+                check.assertRaisesRegex(braid_torch.UsageError, "admit_every", list, training.run(backward, STEPS))
+                return ranks.until(finished.is_set)
+            list(training.run(backward, STEPS))
+            finished.set()
+            return learnt(module)
+
+        begun, finished = ranks.fork.Event(), ranks.fork.Event()
+        assert_as_if_undisturbed(ranks.run(3, program, backend=None, BRAID_TIMEOUT="1h")[:2])
 
     def test_a_fault_that_always_comes_back_ends_the_run(self):
         def program(rank):
