@@ -107,4 +107,5 @@ func TestPyTorch(t *testing.T) {
 		assert.InDelta(t, want, exact, 0.5)
 		assert.Equal(t, first, second)
 	})
+	t.Run("recovery", in.recovery)
 }
