@@ -15,6 +15,8 @@ const (
 	warmTurns, timedTurns = 6, 5
 	// noise is the share by which the rates of like groups differ.
 	noise = 0.1
+	// Below minSaving the switch has next to no part in the sums, and is not the cause of any difference.
+	minSaving = 0.05
 )
 
 // A Gain is the rate of the same sums with the job's switches and without.
@@ -90,7 +92,7 @@ func joinPlain(ctx context.Context, g *allreduce.Group, o Options) (*allreduce.G
 func (g *Gain) judge(nodes []Node) {
 	oneHost := !slices.ContainsFunc(nodes, func(n Node) bool { return n.Host != nodes[0].Host })
 	ratio := g.With / g.Without
-	g.Gains = ratio >= 1+noise && !oneHost
+	g.Gains = ratio >= 1+noise && g.Saving >= minSaving && !oneHost
 	switch {
 	case g.Gains:
 		g.Verdict = fmt.Sprintf("this layout gains: sums are %.2f times as fast with the switch", ratio)
@@ -98,7 +100,7 @@ func (g *Gain) judge(nodes []Node) {
 		g.Verdict = "this layout does not gain: all ranks are on one host, where a job uses shared memory"
 	case len(nodes) == 2:
 		g.Verdict = "this layout does not gain: two ranks move as much with a switch as without"
-	case g.Saving < noise:
+	case g.Saving < minSaving:
 		g.Verdict = "this layout does not gain: the data goes round the switch, or is not merged there"
 	default:
 		g.Verdict = "this layout does not gain: the switch saves bytes, but the ranks' links are not the limit"

@@ -108,7 +108,7 @@ func TestWhetherALayoutGains(t *testing.T) {
 		"gains: sums are 1.60 times": {Gain{With: 160, Saving: 0.4}, three},
 		"shared memory":              {Gain{With: 160, Saving: 0.4}, three[:2]},
 		"two ranks":                  {Gain{With: 100}, three[1:]},
-		"goes round the switch":      {Gain{With: 105}, three},
+		"goes round the switch":      {Gain{With: 115}, three},
 		"links are not the limit":    {Gain{With: 90, Saving: 0.4}, three},
 	} {
 		test.Without = 100
