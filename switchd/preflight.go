@@ -44,7 +44,7 @@ func (c *preflightCommand) Run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	// A switch that is not in use gets a verdict, and most of the groups below are meant to have none.
+	// A switch that is not in use gets a verdict here, and not an error.
 	if err := os.Unsetenv("BRAID_REQUIRE_SWITCH"); err != nil {
 		return err
 	}

@@ -35,7 +35,8 @@ type Config struct {
 	// Switch is the host:port of a switchd, or a comma list of them (BRAID_SWITCH).
 	Switch string
 	// RequireSwitch makes Join fail with ErrNoSwitch unless a switch serves the job within DeadAfter of the ranks'
-	// meeting (BRAID_REQUIRE_SWITCH=1). A job that loses its switches later still goes on.
+	// meeting (BRAID_REQUIRE_SWITCH=1). A job that loses its switches later still goes on. The variable does not
+	// apply where the field Transport allows no switch.
 	RequireSwitch bool
 	// Rendezvous is a host:port on rank 0's machine, where it listens for the others (BRAID_RENDEZVOUS).
 	Rendezvous string

@@ -60,6 +60,9 @@ func (cfg Config) settleFor(meet MeetFunc) (*settings, error) {
 	}
 	s.off, errs[1] = setting.ParseDisabled(s.Disable)
 	s.transports, errs[2] = parseTransport(s.Transport, s.Switch != "" || s.SwitchMap != "")
+	if cfg.Transport != "" && !s.usesSwitches() { // a site's variable is not for the groups that a program keeps off switches
+		s.RequireSwitch = cfg.RequireSwitch
+	}
 	s.logSink = logSink{s.Logger, s.Log}
 	if s.Logger == nil {
 		s.Logger, errs[3] = setting.Logger(s.Log)

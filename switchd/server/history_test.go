@@ -160,3 +160,27 @@ func TestRequireSwitch(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 }
+
+func TestASitesRequirementSparesGroupsThatAreMeantToHaveNoSwitch(t *testing.T) {
+	t.Setenv("BRAID_REQUIRE_SWITCH", "1")
+	_, err := allreduce.Join(t.Context(), allreduce.Config{WorldSize: 1, Logger: quiet})
+	require.ErrorIs(t, err, allreduce.ErrNoSwitch)
+	g, err := allreduce.Join(t.Context(), allreduce.Config{WorldSize: 1, Transport: "direct", Logger: quiet})
+	require.NoError(t, err)
+	require.NoError(t, g.Close())
+}
+
+func TestCallsThatGoStraightSaveNothing(t *testing.T) {
+	t.Parallel()
+	const part = 100_000
+	require.NoError(t, runJob(t.Context(), listen(t, server.Config{Logger: quiet}), "straight", 4, func(g *allreduce.Group) error {
+		parts := func() [][]byte { return allreduce.Parts(make([]byte, 4*part), []int{part, part, part, part}) }
+		ctx, partner := t.Context(), g.Rank()^1
+		sent := allreduce.StartSend(ctx, g, make([]byte, part), partner)
+		err := errors.Join(allreduce.Recv(ctx, g, make([]byte, part), partner), sent.Wait(), allreduce.AllToAllV(ctx, g, parts(), parts()))
+		w := g.Stats().Worth
+		assert.InEpsilon(t, (2+6)*part, w.Ring, 0.05)
+		assert.Less(t, w.Saving(), 0.05)
+		return err
+	}))
+}

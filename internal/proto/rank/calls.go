@@ -68,7 +68,7 @@ func (g *Group) complete(now packet.Time) {
 	if op.Number() >= collective.SetupOperations {
 		g.node.stats.Operations++
 		g.Monitor.complete(now, op)
-		g.node.meter.Complete(now, op.Signature.Collective, len(op.Dst), len(op.Src), g.node.port.Traffic)
+		g.countCollective(now, op)
 	}
 	op.Done(nil)
 	g.breakFor(now, g.watch.Check(now))

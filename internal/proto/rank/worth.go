@@ -1,6 +1,7 @@
 package rank
 
 import (
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/worth"
 	"github.com/braid-collectives/braid/wire"
@@ -22,9 +23,18 @@ func (g *Group) beginWorth() {
 	g.node.meter.Begin(place, g.node.port.Traffic)
 }
 
-// countMessage counts bytes of a Send or Recv between this rank and another.
+func (g *Group) countCollective(now packet.Time, op *collective.Operation) {
+	m := &g.node.meter
+	m.Count(op.Signature.Collective, len(op.Dst), len(op.Src))
+	for r := 0; op.Parts != nil && r < g.Size(); r++ {
+		g.countMessage(wire.Rank(r), len(op.Parts.Out[r])+len(op.Parts.In[r]))
+	}
+	m.Complete(now, op.Length(), g.node.port.Traffic)
+}
+
+// countMessage counts values that go straight between this rank and another.
 func (g *Group) countMessage(peer wire.Rank, bytes int) {
-	if g.view.Others.Has(peer) && !g.peers.At(peer).Hop.OnHost {
+	if bytes > 0 && g.view.Others.Has(peer) && !g.peers.At(peer).Hop.OnHost {
 		g.node.meter.Pass(bytes)
 	}
 }

@@ -67,19 +67,23 @@ func (m *Meter) Start(now time.Duration) {
 	}
 }
 
-// Complete counts a collective with buffers of the given lengths.
-func (m *Meter) Complete(now time.Duration, c wire.Collective, dst, src int, traffic uint64) {
-	m.latest = mark{now, m.latest.bytes + uint64(max(dst, src))}
+// Complete ends a collective on a tensor of the given length, once it has been counted.
+func (m *Meter) Complete(now time.Duration, length int, traffic uint64) {
+	m.latest = mark{now, m.latest.bytes + uint64(length)}
 	if now-m.newer.at >= span {
 		m.older, m.newer = m.newer, m.latest
-	}
-	if m.place.Size > 0 {
-		m.ring += hop.StreamBytes(uint64(m.place.ring(c, dst, src)), m.place.Datagram)
 	}
 	m.Settle(traffic)
 }
 
-// Pass counts bytes of a Send or Recv that take a link.
+// Count adds what a ring moves for a collective with buffers of the given lengths.
+func (m *Meter) Count(c wire.Collective, dst, src int) {
+	if m.place.Size > 0 {
+		m.Pass(int(m.place.ring(c, dst, src)))
+	}
+}
+
+// Pass adds values that any library would pass over a link, as those of a Send or Recv.
 func (m *Meter) Pass(bytes int) {
 	if m.place.Size > 0 {
 		m.ring += hop.StreamBytes(uint64(bytes), m.place.Datagram)

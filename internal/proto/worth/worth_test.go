@@ -27,7 +27,7 @@ func TestTheRateIsOfThePresent(t *testing.T) {
 		for range n {
 			m.Start(now)
 			now += took
-			m.Complete(now, wire.AllReduce, 1000, 1000, 0)
+			m.Complete(now, 1000, 0)
 		}
 	}
 	sum(3, 100*time.Millisecond)
@@ -46,9 +46,11 @@ func TestEachEpochCountsFromItsStart(t *testing.T) {
 	var m Meter
 	p := Place{Size: 2, Sharing: 1, Datagram: 1472}
 	m.Begin(p, 10)
-	m.Complete(0, wire.AllReduce, 1448, 1448, 3000)
+	m.Count(wire.AllReduce, 1448, 1448)
+	m.Complete(0, 1448, 3000)
 	m.Begin(p, 3100)
-	m.Complete(0, wire.AllReduce, 1448, 1448, 3100+1514)
+	m.Count(wire.AllReduce, 1448, 1448)
+	m.Complete(0, 1448, 3100+1514)
 	require.Equal(t, wire.Worth{Moved: 1514, Ring: 2 * 1514}, m.Epoch(0, 0))
 	require.Equal(t, wire.Worth{Moved: 3100 + 1514, Ring: 4 * 1514}, m.Total(0, 0))
 	require.InDelta(t, 0.5, Saving(m.Epoch(0, 0)), 0)
