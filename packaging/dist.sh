@@ -53,7 +53,8 @@ lay_out() {
 	# shellcheck disable=SC2086 # a list
 	go build -trimpath -buildvcs=false -o "$tree/bin/" \
 		-ldflags "-s -w -X github.com/braid-collectives/braid/internal/version.stamped=$version" $programs
-	mkdir "$tree/systemd" "$tree/docs"
+	mkdir "$tree/systemd" "$tree/docs" "$tree/monitoring"
+	install -m 644 packaging/prometheus-alerts.yaml packaging/grafana-dashboard.json "$tree/monitoring"
 	install -m 644 packaging/braid-switchd.service packaging/braid-switchd.default "$tree/systemd"
 	find docs -maxdepth 1 -type f -exec install -m 644 -t "$tree/docs" {} +
 	find . -maxdepth 1 \( -name README.md -o -name LICENSE \) -exec install -m 644 -t "$tree" {} +

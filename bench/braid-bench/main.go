@@ -48,6 +48,7 @@ type commands struct {
 		ECMP      paths.ECMP      `kong:"cmd,name='ecmp',set='ranks=8',help='No switchd, and a slow uplink that QPs hash onto.'"`
 		Rails     paths.Rails     `kong:"cmd,set='ranks=4',help='Hosts with two interfaces: equal, unequal, and one cut.'"`
 		Pool      paths.Pool      `kong:"cmd,set='ranks=8',set='rate=250mbit',help='switchd on spare hosts with one link each, against none and against Gloo.'"`
+		Worth     paths.Worth     `kong:"cmd,set='ranks=8',set='rate=250mbit',help='The saving that switchd states, against the counters of the links: on star and on pool.'"`
 		TCP       paths.TCP       `kong:"cmd,name='tcp',set='ranks=4',help='Share a link with one long TCP flow.'"`
 		Congested paths.Congested `kong:"cmd,set='ranks=8',help='A switchd in every switch, and two uplinks that are slow or busy: adaptive against static.'"`
 		Lanes     paths.Lanes     `kong:"cmd,set='ranks=4',help='Two jobs on one uplink: shares by weight, and the latency of a high lane.'"`

@@ -24,6 +24,7 @@ func TestScenesReportEveryFigure(t *testing.T) {
 		{"rails", "rails --ranks 3 --cases equal,unequal",
 			[]string{"(?s)direct:.*two rails / one" + ratio + ".*switchd:.*two rails / one" + ratio, "1.25 times one rail" + ratio}},
 		{"pool", "pool --ranks 3 --servers 2 --peers absent", []string{"pool of 2 / no server" + ratio, `against a ring +1\.22x`, "Gloo MISSING"}},
+		{"worth", "worth --ranks 3 --servers 2 --peers absent", []string{`(?s)star .*saving +-?[\d.]+% +-?[\d.]+% .*pool of 2 .*saving`}},
 		{"tcp", "tcp --ranks 2 --via switchd --congestion reno,absent --settle 50ms",
 			[]string{`alone .*\n.*TCP 0%`, `beside reno .*\n.*Braid \d+%, TCP \d+%`, "absent MISSING"}},
 		{"congested", "congested --ranks 2 --cases slow,moving --every 100ms",
