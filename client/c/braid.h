@@ -115,6 +115,14 @@ braid_status braid_set_timeout(braid_group group, int64_t timeout_ms);
  * of the calls that had a code, "coded_bf16", "coded_int8", "coded_int4", "waived" or "saved".
  */
 braid_status braid_counter(braid_group group, const char *name, uint64_t *value);
+/*
+ * These write JSON: Go's allreduce.Stats, with times in nanoseconds; the list of verdicts on why the job is slow or
+ * stuck; and the flight recorder, for `switchd doctor`. As with snprintf, *length is that of the whole text without
+ * its NUL, and the text is cut short if that is not less than capacity. They also serve a broken group.
+ */
+braid_status braid_stats(braid_group group, char *json, size_t capacity, size_t *length);
+braid_status braid_diagnosis(braid_group group, char *json, size_t capacity, size_t *length);
+braid_status braid_record(braid_group group, char *json, size_t capacity, size_t *length);
 
 /* Breaks the group: every rank's calls fail at once, with the reason. */
 braid_status braid_abort(braid_group group, const char *reason);

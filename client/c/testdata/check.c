@@ -110,6 +110,19 @@ static void collectives(void)
 	uint64_t operations;
 	OK(braid_counter(g[2], "operations", &operations));
 	MUST(operations >= 10);
+
+	static char json[1 << 16];
+	size_t length;
+	OK(braid_stats(g[2], NULL, 0, &length));
+	OK(braid_stats(g[2], json, 8, &length));
+	MUST(length > 8 && strlen(json) == 7);
+	OK(braid_stats(g[2], json, sizeof json, &length));
+	MUST(length == strlen(json) && strstr(json, "\"Operations\":"));
+	OK(braid_diagnosis(g[2], json, sizeof json, &length));
+	MUST(json[0] == '[');
+	OK(braid_record(g[2], json, sizeof json, &length));
+	MUST(strstr(json, "\"rank\": 2"));
+	FAILS(braid_record(g[2], NULL, 1, &length), BRAID_INVALID, "NULL");
 }
 
 static void uneven(void)
