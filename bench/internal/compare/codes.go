@@ -71,7 +71,7 @@ func (o Options) enlistCodes(ctx context.Context, dir string, python *peer, noPy
 	}
 	for _, h := range glooHooks {
 		if o.wants(h.flag) {
-			p, err := prepareDDP(ctx, o.Peers, dir, "gloo")
+			p, err := o.preparePyTorch(ctx, dir, "gloo")
 			add(contender{name: h.name, about: p.version + ", " + h.about, run: p.runGloo, variant: variant{hook: h.flag}, missing: err})
 		}
 	}

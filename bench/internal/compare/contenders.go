@@ -82,8 +82,8 @@ func (o Options) usesSwitchd() bool {
 func (o Options) enlist(ctx context.Context, dir string) (contenders []*contender) {
 	var python *peer
 	var noPython error
-	if o.Collective == ddp && (slices.ContainsFunc(plain, o.wants) || o.wantsAnyCode()) {
-		p, err := prepareDDP(ctx, o.Peers, dir, "braid")
+	if o.inPyTorch() && (slices.ContainsFunc(plain, o.wants) || o.wantsAnyCode()) {
+		p, err := o.preparePyTorch(ctx, dir, "braid")
 		python, noPython = &p, err
 	}
 	add := func(name, about string, run runner, missing error) {
@@ -135,12 +135,8 @@ func (o Options) enlist(ctx context.Context, dir string) (contenders []*contende
 }
 
 func (o Options) enlistPeers(ctx context.Context, dir string, add func(name, about string, run runner, missing error)) {
-	switch {
-	case o.wants("gloo") && o.Collective == ddp:
-		p, err := prepareDDP(ctx, o.Peers, dir, "gloo")
-		add(gloo, p.version, p.runGloo, err)
-	case o.wants("gloo"):
-		p, err := prepareGloo(ctx, o.Peers, dir)
+	if o.wants("gloo") {
+		p, err := o.preparePyTorch(ctx, dir, "gloo")
 		add(gloo, p.version, p.runGloo, err)
 	}
 	if o.wants("mpi") && o.Collective != ddp {

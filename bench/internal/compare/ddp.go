@@ -18,9 +18,12 @@ const ddp = "ddp"
 //go:embed peers/ddp_rank.py
 var ddpSource []byte
 
-// prepareDDP finds PyTorch with a backend. It honours PYTHONPATH, where braid_torch may be.
-func prepareDDP(ctx context.Context, peersDir, workDir, backend string) (peer, error) {
-	p, err := prepareGloo(ctx, peersDir, workDir)
+// inPyTorch reports whether Braid's ranks are Python programs, as Gloo's always are.
+func (o Options) inPyTorch() bool { return o.PyTorch || o.Collective == ddp }
+
+// preparePyTorch finds PyTorch with a backend. It honours PYTHONPATH, where braid_torch may be.
+func (o Options) preparePyTorch(ctx context.Context, workDir, backend string) (peer, error) {
+	p, err := prepareGloo(ctx, o.Peers, workDir)
 	if err != nil {
 		return p, err
 	}
@@ -28,6 +31,9 @@ func prepareDDP(ctx context.Context, peersDir, workDir, backend string) (peer, e
 		if _, err := firstLine(exec.CommandContext(ctx, filepath.Join(p.bin, "python"), "-P", "-c", "import braid_torch")); err != nil {
 			return p, fmt.Errorf("no braid_torch beside PyTorch; run `make torch`: %w", err)
 		}
+	}
+	if o.Collective != ddp {
+		return p, nil
 	}
 	p.program = filepath.Join(workDir, "ddp_rank.py")
 	return p, os.WriteFile(p.program, ddpSource, 0o600)

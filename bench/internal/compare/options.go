@@ -24,6 +24,7 @@ type Options struct {
 	Topology     bool           `help:"Give Braid a topology file of the network."`
 	NIC          bool           `name:"nic" help:"Count the bytes on the hosts' links, which must be shaped."`
 	Collective   string         `default:"allreduce" enum:"allreduce,broadcast,allgather,reduce-scatter,ddp" help:"allreduce, broadcast, allgather or reduce-scatter; or ddp, a training step in PyTorch."`
+	PyTorch      bool           `name:"pytorch" help:"Call Braid from Python, by the program that calls Gloo."`
 	Leaves       int            `default:"2" help:"Leaves of a clos."`
 	Spines       int            `default:"4" help:"Spines of a clos."`
 	Rate         string         `placeholder:"RATE" help:"Of every link, or none (default: 250mbit on a star, 200mbit on a clos, 400mbit on a wan, 1gbit inside sites)."`
@@ -104,6 +105,8 @@ func (o Options) check() error {
 		return errors.New("--nic needs shaped links")
 	case o.Collective == ddp && slices.ContainsFunc(variants, o.wants):
 		return errors.New("--collective ddp is for --contenders braid, switched, streamed, direct, udp, tcp, gloo and those that compress")
+	case o.PyTorch && o.Collective != ddp && (o.Network == oneHost || o.wantsAnyCode() || slices.ContainsFunc(variants, o.wants)):
+		return errors.New("--pytorch needs a network, and is for --contenders braid, switched, streamed, direct, udp, tcp, gloo and mpi")
 	case o.inPieces() && o.Collective != workload.AllReduce:
 		return errors.New("--contenders fused and unfused are for --collective allreduce")
 	case (o.Loss > 0 || o.StockBuffers) && o.Network == oneHost:

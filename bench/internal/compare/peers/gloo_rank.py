@@ -1,4 +1,4 @@
-"""Gloo's side of a turn of `braid-bench compare`.
+"""Gloo's side of a turn of `braid-bench compare`, and with --pytorch Braid's too: BACKEND says which.
 
 ../turn.go describes the arguments and files. RANK and WORLD_SIZE say who this is.
 """
@@ -6,6 +6,7 @@
 # PyTorch need not be installed where this file is checked.
 # mypy: disable-error-code=import-not-found
 
+import importlib
 import os
 import sys
 import time
@@ -48,7 +49,10 @@ def main() -> None:
     directory, stride = Path(sys.argv[1]), int(sys.argv[2])
     rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     store = f"file://{directory}/store"
-    dist.init_process_group("gloo", init_method=store, rank=rank, world_size=ranks)
+    backend = os.environ.get("BACKEND", "gloo")
+    if backend == "braid":
+        importlib.import_module("braid_torch")
+    dist.init_process_group(backend, init_method=store, rank=rank, world_size=ranks)
     own, want = read_tile(directory / f"input-{rank}"), read_tile(directory / "want")
 
     report: list[str] = []
