@@ -18,6 +18,9 @@ from .errors import AbortError, BraidError, ClosedError, UsageError
 # Python runs signal handlers only between calls into C, so no such call waits for longer than this.
 SLICE_MS = 50
 
+# Requests that nobody waits for, such as a forgotten isend, are looked for once there are this many in flight.
+_SWEEP_AT = 64
+
 _open: set["Connection"] = set()
 
 
@@ -33,6 +36,8 @@ os.register_at_fork(after_in_child=_open.clear)
 
 class Request:
     """An operation in flight. Any number of threads may wait for it."""
+
+    envelope: _library.Envelope | None = None  # of a receive or a probe; filled in when it succeeds
 
     def __init__(self, connection: "Connection", buffers: object) -> None:
         self.handle = ctypes.c_uint64()
@@ -68,6 +73,8 @@ class Request:
             if self._ended:
                 return  # and the status may only say that the handle is gone
             self._error = None if status == OK else _library.failure(status)
+            if self.envelope is not None and status == OK:
+                load().braid_request_envelope(self.handle, self.envelope)
             self._ended, self._buffers = True, None
             load().braid_release(self.handle)
             self._connection.in_flight.discard(self)
@@ -80,6 +87,7 @@ class Connection:
         self._handle = handle
         self._pid = os.getpid()
         self.in_flight: set[Request] = set()
+        self._sweep_at = _SWEEP_AT
         self.aborted = ""  # why, if this rank did it
         rank, size = ctypes.c_int32(), ctypes.c_int32()
         check(load().braid_rank(handle, rank))
@@ -138,9 +146,13 @@ class Connection:
             raise AbortError(f"braid: this rank has aborted the group: {self.aborted}", (self.rank,))
         raise ClosedError("braid: the group is closed")
 
-    def start(self, name: str, *arguments: int | None, buffers: object = None) -> Request:
+    def start(self, name: str, *arguments: object, buffers: object = None) -> Request:
         """Call braid_NAME. The buffers, which the arguments point into, are kept until it is known to have ended."""
         group, request = self._usable(), Request(self, buffers)
+        if name in ("recv_tagged", "probe"):
+            request.envelope = _library.Envelope()
+        if len(self.in_flight) >= self._sweep_at:
+            self._sweep()
         self.in_flight.add(request)
         status = getattr(load(), "braid_" + name)(group, *arguments, request.handle)
         if status != OK:
@@ -148,6 +160,20 @@ class Connection:
             self._usable()  # another thread may have closed it since
             raise _library.failure(status)
         return request
+
+    def _sweep(self) -> None:
+        """Let go of the requests that have ended, and of their buffers."""
+        started = [request for request in list(self.in_flight) if request.handle]  # another thread may be in `start`
+        for request in started:
+            with contextlib.suppress(BraidError):
+                request.wait(deadline=0)
+        self._sweep_at = max(2 * len(self.in_flight), _SWEEP_AT)
+
+    def set_timeout(self, seconds: float) -> None:
+        if not seconds > 0:
+            raise UsageError(f"braid: a timeout must be more than 0 seconds, not {seconds}")
+        milliseconds = math.ceil(seconds * 1000) if seconds < 1e9 else _library.FOREVER
+        check(load().braid_set_timeout(self._usable(), milliseconds))
 
     def counter(self, name: str) -> int:
         value = ctypes.c_uint64()
@@ -167,9 +193,7 @@ class Connection:
             return
         status = load().braid_close(self._handle)
         error = None if status == OK else _library.failure(status)
-        for request in list(self.in_flight):
-            with contextlib.suppress(BraidError):
-                request.wait(deadline=0)
+        self._sweep()
         if error:
             raise error
 

@@ -16,6 +16,7 @@ class FeedbackHandle:
         handle = ctypes.c_uint64()
         check(load().braid_feedback_create(size, handle))
         self.size, self.handle = size, handle.value
+        self._as_parameter_ = self.handle  # so that whatever holds a call's arguments holds this
         weakref.finalize(self, load().braid_feedback_destroy, self.handle)
 
     def __reduce__(self) -> str:

@@ -27,7 +27,13 @@ def _answer(number: int) -> str:
 def settings(rank: int, size: int, timeout: timedelta) -> dict[str, Any]:
     """Return the fields of a braid_config. BRAID_TIMEOUT wins, since PyTorch passes a timeout even if nobody did."""
     milliseconds = 0 if os.environ.get("BRAID_TIMEOUT", "").strip() else timeout // timedelta(milliseconds=1)
-    return {"rank": rank, "world_size": size, "timeout_ms": milliseconds}
+    return {"rank": rank, "world_size": 0 if _inherits_one(size) else size, "timeout_ms": milliseconds}
+
+
+def _inherits_one(size: int) -> bool:
+    """A world of one from the environment is left to the library, which refuses it if a launcher says otherwise."""
+    inherited = [os.environ.get(name, "") for name in ("RANK", "WORLD_SIZE", "BRAID_WORLD_SIZE")] == ["0", "1", ""]
+    return size == 1 and inherited and not dist.is_initialized()
 
 
 @contextlib.contextmanager

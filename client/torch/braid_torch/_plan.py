@@ -1,154 +1,206 @@
 """Turns tensors into the library's buffers, and PyTorch's reductions into its own."""
 
-import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
 from torch.distributed import ReduceOp
 
 from ._connection import Connection, Request
-from ._library import TYPES, Op, code_bits
-from .errors import MismatchError, UsageError
+from ._library import TYPES, Op, code_bits, table
+from .errors import UsageError
 
 _TYPES = {getattr(torch, name): code for name, code in TYPES.items()}
 _OPS = {"SUM": Op.SUM, "PREMUL_SUM": Op.SUM, "AVG": Op.AVG, "MIN": Op.MIN, "MAX": Op.MAX, "PRODUCT": Op.PROD}
-_BOOL_OPS = {"SUM": Op.MAX, "MAX": Op.MAX, "BOR": Op.MAX, "PRODUCT": Op.MIN, "MIN": Op.MIN, "BAND": Op.MIN}
-_BITWISE = {"BAND": torch.bitwise_and, "BOR": torch.bitwise_or, "BXOR": torch.bitwise_xor}
-_MARKS = ("BAND", "BXOR", "BOR")  # only BXOR is folded on bool, which can hold its place here
+_INTEGER_OPS = {"SUM": Op.SUM, "PREMUL_SUM": Op.SUM, "MIN": Op.MIN, "MAX": Op.MAX, "PRODUCT": Op.PROD}
+_INTEGER_OPS |= {"BAND": Op.BIT_AND, "BOR": Op.BIT_OR, "BXOR": Op.BIT_XOR}
+_BOOL_OPS = {"SUM": Op.OR, "MAX": Op.OR, "BOR": Op.OR, "PRODUCT": Op.AND, "MIN": Op.AND, "BAND": Op.AND, "BXOR": Op.XOR}
+_COMPLEX_OPS = {"SUM": Op.SUM, "PREMUL_SUM": Op.SUM, "AVG": Op.AVG}
+_OP_NAMES: dict[int, str] = {int(kind): name for name, kind in ReduceOp.RedOpType.__members__.items()}
 
-# For each reduction, the collective that brings every rank's values to those that want the result.
-_UNREDUCED = {"allreduce": "allgather", "reduce": "gather", "reduce_scatter": "alltoall"}
-
-
-def usable(tensor: Tensor) -> Tensor:
-    """Return the tensor's memory as a plain tensor, which autograd does not watch."""
-    if hasattr(tensor, "trigger_wait"):  # the result of a functional collective
-        tensor = tensor.trigger_wait()
-    if not tensor.is_cpu:
-        raise UsageError(
-            f"braid: this tensor is on {tensor.device}, and Braid carries only CPU tensors: "
-            "move it with .cpu(), or use a group of that device's backend, such as NCCL"
-        )
-    if tensor.layout != torch.strided or tensor.is_quantized:
-        raise UsageError("braid: sparse and quantized tensors are not supported: make it dense first")
-    return tensor.data
+# One side of a call: contiguous memory, a list of that with a part for each rank, or nothing on this rank.
+Buffer: TypeAlias = Tensor | list[Tensor] | None
+Step: TypeAlias = Callable[[], object]
 
 
-def require_alike(tensors: Sequence[Tensor], like: Tensor, what: str, parts: int = 1) -> None:
-    """The library sees only addresses, so it is here that a buffer which is too short must be caught."""
-    for tensor in tensors:
-        if tensor.dtype != like.dtype or tensor.numel() != parts * like.numel():
-            raise UsageError(
-                f"braid: {what} has {tensor.numel()} elements of {tensor.dtype}, "
-                f"and must have {parts * like.numel()} of {like.dtype}"
-            )
+class Call(NamedTuple):
+    """One call of the library. `start` takes dst and src, or the same range of each of their parts."""
 
-
-def _direct(tensor: Tensor) -> bool:
-    lazy = tensor.is_conj() or tensor.is_neg()
-    return tensor.is_contiguous() and not lazy and tensor.data_ptr() % tensor.element_size() == 0
-
-
-def _count_and_type(part: Tensor) -> tuple[int, int]:
-    """Return the count and type under which a tensor travels."""
-    if part.dtype in _TYPES:
-        return part.numel(), _TYPES[part.dtype]
-    if part.is_complex():
-        return 2 * part.numel(), _TYPES[part.real.dtype]
-    return part.numel() * part.element_size(), TYPES["uint8"]
+    start: Callable[[Any, Any], Request]
+    dst: Buffer
+    src: Buffer
+    longest: int = 0  # elements in any rank's longest part; 0 unless all ranks know it, and may cut the call alike
+    parts: int = 1  # in the wider of dst and src, on any rank
 
 
 class Plan:
-    """The calls to make for one of PyTorch's, and the steps to take after them. Until `start`, it has no effect."""
+    """The calls to make for one of PyTorch's, and the steps to take after them. Making it has no effect."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self.steps: list[Callable[[], object]] = []
-        self._calls: list[Callable[[], Request]] = []
+        self.rank, self.size = connection.rank, connection.size
+        self.device: torch.device | None = None  # of all its tensors
+        self.calls: list[Call] = []
+        self.steps: list[Step] = []
 
     def start(self, requests: list[Request]) -> None:
-        for call in self._calls:
-            requests.append(call())
+        for call in self.calls:
+            requests.append(call.start(call.dst, call.src))
+
+    def usable(self, tensor: Tensor) -> Tensor:
+        """Return the tensor's memory as a plain tensor, which autograd does not watch."""
+        if hasattr(tensor, "trigger_wait"):  # the result of a functional collective
+            tensor = tensor.trigger_wait()
+        if not (tensor.is_cpu or tensor.is_cuda):
+            raise UsageError(f"braid: this tensor is on {tensor.device}, and Braid carries only CPU and CUDA tensors")
+        if self.device is None:
+            self.device = tensor.device
+        elif self.device != tensor.device:
+            raise UsageError(
+                f"braid: the tensors of a call must be on one device, not {self.device} and {tensor.device}"
+            )
+        if tensor.layout is not torch.strided or tensor.is_quantized:
+            raise UsageError(
+                "braid: only all_reduce takes a sparse COO tensor, and nothing a quantized one: make it dense"
+            )
+        return tensor.data
 
     def source(self, tensor: Tensor) -> Tensor:
         """Return a buffer with the tensor's values: itself, if it can be."""
-        tensor = usable(tensor)
+        tensor = self.usable(tensor)
         return tensor if _direct(tensor) else tensor.clone(memory_format=torch.contiguous_format)
 
     def target(self, tensor: Tensor, keep: bool = False) -> Tensor:
         """Return a buffer whose values will end up in the tensor. With `keep`, it begins with the tensor's."""
-        tensor = usable(tensor)
+        tensor = self.usable(tensor)
         if _direct(tensor):
             return tensor
-        buffer = self.source(tensor) if keep else torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
-        self.steps.append(lambda: tensor.copy_(buffer))
+        buffer = self.source(tensor) if keep else tensor.new_empty(tensor.shape)
+        self.steps.append(lambda: _write(tensor, buffer))
         return buffer
 
-    def packed_source(self, tensors: Sequence[Tensor]) -> Tensor:
-        return torch.cat([usable(tensor).reshape(-1) for tensor in tensors])
+    def packed_source(self, tensors: list[Tensor]) -> Tensor:
+        return torch.cat([self.usable(tensor).reshape(-1) for tensor in tensors])
 
-    def packed_target(self, tensors: Sequence[Tensor]) -> Tensor:
-        parts = [usable(tensor) for tensor in tensors]
+    def packed_target(self, tensors: list[Tensor]) -> Tensor:
+        parts = [self.usable(tensor) for tensor in tensors]
         buffer = parts[0].new_empty((len(parts), parts[0].numel()))
-        self.steps.append(lambda: [part.copy_(row.view(part.shape)) for part, row in zip(parts, buffer, strict=True)])
+
+        def unpack() -> None:
+            for rank, part in enumerate(parts):
+                _write(part, buffer[rank].view(part.shape))
+
+        self.steps.append(unpack)
         return buffer
 
     def barrier(self) -> None:
-        self._calls.append(functools.partial(self.connection.start, "barrier"))
+        connection = self.connection
+        self.calls.append(Call(lambda dst, src: connection.start("barrier"), None, None))
 
-    def move(
-        self, name: str, buffers: Sequence[Tensor | None], part: Tensor, *numbers: int, over: Connection | None = None
-    ) -> None:
-        """Add a call whose count and type are those of `part`, and whose last arguments are the numbers."""
-        addresses = [None if buffer is None else buffer.data_ptr() for buffer in buffers]
-        start = (over or self.connection).start
-        self._calls.append(
-            functools.partial(start, name, *addresses, *_count_and_type(part), *numbers, buffers=buffers)
-        )
+    def message(self, name: str, dst: Tensor | None, src: Tensor | None, *numbers: int | None) -> None:
+        """Add a call that has one buffer, and does not cut it: a send or a receive."""
+        self.calls.append(Call(self._one_buffer(name, numbers), dst, src))
 
-    def reduce(
-        self,
-        name: str,
-        dst: Tensor | None,
-        src: Tensor,
-        op: Any,
-        *root: int,
-        code: str | None = None,
-        feedback: int = 0,
-    ) -> None:
-        """Add a reduction by a ReduceOp, between buffers. `feedback` is a handle of the library's, or 0."""
-        how = (op.op if type(op) is ReduceOp else op).name
-        part = src if dst is None else dst
-        native = (_BOOL_OPS if src.dtype == torch.bool else _OPS).get(how)
-        if native is None and how in _BITWISE and not (src.is_floating_point() or src.is_complex()):
-            self._fold(_UNREDUCED[name], dst, src, how, *root)
-            return
-        adds = native in (Op.SUM, Op.AVG)
-        if native is None or not (src.dtype in _TYPES or src.dtype == torch.bool or (src.is_complex() and adds)):
-            raise UsageError(f"braid: {how} is not defined on {src.dtype}")
-        if how == "PREMUL_SUM":
-            src = (src * op.__getstate__()[1]).to(src.dtype).reshape(src.shape)
-        self.move(name + "_feedback", (dst, src), part, native | code_bits(code), *root, feedback)
+    def broadcast(self, buffer: Tensor, root: int) -> None:
+        dst, src = (None, buffer) if root == self.rank else (buffer, None)
+        self.calls.append(Call(self._one_buffer("broadcast", (root,)), dst, src, buffer.numel()))
 
-    def _fold(self, name: str, dst: Tensor | None, src: Tensor, how: str, *root: int) -> None:
-        """Reduce on arrival, by an op that switches do not have.
+    def _one_buffer(self, name: str, numbers: tuple[int | None, ...]) -> Callable[[Any, Any], Request]:
+        connection = self.connection
 
-        The library sees only a copy, so each part ends in a mark of the op, for the receiver to compare.
-        """
-        size, mark = self.connection.size, _MARKS.index(how)
-        parts = size if name == "alltoall" else 1
-        marked = torch.cat([src.reshape(parts, src.numel() // parts), src.new_full((parts, 1), mark)], dim=1)
-        if dst is None:
-            self.move(name, (None, marked), marked[0], *root)
-            return
-        rows = marked.new_empty((size, marked.shape[1]))
-        self.move(name, (rows, marked), marked[0], *root)
+        def start(dst: Any, src: Any) -> Request:
+            buffer = src if dst is None else dst
+            scale, code = _travels_as(buffer.dtype)
+            return connection.start(name, buffer.data_ptr(), scale * buffer.numel(), code, *numbers, buffers=buffer)
 
-        def combine() -> None:
-            if unlike := tuple(rank for rank, theirs in enumerate(rows[:, -1].tolist()) if theirs != mark):
-                raise MismatchError(f"braid: unlike calls: ranks {list(unlike)} do not reduce by {how}", unlike)
-            dst.copy_(functools.reduce(_BITWISE[how], rows[:, :-1]).view(dst.shape))
+        return start
 
-        self.steps.insert(0, combine)  # before dst is copied on
+    def even(self, name: str, dst: Tensor | None, src: Tensor | None, *numbers: object, whole: bool = False) -> None:
+        """Add a call whose parts are of one size, and whose last arguments are the numbers."""
+        connection = self.connection
+        rows = self.size if name == "alltoall" else 1  # in the shorter buffer
+
+        def count(dst: Any, src: Any) -> int:
+            shorter = src if dst is None or (src is not None and src.numel() < dst.numel()) else dst
+            elements: int = shorter.numel()
+            return elements // rows
+
+        def start(dst: Any, src: Any) -> Request:
+            scale, code = _travels_as((src if dst is None else dst).dtype)
+            elements = scale * count(dst, src)
+            return connection.start(name, _address(dst), _address(src), elements, code, *numbers, buffers=(dst, src))
+
+        parts = 1 if name in ("allreduce_feedback", "reduce_feedback") else self.size
+        self.calls.append(Call(start, dst, src, 0 if whole else count(dst, src), parts))
+
+    def uneven(self, name: str, dst: Buffer, src: Buffer, dtype: torch.dtype, *numbers: int, longest: int = 0) -> None:
+        """Add a call whose parts may differ in size. A list that only the root has is None elsewhere."""
+        connection = self.connection
+        scale, code = _travels_as(dtype)
+
+        def describe(buffer: Buffer) -> tuple[Any, Any]:
+            if isinstance(buffer, list):
+                return table([(part.data_ptr(), scale * part.numel()) for part in buffer])
+            return (None, None) if buffer is None else (buffer.data_ptr(), scale * buffer.numel())
+
+        def start(dst: Buffer, src: Buffer) -> Request:
+            return connection.start(name, *describe(dst), *describe(src), code, *numbers, buffers=(dst, src))
+
+        self.calls.append(Call(start, dst, src, longest, self.size))
+
+
+def reduction(op: Any, dtype: torch.dtype, code: str | None = None) -> int:
+    """Return the library's op for a ReduceOp."""
+    name = _name(op)
+    if dtype in _TYPES:
+        known = _OPS if dtype.is_floating_point else _INTEGER_OPS
+    else:
+        known = _BOOL_OPS if dtype == torch.bool else _COMPLEX_OPS if dtype.is_complex else {}
+    if name not in known:
+        why = ": it would have to round" if name == "AVG" and not dtype.is_floating_point else ""
+        raise UsageError(f"braid: {name} is not defined on {dtype}{why}")
+    return known[name] + code_bits(code)
+
+
+def scaled(src: Tensor, op: Any) -> Tensor:
+    """Return what a rank puts into a reduction: its values, which PREMUL_SUM multiplies first."""
+    if _name(op) != "PREMUL_SUM":
+        return src
+    return (src * op.__getstate__()[1]).to(src.dtype).reshape(src.shape)
+
+
+def _name(op: Any) -> str:
+    """An enum's own `name` searches all members each time."""
+    return _OP_NAMES[int(op.op if type(op) is ReduceOp else op)]
+
+
+def _address(buffer: Tensor | None) -> int | None:
+    return None if buffer is None else buffer.data_ptr()
+
+
+def _direct(tensor: Tensor) -> bool:
+    lazy = tensor.is_conj() or tensor.is_neg()
+    return tensor.is_contiguous() and not lazy and (tensor.is_cuda or tensor.data_ptr() % tensor.element_size() == 0)
+
+
+def _travels_as(dtype: torch.dtype) -> tuple[int, int]:
+    """Return the library's type for a tensor's, after the number of those that an element is."""
+    if dtype in _TYPES:
+        return 1, _TYPES[dtype]
+    if dtype.is_complex:
+        return 2, _TYPES[dtype.to_real()]
+    return dtype.itemsize, TYPES["uint8"]
+
+
+def _write(tensor: Tensor, buffer: Tensor) -> None:
+    """Copy a result to its tensor. An expanded one has one place for many elements, so those must be equal."""
+    shared = [stride == 0 and length > 1 for length, stride in zip(tensor.shape, tensor.stride(), strict=True)]
+    if not any(shared):
+        tensor.copy_(buffer)
+        return
+    first = tuple(slice(1) if expanded else slice(None) for expanded in shared)
+    repeated = buffer[first].expand(tensor.shape).contiguous()
+    if not torch.equal(repeated.view(-1).view(torch.uint8), buffer.view(-1).view(torch.uint8)):
+        raise UsageError("braid: the result differs where this expanded tensor has one element: pass a clone of it")
+    tensor[first].copy_(buffer[first])

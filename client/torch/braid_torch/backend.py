@@ -3,8 +3,9 @@
 import atexit
 import contextlib
 import os
+import sys
 import threading
-import time
+import weakref
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
@@ -13,69 +14,156 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from . import _meeting
-from ._connection import Connection, Request
+from . import _collectives, _devices, _meeting, _monitored, _observers
+from ._collectives import Options
+from ._devices import NAME
 from ._feedback import FeedbackHandle
-from ._library import TICKET_SIZE
-from ._plan import Plan, require_alike, usable
-from ._work import Completer, Work
-from .errors import LateRankError, MismatchError, UsageError
+from ._observers import untraced
+from ._plan import Plan
+from ._reports import Reports
+from ._sparse import SparseSum
+from ._staging import Stage
+from ._threads import Sequencer, Worker, start_now
+from ._work import Part, Work
+from .errors import LateRankError
 
-NAME = "braid"
-
-# A list of equal tensors up to this many bytes each is copied into one, to travel as a single operation.
-_PACK_BYTES = 64 << 10
+__all__ = ["NAME", "ProcessGroupBraid", "register"]
 
 # How long abort waits for the group's leaving. That takes a round trip, unless a peer is silent.
 _LEAVE_SECONDS = 1
 
-_ARRIVED = -(2**62)  # a tag that no program uses
+_MESSAGES = (_collectives.send, _collectives.recv, _collectives.recv_anysource)
 
 
 def register() -> None:
     """Make the name known to PyTorch, as importing the package does."""
-    if dist.is_available() and not hasattr(dist.Backend, NAME.upper()):
-        dist.Backend.register_backend(NAME, ProcessGroupBraid, devices=["cpu"])
+    if dist.is_available() and NAME.upper() not in dist.Backend._plugins:
+        dist.Backend.register_backend(NAME, _create, devices=list(_devices.DEVICES))
+        _monitored.admit(ProcessGroupBraid)
 
 
-class ProcessGroupBraid(dist.ProcessGroup):
+def _create(store: dist.Store, rank: int, size: int, timeout: timedelta) -> "ProcessGroupBraid":
+    """PyTorch tells a backend neither the device_id nor its neighbours, so they are read from its own frame."""
+    making = sys._getframe(1).f_locals
+    group = ProcessGroupBraid(store, rank, size, timeout)
+    try:
+        group._place(making["device_id"], list(making["backend_config"].device_backend_map), _devices.others(making))
+    except BaseException:
+        group.abort("making the group has failed")
+        raise
+    return group
+
+
+class _Operation:
+    """Becomes the method of a group that makes a plan from its first so many arguments, and starts it.
+
+    `title` is its name in a profile, whose shapes are those of argument `shown`. `operator` is the dispatcher's name.
+    """
+
+    def __init__(self, plan: Callable[..., Any], arguments: int, title: str, operator: str, shown: int = 0) -> None:
+        self.plan, self.arguments, self.title, self.operator, self.shown = plan, arguments, title, operator, shown
+        self.is_message = plan in _MESSAGES
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        @untraced
+        def method(group: "ProcessGroupBraid", *arguments: Any, **named: Any) -> Any:
+            given = (*arguments, *named.values())
+            leading, options = given[: self.arguments], Options(given[self.arguments :])
+            if group._other is not None and group._is_others(_device_of(leading, options)):
+                return getattr(group._other, name)(*arguments, **named)
+            return group._operate(self, leading, options)
+
+        method.__name__ = name
+        setattr(owner, name, method)
+
+
+_ALLREDUCE = _Operation(_collectives.allreduce, 1, "all_reduce", "allreduce_")
+
+
+class ProcessGroupBraid(dist.ProcessGroup, Reports):
     """What `init_process_group("braid")` and `new_group` return."""
 
     def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
         super().__init__(rank, size)
         self._store, self._timeout, self._pid = store, timeout, os.getpid()
         self._name = self._description = ""
+        self._kinds = list(_devices.DEVICES)  # of device
+        self._other: dist.ProcessGroup | None = None  # serves some of them
         self._connection = _meeting.join(store, rank, size, timeout)
-        self._exchange: Connection | None = None
-        self._collectives, self._messages = Completer(), Completer()
+        self._sequencer = Sequencer(self._connection)
+        self._completer = Worker()
+        self._watchers: weakref.WeakSet[Worker] = weakref.WeakSet()
+        self._coalesced: list[Work] | None = None
+        self._calls = 0
         atexit.register(self._leave)
 
-    def counter(self, name: str) -> int:
-        """Read one of the counters that braid.h lists, such as "switches"."""
-        return self._connection.counter(name)
+    def _place(self, device_id: torch.device | None, kinds: list[str], other: dist.ProcessGroup | None) -> None:
+        self.bound_device_id = device_id
+        self._kinds, self._other = kinds, other
+        if other is not None:
+            _devices.adopt(self, other)
+
+    def _is_others(self, device: torch.device) -> bool:
+        return self._other is not None and any(device.type == theirs.type for theirs in self._other._device_types)
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        """Change how long this rank waits for a late one, in the calls in flight too."""
+        self._set_default_timeout(timeout)
+        if self._other is not None and hasattr(self._other, "set_timeout"):
+            self._other.set_timeout(timeout)
+
+    def _set_default_timeout(self, timeout: timedelta) -> None:
+        self._connection.set_timeout(timeout.total_seconds())
+        self._timeout = timeout
+
+    def split_group(
+        self,
+        ranks: Sequence[int],
+        timeout: timedelta | None = None,
+        opts: Any = None,
+        group_name: str | None = None,
+        group_desc: str | None = None,
+        device_types: Sequence[torch.device] | None = None,
+    ) -> dist.ProcessGroup | None:
+        """Make a group of some ranks, for dist.split_group. Every rank calls it, and those left out get None."""
+        name = group_name or f"{self._name}:split:{list(ranks)}"
+        kinds = self._kinds if device_types is None else [device.type for device in device_types]
+        theirs = [device for device in map(torch.device, kinds) if self._is_others(device)]
+        other = None
+        if self._other is not None and theirs:
+            chosen = {} if device_types is None else {"device_types": theirs}
+            other = self._other.split_group(ranks, timeout, opts, name, group_desc, **chosen)
+        if self.rank() not in ranks or len(theirs) == len(kinds):
+            return other
+        store = dist.PrefixStore(f"{name}/", self._store)
+        group = ProcessGroupBraid(store, list(ranks).index(self.rank()), len(ranks), timeout or self._timeout)
+        group._place(self.bound_device_id, kinds, other)
+        group._name, group._description = name, group_desc or f"{self._description}:split"
+        return group
+
+    # Ending.
 
     def shutdown(self) -> None:
         """Let the collectives in flight end, as Gloo does, and leave. At exit, they are failed instead."""
         if os.getpid() != self._pid:
             return
-        self._collectives.stop()
+        self._completer.stop()
         self._leave_for_good()
+        if self._other is not None:
+            self._other.shutdown()
 
     def abort(self, reason: str = "its process group was aborted") -> None:
         """Fail every rank's calls, and leave: PyTorch forgets an aborted group, and never shuts it down."""
         if os.getpid() != self._pid:
             return
-        self._break(reason)
+        self._connection.abort(reason)
+        if self._other is not None:
+            self._other.abort()
         leaving = threading.Thread(target=self._leave_for_good, name="braid-abort", daemon=False)
         with contextlib.suppress(RuntimeError):  # the interpreter is exiting, and is about to call _leave
             leaving.start()
-            if not isinstance(threading.current_thread(), Completer):  # which _leave waits for
+            if not isinstance(threading.current_thread(), Worker):  # which _leave waits for
                 leaving.join(_LEAVE_SECONDS)
-
-    def _break(self, reason: str) -> None:
-        """Fail every rank's calls. This never waits, so a Work may call it with its lock held."""
-        for connection in filter(None, (self._connection, self._exchange)):
-            connection.abort(reason)
 
     def _leave_for_good(self) -> None:
         self._leave()
@@ -84,12 +172,12 @@ class ProcessGroupBraid(dist.ProcessGroup):
     def _leave(self) -> None:
         if os.getpid() != self._pid:
             return
-        for connection in filter(None, (self._exchange, self._connection)):
-            connection.leave()
-        self._collectives.stop()
-        self._messages.stop()
+        self._connection.leave()
+        self._sequencer.stop()
+        for worker in (self._completer, *self._watchers):
+            worker.stop()
 
-    # PyTorch keeps these in the C++ backends of a group, and this one has none.
+    # PyTorch keeps these in the C++ backends of a group, and Braid is not one.
 
     def getBackendName(self) -> str:
         return NAME
@@ -119,275 +207,175 @@ class ProcessGroupBraid(dist.ProcessGroup):
 
     @property
     def _device_types(self) -> list[torch.device]:
-        return [torch.device("cpu")]
+        return [torch.device(kind) for kind in self._kinds]
 
     def _get_backend(self, device: torch.device) -> Any:
-        return self
+        if self._other is not None and self._is_others(device):
+            return self._other._get_backend(device)
+        return _devices.BackendView(self, device)
 
-    def _start(self, plan: Plan, outputs: Any, opts: Any = None, completer: Completer | None = None) -> Work:
-        requests: list[Request] = []
-        try:
-            plan.start(requests)
-        except BaseException as error:
-            if requests or not isinstance(error, UsageError):
-                self._break(str(error) or type(error).__name__)  # half of it may have been started
-            raise
-        work = Work(requests, plan.steps, outputs, self._break)
-        if getattr(opts, "asyncOp", True):
-            (completer or self._collectives).add(work)
+    get_backend = _get_backend
+
+    def _get_sequence_number_for_group(self) -> int:
+        return self._calls
+
+    def _set_sequence_number_for_group(self) -> None:
+        """Gloo's ranks agree on a first number here. Braid's all count from 0."""
+
+    # Operations. Where two names share a plan, the second is the one that PyTorch had before 2.13.
+
+    allreduce = _ALLREDUCE
+    allreduce_coalesced = _Operation(_collectives.allreduce_coalesced, 1, "all_reduce", "allreduce_coalesced_")
+    reduce = _Operation(_collectives.reduce, 1, "reduce", "reduce_")
+    reduce_scatter = _Operation(_collectives.reduce_scatter, 2, "reduce_scatter", "reduce_scatter_", shown=1)
+    reduce_scatter_single = _reduce_scatter_base = _Operation(
+        _collectives.reduce_scatter_single, 2, "reduce_scatter", "_reduce_scatter_base_", shown=1
+    )
+    reduce_scatter_single_coalesced = reduce_scatter_tensor_coalesced = _Operation(
+        _collectives.reduce_scatter_coalesced, 2, "reduce_scatter", "reduce_scatter_tensor_coalesced_", shown=1
+    )
+    broadcast = _Operation(_collectives.broadcast, 1, "broadcast", "broadcast_")
+    allgather = _Operation(_collectives.allgather, 2, "all_gather", "allgather_", shown=1)
+    allgather_coalesced = _Operation(_collectives.allgather_coalesced, 2, "all_gather", "allgather_coalesced_", shown=1)
+    all_gather_single = _allgather_base = _Operation(
+        _collectives.allgather_single, 2, "all_gather", "_allgather_base_", shown=1
+    )
+    all_gather_single_coalesced = allgather_into_tensor_coalesced = _Operation(
+        _collectives.allgather_single_coalesced, 2, "all_gather", "allgather_into_tensor_coalesced_", shown=1
+    )
+    gather = _Operation(_collectives.gather, 2, "gather", "gather_", shown=1)
+    gather_single = gather_into_tensor = _Operation(_collectives.gather_single, 2, "gather", "gather_", shown=1)
+    scatter = _Operation(_collectives.scatter, 2, "scatter", "scatter_", shown=1)
+    alltoall = _Operation(_collectives.alltoall, 2, "all_to_all", "alltoall_", shown=1)
+    all_to_all_single = alltoall_base = _Operation(
+        _collectives.alltoall_single, 4, "all_to_all", "alltoall_base_", shown=1
+    )
+    barrier = _Operation(_collectives.barrier, 0, "barrier", "barrier")
+    send = _Operation(_collectives.send, 3, "send", "send")
+    recv = _Operation(_collectives.recv, 3, "recv", "recv_")
+    recv_anysource = recvAnysource = _Operation(_collectives.recv_anysource, 2, "recvAnySource", "recv_any_source_")
+
+    @untraced
+    def allreduce_coded(self, tensor: Tensor, op: Any, code: str, feedback: FeedbackHandle | None = None) -> Work:
+        """Start an allreduce in a code of its own, whatever its size and the group's code. "none" is exact."""
+        options = Options([op])
+        options.code = code
+        options.feedback = feedback
+        return self._operate(_ALLREDUCE, (tensor,), options)
+
+    @untraced
+    def monitored_barrier(self, timeout: timedelta | None = None, wait_all_ranks: bool = False) -> None:
+        """A barrier at which rank 0 names all who are late."""
+        _monitored.hear_from_all(self._connection, self._timeout if timeout is None else timeout)
+        self._start(_collectives.barrier, (), Options()).wait()
+
+    def _start_coalescing(self, device: torch.device) -> None:
+        """The calls that follow start at once as ever, and `_end_coalescing` returns one work for them all."""
+        if self._other is not None and self._is_others(device):
+            self._other._start_coalescing(device)
         else:
-            self._finish(work, opts.timeout)
+            self._coalesced = []
+
+    def _end_coalescing(self, device: torch.device) -> Any:
+        if self._other is not None and self._is_others(device):
+            return self._other._end_coalescing(device)
+        parts = [Part(work) for work in self._coalesced or ()]
+        self._coalesced = None
+        work = Work(parts, (), [], self._connection.abort)
+        work.on_future = self._watch
         return work
 
-    def _finish(self, work: Work, timeout: timedelta) -> None:
+    start_coalescing, end_coalescing = _start_coalescing, _end_coalescing
+
+    # The way of every operation.
+
+    def _operate(self, operation: _Operation, leading: Sequence[Any], options: Options) -> Work:
+        self._connection.check_process()
+        self._calls += 1
+        end_event = _observe(operation, leading)
+        try:
+            work = self._start(operation.plan, leading, options)
+        except BaseException:
+            if end_event:
+                end_event()
+            raise
+        work.on_end = end_event
+        if self._coalesced is not None:
+            self._coalesced.append(work)
+        if operation.is_message:
+            work.on_future = self._watch
+        elif options.waits:
+            self._finish(work, options.timeout)
+        else:
+            self._completer.add(work.complete)
+        return work
+
+    def _start(self, make_plan: Callable[..., Any], leading: Sequence[Any], options: Options) -> Work:
+        if make_plan is _collectives.allreduce and (tensor := _collectives.only(leading[0])).is_sparse:
+            return self._start_sparse(tensor, options)
+        plan = Plan(self._connection)
+        outputs = make_plan(plan, options, *leading)
+        stage = Stage(plan.device, plan.calls) if plan.device is not None and plan.device.type == "cuda" else None
+        start = (stage or plan).start
+        if make_plan in _MESSAGES:  # which have an order of their own, and never wait for a collective
+            requests: Sequence[Any] = start_now(self._connection, start)
+        else:
+            requests = self._sequencer.start(start, blocks=stage is not None)
+        work = Work(requests, plan.steps, outputs, self._connection.abort)
+        if stage:
+            work.stage, work.device = stage, plan.device
+        return work
+
+    def _start_sparse(self, tensor: Tensor, options: Options) -> Work:
+        if tensor.is_cpu:
+            total = SparseSum(self._connection, tensor, options.op)
+            return Work(
+                self._sequencer.start(total.start, blocks=True), [total.finish], [tensor], self._connection.abort
+            )
+        # The sum has memory of its own, which must come from the caller's stream. So the call waits for it here.
+        on_host = tensor.detach().cpu()
+        self._start_sparse(on_host, options).wait()
+        with torch.no_grad():
+            tensor.copy_(on_host.to(tensor.device))
+        torch.cuda.current_stream(tensor.device).synchronize()
+        work = Work((), (), [tensor], self._connection.abort)
+        work.device = tensor.device
+        return work
+
+    def _finish(self, work: Work, timeout: timedelta | None) -> None:
         try:
             work.wait(timeout)
         except TimeoutError:
-            self._break(f"a call timed out after {timeout}")
+            self._connection.abort(f"a call timed out after {timeout}")
+            work.settle()
             raise LateRankError(f"braid: some rank has not made this call after {timeout}") from None
-        work.announce()
+        work.complete()
 
-    def _plan(self) -> Plan:
-        self._connection.check_process()
-        return Plan(self._connection)
-
-    def _one_a_rank(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-        if len(tensors) != self.size():
-            raise UsageError(f"braid: the list has {len(tensors)} tensors, and the group {self.size()} ranks")
-        return tensors
-
-    # Reductions.
-
-    def allreduce(self, tensors: Any, opts: Any = None) -> Work:
-        return self.allreduce_coalesced([_only(tensors)], opts)
-
-    def allreduce_coalesced(self, tensors: list[Tensor], opts: Any = None) -> Work:
-        plan = self._plan()
-        for tensor in tensors:
-            buffer = plan.target(tensor, keep=True)
-            plan.reduce("allreduce", buffer, buffer, _op(opts))
-        return self._start(plan, tensors, opts)
-
-    def allreduce_coded(self, tensor: Tensor, op: Any, code: str, feedback: FeedbackHandle | None = None) -> Work:
-        """Start an allreduce in a code of its own, whatever its size and the group's code. "none" is exact."""
-        plan = self._plan()
-        buffer = plan.target(tensor, keep=True)
-        plan.reduce("allreduce", buffer, buffer, op, code=code, feedback=feedback.handle if feedback else 0)
-        return self._start(plan, [tensor])
-
-    def reduce(self, tensors: list[Tensor], opts: Any) -> Work:
-        plan, tensor, mine = self._plan(), _only(tensors), opts.rootRank == self.rank()
-        src = plan.target(tensor, keep=True) if mine else plan.source(tensor)
-        plan.reduce("reduce", src if mine else None, src, _op(opts), opts.rootRank)
-        return self._start(plan, tensors, opts)
-
-    def reduce_scatter(self, outputs: list[Tensor], inputs: list[list[Tensor]], opts: Any = None) -> Work:
-        plan, output, parts = self._plan(), _only(outputs), self._one_a_rank(_only(inputs))
-        require_alike([output], parts[self.rank()], "the output")
-        dst = plan.target(output)
-        if _packable(parts):
-            plan.reduce("reduce_scatter", dst, plan.packed_source(parts), _op(opts))
-        else:
-            for rank, part in enumerate(parts):
-                plan.reduce("reduce", dst if rank == self.rank() else None, plan.source(part), _op(opts), rank)
-        return self._start(plan, outputs, opts)
-
-    def reduce_scatter_single(self, output: Tensor, whole: Tensor, opts: Any = None) -> Work:
-        return self.reduce_scatter_single_coalesced([output], [whole], opts)
-
-    def reduce_scatter_single_coalesced(self, outputs: list[Tensor], inputs: list[Tensor], opts: Any = None) -> Work:
-        plan = self._plan()
-        for output, whole in zip(outputs, inputs, strict=True):
-            require_alike([whole], output, "the input", self.size())
-            plan.reduce("reduce_scatter", plan.target(output), plan.source(whole), _op(opts))
-        return self._start(plan, outputs, opts)
-
-    # Copies.
-
-    def broadcast(self, tensors: Any, opts: Any) -> Work:
-        plan, tensor, root = self._plan(), _only(tensors), getattr(opts, "rootRank", opts)
-        buffer = plan.source(tensor) if root == self.rank() else plan.target(tensor)
-        plan.move("broadcast", (buffer,), buffer, root)
-        return self._start(plan, [tensor], opts)
-
-    def allgather(self, outputs: list[list[Tensor]], inputs: list[Tensor], opts: Any = None) -> Work:
-        plan = self._plan()
-        self._allgather(plan, _only(outputs), _only(inputs))
-        return self._start(plan, outputs[0], opts)
-
-    def allgather_coalesced(self, outputs: list[list[Tensor]], inputs: list[Tensor], opts: Any = None) -> Work:
-        plan = self._plan()
-        for *parts, own in zip(*outputs, inputs, strict=True):
-            self._allgather(plan, parts, own)
-        return self._start(plan, [tensor for row in outputs for tensor in row], opts)
-
-    def _allgather(self, plan: Plan, parts: Sequence[Tensor], own: Tensor) -> None:
-        require_alike([self._one_a_rank(parts)[self.rank()]], own, "this rank's output")
-        src = plan.source(own)
-        if _packable(parts):
-            plan.move("allgather", (plan.packed_target(parts), src), src)
-            return
-        for rank, part in enumerate(parts):
-            buffer = src if rank == self.rank() else plan.target(part)
-            plan.move("broadcast", (buffer,), buffer, rank)
-        _copy_later(plan, parts[self.rank()], src)
-
-    def all_gather_single(self, whole: Tensor, own: Tensor, opts: Any = None) -> Work:
-        return self.all_gather_single_coalesced([whole], [own], opts)
-
-    def all_gather_single_coalesced(self, outputs: list[Tensor], inputs: list[Tensor], opts: Any = None) -> Work:
-        plan = self._plan()
-        for whole, own in zip(outputs, inputs, strict=True):
-            require_alike([whole], own, "the output", self.size())
-            plan.move("allgather", (plan.target(whole), plan.source(own)), own)
-        return self._start(plan, outputs, opts)
-
-    def gather(self, outputs: list[list[Tensor]], inputs: list[Tensor], opts: Any) -> Work:
-        plan, own, parts, dst = self._plan(), _only(inputs), [], None
-        if opts.rootRank == self.rank():
-            parts = _only(outputs)
-            require_alike(self._one_a_rank(parts), own, "an output")
-            dst = plan.packed_target(parts)
-        plan.move("gather", (dst, plan.source(own)), own, opts.rootRank)
-        return self._start(plan, parts, opts)
-
-    def gather_single(self, whole: Tensor, own: Tensor, opts: Any) -> Work:
-        plan, dst = self._plan(), None
-        if opts.rootRank == self.rank():
-            require_alike([whole], own, "the output", self.size())
-            dst = plan.target(whole)
-        plan.move("gather", (dst, plan.source(own)), own, opts.rootRank)
-        return self._start(plan, [whole], opts)
-
-    def scatter(self, outputs: list[Tensor], inputs: list[list[Tensor]], opts: Any) -> Work:
-        plan, own, src = self._plan(), _only(outputs), None
-        if opts.rootRank == self.rank():
-            require_alike(self._one_a_rank(_only(inputs)), own, "an input")
-            src = plan.packed_source(inputs[0])
-        plan.move("scatter", (plan.target(own), src), own, opts.rootRank)
-        return self._start(plan, outputs, opts)
-
-    def all_to_all_single(
-        self, output: Tensor, whole: Tensor, output_splits: list[int], input_splits: list[int], opts: Any = None
-    ) -> Work:
-        plan = self._plan()
-        dst, src = plan.target(output), plan.source(whole)
-        if output_splits or input_splits:
-            self._alltoall(plan, self._split(dst, output_splits), self._split(src, input_splits))
-        else:
-            require_alike([dst], src, "the output")
-            plan.move("alltoall", (dst, src), self._split(src, [])[0])
-        return self._start(plan, [output], opts)
-
-    def _split(self, tensor: Tensor, rows: list[int]) -> Sequence[Tensor]:
-        length = tensor.shape[0] if tensor.dim() else 1
-        rows = rows or [length // self.size()] * self.size()
-        if sum(rows) != length:
-            raise UsageError(f"braid: a first dimension of {length} does not split into {rows}")
-        parts: Sequence[Tensor] = torch.atleast_1d(tensor).split(rows)
-        return parts
-
-    def alltoall(self, outputs: list[Tensor], inputs: list[Tensor], opts: Any = None) -> Work:
-        plan = self._plan()
-        self._alltoall(plan, outputs, inputs)
-        return self._start(plan, outputs, opts)
-
-    def _alltoall(self, plan: Plan, outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> None:
-        """Exchange parts of any sizes, as messages. The barrier stands for them in the order of collectives."""
-        rank, size = self.rank(), self.size()
-        require_alike([self._one_a_rank(outputs)[rank]], self._one_a_rank(inputs)[rank], "the output from this rank")
-        _copy_later(plan, outputs[rank], plan.source(inputs[rank]))
-        plan.barrier()
-        for distance in range(1, size):
-            to, source = (rank + distance) % size, (rank - distance) % size
-            src, dst = plan.source(inputs[to]), plan.target(outputs[source])
-            plan.move("recv", (dst,), dst, source, over=self._exchanger())
-            plan.move("send", (src,), src, to, over=self._exchanger())
-
-    def _exchanger(self) -> Connection:
-        """Return a second connection, so that the messages of an all-to-all never meet the program's own."""
-        if self._exchange is not None:
-            return self._exchange
-        text = torch.zeros(TICKET_SIZE, dtype=torch.uint8, device="cpu")
-        settings = _meeting.settings(self.rank(), self.size(), self._timeout)
-
-        def publish(ticket: bytes, _: Callable[[], bool]) -> None:
-            if not text[0]:
-                text[: len(ticket)] = torch.tensor(list(ticket), device="cpu")
-                self.broadcast(text, 0).wait()
-
-        if self.rank() == 0:
-            self._exchange = Connection.join(publish=publish, **settings)
-        else:
-            self.broadcast(text, 0).wait()
-            self._exchange = Connection.join(publish=None, ticket=bytes(text.tolist()), **settings)
-        if self._connection.aborted:  # by another thread, which could not see this connection yet
-            self._exchange.abort(self._connection.aborted)
-            self._exchange.leave()
-        return self._exchange
-
-    def barrier(self, opts: Any = None) -> Work:
-        plan = self._plan()
-        plan.barrier()
-        return self._start(plan, [], opts)
-
-    def monitored_barrier(self, timeout: timedelta, wait_all_ranks: bool = False) -> None:
-        """A barrier at which rank 0 hears from each rank, so that it can name all who are late."""
-        if self.rank() > 0:
-            self.send([torch.empty(0, device="cpu")], 0, _ARRIVED).wait()
-        else:
-            deadline = time.monotonic() + timeout.total_seconds()
-            works = {rank: self.recv([torch.empty(0, device="cpu")], rank, _ARRIVED) for rank in range(1, self.size())}
-            if late := tuple(rank for rank, work in works.items() if not work.settle(deadline)):
-                self._break(words := f"ranks {list(late)} have not reached monitored_barrier after {timeout}")
-                raise LateRankError(f"braid: {words}", late)
-        self.barrier().wait()
-
-    # Messages match in order. Each starts with its tag, so that one out of order is an error and not wrong data.
-
-    def send(self, tensors: list[Tensor], to: int, tag: int = 0) -> Work:
-        plan = self._plan()
-        for buffer in (torch.tensor([tag], device="cpu"), plan.source(_only(tensors))):
-            plan.move("send", (buffer,), buffer, to)
-        return self._start(plan, tensors, completer=self._messages)
-
-    def recv(self, tensors: list[Tensor], source: int, tag: int = 0) -> Work:
-        plan, sent = self._plan(), torch.zeros(1, dtype=torch.int64, device="cpu")
-
-        def check_tag() -> None:
-            if sent.item() != tag:
-                words = f"the next message from rank {source} has tag {sent.item()}, not {tag}"
-                raise MismatchError(f"braid: {words}: receive messages in the order that they are sent", (source,))
-
-        plan.steps.append(check_tag)
-        for buffer in (sent, plan.target(_only(tensors))):
-            plan.move("recv", (buffer,), buffer, source)
-        return self._start(plan, tensors, completer=self._messages)
-
-    def recv_anysource(self, tensors: list[Tensor], tag: int = 0) -> Work:
-        raise UsageError("braid: recv needs the rank to receive from")
+    def _watch(self, work: Work) -> None:
+        """Messages end in any order, so each that has a future has a thread."""
+        watcher = Worker()
+        self._watchers.add(watcher)
+        watcher.add(work.complete)
+        watcher.stop(wait=False)
 
 
-def _only(items: Any) -> Any:
-    """PyTorch passes lists of one, from the time when a process had a tensor on each of its GPUs."""
-    if isinstance(items, Tensor):
-        return items
-    if len(items) != 1:
-        raise UsageError(f"braid: a rank takes part with one tensor or list, not {len(items)}")
-    return items[0]
+def _observe(operation: _Operation, leading: Sequence[Any]) -> Callable[[], None] | None:
+    """Show a call to whatever watches, and return what ends its event in a profile."""
+    counting, profiling = torch._C._len_torch_dispatch_stack(), torch.autograd._profiler_enabled()
+    if not (counting or profiling):
+        return None
+    inputs = _tensors(leading[operation.shown : operation.shown + 1])
+    if counting:
+        _observers.count(operation.operator, inputs)
+    return _observers.profile(operation.title, inputs) if profiling else None
 
 
-def _op(opts: Any) -> Any:
-    return dist.ReduceOp.SUM if opts is None else getattr(opts, "reduceOp", opts)
+def _tensors(nested: Any) -> list[Tensor]:
+    if isinstance(nested, list | tuple):
+        return [tensor for item in nested for tensor in _tensors(item)]
+    return [nested] if isinstance(nested, Tensor) else []
 
 
-def _packable(parts: Sequence[Tensor]) -> bool:
-    """All ranks decide alike, since all have lists of the same sizes."""
-    first = parts[0]
-    alike = all((part.numel(), part.dtype) == (first.numel(), first.dtype) for part in parts)
-    return alike and first.numel() * first.element_size() <= _PACK_BYTES
-
-
-def _copy_later(plan: Plan, tensor: Tensor, buffer: Tensor) -> None:
-    tensor = usable(tensor)
-    plan.steps.insert(0, lambda: tensor.copy_(buffer.view(tensor.shape)))  # before the tensor is copied on
+def _device_of(leading: Sequence[Any], options: Options) -> torch.device:
+    tensors = _tensors(leading)
+    return tensors[0].device if tensors else options.device or torch.device("cpu")

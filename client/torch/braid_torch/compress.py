@@ -15,7 +15,7 @@ from ._feedback import FeedbackHandle
 from ._library import code_bits
 from .backend import ProcessGroupBraid
 from .errors import UsageError
-from .hook import group_beside
+from .hook import allreduce_hook, group_beside
 
 _Names = tuple[str, ...]
 
@@ -81,7 +81,9 @@ class FeedbackState:
 
 
 def feedback_hook(state: FeedbackState, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
-    """Average a bucket in the state's code."""
+    """Average a bucket in the state's code. A sparse one is exact."""
+    if bucket.buffer().is_sparse:
+        return allreduce_hook(state.group, bucket)
     work = state.group.allreduce_coded(bucket.buffer(), dist.ReduceOp.AVG, state.code, state._feedback_of(bucket))
     return work.get_future().then(lambda done: done.value()[0])
 

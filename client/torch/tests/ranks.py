@@ -17,10 +17,13 @@ import torch._dynamo  # which DDP and the optimisers would otherwise import in e
 import torch.distributed as dist
 
 PATIENCE = 360  # seconds; only a hang takes this long
+OLDEST = torch.__version__ < (2, 9)
 fork = multiprocessing.get_context("fork")
 check = unittest.TestCase()
 torch.set_num_threads(1)
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+if not hasattr(dist, "all_gather_single"):  # the tests use the newer names
+    dist.all_gather_single, dist.reduce_scatter_single = dist.all_gather_into_tensor, dist.reduce_scatter_tensor
 
 
 def _rank_main(program, rank, size, backend, directory, environment, outcome):

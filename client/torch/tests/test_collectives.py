@@ -14,6 +14,7 @@ import torch.distributed._functional_collectives as functional
 from braid_torch._connection import Connection
 from ranks import check
 from torch.distributed import ReduceOp
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.testing import assert_close
 
 N = 3
@@ -107,6 +108,26 @@ def ring(group, parts, lay):
     return [out]
 
 
+def cut(parts, lay, rows):
+    return [lay(part[: len(part) * count // N]) for part, count in zip(parts, rows, strict=True)]
+
+
+def uneven_all_gather(group, parts, lay):
+    dist.all_gather(out := cut(parts, lay, [3, 0, 1]), cut(parts, lay, [3, 0, 1])[dist.get_rank()], group)
+    return out
+
+
+def uneven_reduce_scatter(group, parts, lay):
+    dist.reduce_scatter(out := cut(parts, lay, [1, 3, 0])[dist.get_rank()], cut(parts, lay, [1, 3, 0]), group=group)
+    return [out]
+
+
+def uneven_all_to_all(group, parts, lay):
+    dist.all_to_all(out := cut(parts, lay, [dist.get_rank()] * N), cut(parts, lay, range(N)), group)
+    return out
+
+
+UNEVEN = [uneven_all_gather, uneven_reduce_scatter, uneven_all_to_all]
 REDUCTIONS = [all_reduce, reduce, reduce_scatter, reduce_scatter_single]
 COPIES = [broadcast, all_gather, all_gather_single, gather, scatter, all_to_all, all_to_all_single, ring]
 CASES = [(case, ()) for case in COPIES] + [(case, (getattr(ReduceOp, op),)) for case in REDUCTIONS for op in OPS]
@@ -120,6 +141,8 @@ def compare_with_gloo(rank):
         parts, name = list(values(rank, dtype, N, *shape)), " ".join([case.__name__, *(o.name for o in op), str(dtype)])
         if op == (ReduceOp.AVG,) and not (dtype.is_floating_point or dtype.is_complex):
             continue
+        if ranks.OLDEST and case in (reduce_scatter, reduce_scatter_single) and op != (ReduceOp.SUM,):
+            continue  # that Gloo sums whatever the op
         try:
             want = case(gloo, parts, torch.clone, *op)
         except (RuntimeError, ValueError):
@@ -140,9 +163,11 @@ class Collectives(unittest.TestCase):
         with ranks.switchd() as (_, address):
             compared = ranks.run(N, compare_with_gloo, BRAID_SWITCH=address, BRAID_TRANSPORT="^shm")[0]
         print(f"{len(compared)} cases agree with Gloo")
-        for case, shape in itertools.product(COPIES, ["(5, 7)", "(0, 3)"]):
+        lacking = [all_to_all, reduce_scatter, reduce_scatter_single] if ranks.OLDEST else []
+        copies, reductions = ([case for case in cases if case not in lacking] for cases in (COPIES, REDUCTIONS))
+        for case, shape in itertools.product(copies, ["(5, 7)", "(0, 3)"]):
             self.assertIn(f"{case.__name__} torch.float32 {shape}", compared)
-        for case, what in itertools.product(REDUCTIONS, ["SUM torch.bfloat16", "BXOR torch.int32", "MAX torch.bool"]):
+        for case, what in itertools.product(reductions, ["SUM torch.bfloat16", "BXOR torch.int32", "MAX torch.bool"]):
             self.assertIn(f"{case.__name__} {what} (5, 7)", compared)
 
     def test_what_gloo_lacks(self):
@@ -158,13 +183,17 @@ class Collectives(unittest.TestCase):
             check.assertEqual(scalar.item(), 2)
             dist.group.WORLD.broadcast([z := torch.tensor([rank + 2j]).conj()], dist.BroadcastOptions()).wait()
             check.assertEqual(z.tolist(), [-2j])
-            dist.gather_single(torch.tensor([rank]), out := torch.zeros(N, dtype=torch.int64), 1)
+            dist.group.WORLD.gather_single(out := torch.zeros(N, dtype=torch.int64), torch.tensor([rank]), 1).wait()
             check.assertEqual(out.tolist(), [0, 1, 2] if rank == 1 else [0, 0, 0])
 
             dist.all_gather(out := [torch.empty(r) for r in range(N)], torch.full((rank,), rank + 0.0))
             check.assertEqual([part.tolist() for part in out], [[], [1], [2, 2]])
             dist.reduce_scatter(out := torch.empty(rank), [torch.full((r,), rank + 1.0) for r in range(N)])
             check.assertEqual(out.tolist(), [6] * rank)
+            dist.gather(out, parts := [torch.empty(r) for r in range(N)] if rank == 2 else None, 2)
+            check.assertEqual([part.tolist() for part in parts or []], [[], [6], [6, 6]] if rank == 2 else [])
+            dist.scatter(out, [torch.full((r,), r + 0.5) for r in range(N)] if rank == 0 else None, 0)
+            check.assertEqual(out.tolist(), [rank + 0.5] * rank)
 
         ranks.run(N, program)
 
@@ -191,8 +220,8 @@ class Collectives(unittest.TestCase):
                 dist.all_gather_single(whole.view(-1), whole[rank])
                 dist.all_reduce(whole)
                 dist.all_gather(list(whole), whole[rank])
-            addresses = [call.args[2] for call in start.call_args_list]
-            check.assertEqual(addresses, [whole.data_ptr()] * 3 + [whole[1].data_ptr()])
+            first, second, rows = (call.args[2] for call in start.call_args_list)
+            check.assertEqual([first, second, *rows], [whole.data_ptr()] * 3 + [whole[1].data_ptr()])
             check.assertEqual(whole[:, -1].tolist(), [2, 4])
 
         ranks.run(2, program)
@@ -227,6 +256,21 @@ class Collectives(unittest.TestCase):
             for work in dist.batch_isend_irecv(ops):
                 work.wait()
             check.assertEqual(tensors[0][0].item(), [8, 4][rank])
+
+        ranks.run(2, program)
+
+    def test_a_waiting_receive_holds_up_no_other_message(self):
+        def program(rank):
+            last = dist.irecv(torch.ones(1), 1 - rank, tag=9).get_future()
+            sent = []
+            for i in range(200):
+                dist.isend(message := torch.tensor([i]), 1 - rank)  # nobody waits for these
+                sent.append(StorageWeakRef(message.untyped_storage()))
+                check.assertEqual(dist.irecv(strided(torch.tensor([0])), 1 - rank).get_future().wait()[0].item(), i)
+            check.assertGreater(sum(storage.expired() for storage in sent), 100)
+            dist.send(torch.full((1,), 7.0), 1 - rank, tag=9)
+            check.assertEqual(last.wait()[0].item(), 7)
+            dist.barrier()
 
         ranks.run(2, program)
 
@@ -271,7 +315,8 @@ class Collectives(unittest.TestCase):
             x = torch.ones(4)
             refusals = {
                 "on meta, and Braid carries only CPU": lambda: dist.group.WORLD.allreduce([x.to("meta")]),
-                "sparse": lambda: dist.all_reduce(x.to_sparse()),
+                "only all_reduce takes a sparse": lambda: dist.broadcast(x.to_sparse(), 0),
+                "only be summed": lambda: dist.all_reduce(x.to_sparse(), ReduceOp.MAX),
                 "would have to round": lambda: dist.all_reduce(x.long(), ReduceOp.AVG),
                 "BXOR is not defined on torch.float32": lambda: dist.all_reduce(x, ReduceOp.BXOR),
                 "SUM is not defined on torch.float8": lambda: dist.all_reduce(x.to(torch.float8_e5m2)),
@@ -280,7 +325,9 @@ class Collectives(unittest.TestCase):
                 "the list has 1 tensors": lambda: dist.all_gather([x], x),
                 "does not split": lambda: dist.all_to_all_single(torch.ones(3), torch.ones(3)),
                 "overlap": lambda: dist.all_to_all_single(x, x),
-                "needs the rank": lambda: dist.recv(x),
+                "a tag is from 0": lambda: dist.irecv(x, 1, tag=-1),
+                "no rank -1": lambda: dist.group.WORLD.recv([x], -1, 0),
+                "one type": lambda: dist.group.WORLD.allgather([x, x.int()], x),
             }
             for words, call in refusals.items() if rank == 0 else ():
                 check.assertRaisesRegex(braid_torch.UsageError, words, call)

@@ -96,15 +96,17 @@ class Failures(unittest.TestCase):
 
         ranks.run(2, program)
 
-    def test_messages_out_of_order_are_an_error(self):
-        def program(rank):
-            if rank == 0:
-                dist.isend(torch.ones(1), 1, tag=1)
-                check.assertRaises(braid_torch.AbortError, dist.barrier)
-            else:
-                check.assertRaisesRegex(braid_torch.MismatchError, "tag 1, not 2", dist.recv, torch.ones(1), 0, tag=2)
+    def test_an_inherited_world_of_one_is_refused_under_mpirun(self):
+        def program(_):
+            with check.assertRaisesRegex(braid_torch.BraidError, "WORLD_SIZE says .* alone, but OMPI_COMM_WORLD_SIZE"):
+                dist.init_process_group("braid")
+            os.environ["BRAID_WORLD_SIZE"] = "1"
+            dist.init_process_group("braid")
+            del os.environ["BRAID_WORLD_SIZE"]
+            dist.barrier(dist.new_group([0]))
 
-        ranks.run(2, program)
+        inherited = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
+        ranks.run(1, program, backend=None, OMPI_COMM_WORLD_RANK="2", OMPI_COMM_WORLD_SIZE="4", **inherited)
 
     def test_late_ranks(self):
         over = ranks.fork.Barrier(2)
@@ -113,7 +115,9 @@ class Failures(unittest.TestCase):
             if rank == 1:
                 with check.assertRaisesRegex(braid_torch.LateRankError, "rank 0"):
                     dist.new_group(timeout=timedelta(milliseconds=100))
-                check.assertRaises(braid_torch.LateRankError, dist.barrier, timeout=timedelta(milliseconds=100))
+                options = dist.BarrierOptions()
+                options.asyncOp, options.timeout = False, timedelta(milliseconds=100)
+                check.assertRaises(braid_torch.LateRankError, dist.group.WORLD.barrier, options)
             over.wait()
 
         ranks.run(2, program)

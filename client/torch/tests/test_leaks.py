@@ -40,8 +40,19 @@ def holdings():
     )
 
 
+def rings_are_open():
+    """Two processes open their rings when they first have much to send, and keep them while they share any group."""
+    peer = 1 - dist.get_rank()
+    for work in [dist.isend(torch.ones(100_000), peer), dist.irecv(torch.ones(100_000), peer)]:
+        work.wait()
+    dist.all_reduce(carried := torch.tensor(dist.group.WORLD.stats()["Shared"]), dist.ReduceOp.MIN)
+    return carried > 0
+
+
 def assert_gives_back(cycle):
     """The first cycle pays for what a process keeps for good, such as Go's poller."""
+    if dist.is_initialized():
+        ranks.until(rings_are_open)
     cycle()
     time.sleep(0.2)
     before = holdings()
@@ -54,12 +65,12 @@ def assert_gives_back(cycle):
 
 
 def busy_group():
-    """Make a group that has both its threads, its second connection and its shared memory."""
+    """Make a group that has all its threads and its shared memory."""
     group, peer = dist.new_group(), 1 - dist.get_rank()
     dist.all_reduce(torch.ones(100_000), group=group, async_op=True).wait()
-    dist.all_to_all([torch.ones(1), torch.ones(1)], [torch.ones(1), torch.ones(1)], group)
+    dist.all_reduce(torch.ones(1).to_sparse(), group=group)
     for work in [dist.isend(torch.ones(1), peer, group), dist.irecv(torch.ones(1), peer, group)]:
-        work.wait()
+        work.get_future().wait()
     dist.barrier()
     return group
 

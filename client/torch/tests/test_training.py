@@ -22,11 +22,12 @@ def new_model(seed=0):
     return nn.Sequential(nn.Linear(7, 301), nn.Tanh(), nn.Linear(301, 301), nn.Tanh(), nn.Linear(301, 2))
 
 
-def train(model, shares, steps=4):
+def train(model, shares, steps=4, device="cpu"):
     """Train on the data of the given ranks. One model with all of it must learn what the ranks do together."""
     optimiser = torch.optim.SGD(model.parameters(), lr=0.05)
     for step in range(steps):
         batch = torch.cat([torch.randn(5, 7, generator=torch.Generator().manual_seed(100 * step + r)) for r in shares])
+        batch = batch.to(device)
         optimiser.zero_grad()
         (model(batch) - batch[:, :2]).square().mean().backward()
         optimiser.step()

@@ -12,8 +12,15 @@ from ranks import check
 class Unlike(unittest.TestCase):
     def test_bitwise_ops(self):
         def program(rank):
-            with check.assertRaises(braid_torch.BraidError) as caught:
+            with check.assertRaises(braid_torch.MismatchError):
                 dist.all_reduce(torch.tensor([1 << rank]), (dist.ReduceOp.BAND, dist.ReduceOp.BOR)[rank])
+
+        ranks.run(2, program)
+
+    def test_sparse_shapes(self):
+        def program(rank):
+            with check.assertRaises(braid_torch.BraidError) as caught:
+                dist.all_reduce(torch.ones(2 + rank).to_sparse())
             return type(caught.exception)
 
         # The first to see it aborts the group, which may reach the other before the values do.
