@@ -10,7 +10,7 @@ from torch.distributed import ReduceOp
 
 from ._feedback import FeedbackHandle
 from ._library import ANY, MAX_TAG
-from ._plan import Plan, reduction, scaled
+from ._plan import Plan, scaled
 from .errors import UsageError
 
 # A list of equal tensors up to this many bytes each is copied into one, to travel as a single operation.
@@ -76,7 +76,7 @@ def reduce_scatter(plan: Plan, options: Options, outputs: Any, inputs: Any) -> l
     if _packable(parts):
         _reduce(plan, options, "reduce_scatter", dst, plan.packed_source(parts))
     else:
-        op = reduction(options.op, dst.dtype)
+        op = plan.reduction(options.op, dst.dtype, dst)
         src = [scaled(plan.source(part), options.op) for part in parts]
         plan.uneven("reduce_scatterv", dst, src, dst.dtype, op, longest=_longest(parts))
     return [output]
@@ -94,7 +94,7 @@ def reduce_scatter_coalesced(plan: Plan, options: Options, outputs: list[Tensor]
 
 
 def _reduce(plan: Plan, options: Options, name: str, dst: Tensor | None, src: Tensor, *root: int) -> None:
-    op = reduction(options.op, src.dtype, options.code)
+    op = plan.reduction(options.op, src.dtype, dst, options.code)
     whole = options.feedback is not None  # which is for all of src
     plan.even(name + "_feedback", dst, scaled(src, options.op), op, *root, options.feedback or 0, whole=whole)
 

@@ -17,6 +17,7 @@ _INTEGER_OPS = {"SUM": Op.SUM, "PREMUL_SUM": Op.SUM, "MIN": Op.MIN, "MAX": Op.MA
 _INTEGER_OPS |= {"BAND": Op.BIT_AND, "BOR": Op.BIT_OR, "BXOR": Op.BIT_XOR}
 _BOOL_OPS = {"SUM": Op.OR, "MAX": Op.OR, "BOR": Op.OR, "PRODUCT": Op.AND, "MIN": Op.AND, "BAND": Op.AND, "BXOR": Op.XOR}
 _COMPLEX_OPS = {"SUM": Op.SUM, "PREMUL_SUM": Op.SUM, "AVG": Op.AVG}
+_COUNTS = (torch.int32, torch.int64)  # a sum of narrower integers would overflow before it was divided
 _OP_NAMES: dict[int, str] = {int(kind): name for name, kind in ReduceOp.RedOpType.__members__.items()}
 
 # One side of a call: contiguous memory, a list of that with a part for each rank, or nothing on this rank.
@@ -93,6 +94,15 @@ class Plan:
 
         self.steps.append(unpack)
         return buffer
+
+    def reduction(self, op: Any, dtype: torch.dtype, dst: Tensor | None, code: str | None = None) -> int:
+        """Return the library's op. It has no average of integers, so that is their sum, divided on arrival."""
+        if dtype not in _COUNTS or _name(op) != "AVG":
+            return reduction(op, dtype, code)
+        size = self.size
+        if dst is not None:
+            self.steps.insert(0, lambda: dst.div_(size, rounding_mode="trunc"))  # before it is copied on
+        return reduction(ReduceOp.SUM, dtype, code)
 
     def barrier(self) -> None:
         connection = self.connection

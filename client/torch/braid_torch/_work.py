@@ -110,7 +110,9 @@ class Work(dist.Work):
 
     @untraced
     def get_future(self) -> "torch.futures.Future[Any]":
-        if self.on_future is None and isinstance(threading.current_thread(), Worker):
+        if self._ended:
+            self.complete()  # after a wait the future is done, as on Gloo: torchft counts on it
+        elif self.on_future is None and isinstance(threading.current_thread(), Worker):
             self.complete()  # a callback that waits for this future would block the thread that completes it
         with self._lock:
             first, overdue = self._future is None, self._announced

@@ -2,6 +2,7 @@
 
 import itertools
 import tempfile
+import threading
 import unittest
 from datetime import timedelta
 from unittest import mock
@@ -310,6 +311,33 @@ class Collectives(unittest.TestCase):
         with tempfile.TemporaryDirectory() as directory:
             ranks.run(N, program, backend=None)
 
+    def test_an_average_of_integers_rounds_towards_zero(self):
+        """Lightning averages its batch sizes so, on any backend that is not Gloo."""
+
+        def program(rank):
+            mine, want = torch.tensor([[3, -3], [4, 7]]) + rank, torch.tensor([[3, -2], [4, 7]])
+            dist.all_reduce(got := mine.int().t(), ReduceOp.AVG)
+            assert_close(got, want.int().t())
+            dist.reduce(got := mine.clone(), 1, ReduceOp.AVG)
+            assert_close(got, want if rank == 1 else mine)
+            sizes = [1, 3]
+            dist.reduce_scatter(got := torch.empty(sizes[rank]).long(), list(mine.view(-1).split(sizes)), ReduceOp.AVG)
+            assert_close(got, want.view(-1).split(sizes)[rank])
+
+        ranks.run(2, program)
+
+    def test_the_future_of_a_work_that_was_waited_for_is_done(self):
+        def program(_):
+            release = threading.Event()
+            dist.group.WORLD._completer.add(release.wait)  # as a slow callback would hold it
+            work = dist.all_reduce(torch.ones(1), async_op=True)
+            work.wait()
+            done = work.get_future().done()
+            release.set()
+            return done
+
+        self.assertEqual(ranks.run(1, program), [True])
+
     def test_refusals_break_nothing(self):
         def program(rank):
             x = torch.ones(4)
@@ -317,7 +345,7 @@ class Collectives(unittest.TestCase):
                 "on meta, and Braid carries only CPU": lambda: dist.group.WORLD.allreduce([x.to("meta")]),
                 "only all_reduce takes a sparse": lambda: dist.broadcast(x.to_sparse(), 0),
                 "only be summed": lambda: dist.all_reduce(x.to_sparse(), ReduceOp.MAX),
-                "would have to round": lambda: dist.all_reduce(x.long(), ReduceOp.AVG),
+                "would have to round": lambda: dist.all_reduce(x.short(), ReduceOp.AVG),
                 "BXOR is not defined on torch.float32": lambda: dist.all_reduce(x, ReduceOp.BXOR),
                 "SUM is not defined on torch.float8": lambda: dist.all_reduce(x.to(torch.float8_e5m2)),
                 "has 7 elements of torch.float32, and must have 8": lambda: dist.all_gather_single(torch.ones(7), x),
