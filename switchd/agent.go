@@ -15,6 +15,7 @@ type agentCommand struct {
 
 	Mark   agentMark   `cmd:"" default:"withargs" help:"Mark each job's packets with its level's DSCP. This is the default."`
 	Add    agentAdd    `cmd:"" help:"Tell the agent of a job, as from a prolog."`
+	List   agentList   `cmd:"" help:"Show each job's cgroups, and fail if a job has none."`
 	Remove agentRemove `cmd:"" help:"Forget a job, as from an epilog."`
 }
 
@@ -38,16 +39,23 @@ func (c *agentMark) Run(stopped context.Context, parent *agentCommand, out io.Wr
 }
 
 type agentAdd struct {
-	ID     string `arg:"" help:"The scheduler's id of the job."`
-	Cgroup string `required:"" placeholder:"PATH" help:"Its cgroup, below the root of cgroup v2. It may have * and ?, and need not exist yet."`
-	Ranks  int    `required:"" help:"Its size, on all hosts."`
-	Tenant string `help:"Its tenant, for the policy's rules."`
-	Job    string `help:"Its name, for the policy's rules."`
+	ID     string   `arg:"" help:"The scheduler's id of the job."`
+	Cgroup []string `required:"" sep:"none" placeholder:"PATH" help:"Its cgroup, below the root of cgroup v2. It may have * and ?, and need not exist yet. Repeat it for each name that it may have."`
+	Ranks  int      `required:"" help:"Its size, on all hosts."`
+	Tenant string   `help:"Its tenant, for the policy's rules."`
+	Job    string   `help:"Its name, for the policy's rules."`
 }
 
 // Run records the job.
 func (c *agentAdd) Run(parent *agentCommand) error {
-	return agent.Spool(parent.Jobs).Add(c.ID, agent.Job{Cgroup: c.Cgroup, Tenant: c.Tenant, Name: c.Job, Ranks: c.Ranks})
+	return agent.Spool(parent.Jobs).Add(c.ID, agent.Job{Cgroups: c.Cgroup, Tenant: c.Tenant, Name: c.Job, Ranks: c.Ranks})
+}
+
+type agentList struct{}
+
+// Run prints the jobs.
+func (*agentList) Run(parent *agentCommand, out io.Writer) error {
+	return agent.List(out, agent.Spool(parent.Jobs))
 }
 
 type agentRemove struct {

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -131,22 +132,77 @@ func TestAgentSaysWhatPrivilegeItNeeds(t *testing.T) {
 	require.Contains(t, said.String(), "needs root, or the capabilities CAP_BPF and CAP_NET_ADMIN")
 }
 
-func TestPrologPassesAJobsNameAsText(t *testing.T) {
+// The cgroups and the prolog's variables are those of Slurm's cgroup/v2 and prep/script plugins.
+func TestAgentFindsSlurmsJobsAndReportsTheRest(t *testing.T) {
+	need.Root(t)
+	ownNetwork(t)
+	root, err := marker.CgroupRoot()
+	require.NoError(t, err)
 	dir := t.TempDir()
-	for name, script := range map[string]string{
-		"squeue":  `case "$*" in *NumTasks) echo '16   ';; *%a) echo vision;; *) echo '--ranks $(exit) "x"';; esac`,
-		"switchd": `printf '%s|' "$@"; exit 1`,
+	policy, agent := filepath.Join(dir, "policy"), "agent --jobs "+filepath.Join(dir, "jobs")
+	require.NoError(t, os.WriteFile(policy, []byte("version 1\nlarge_job 8\nrule tenant=serving level=2\ndscp 5,11,37"), 0o600))
+	d := &daemon{t: t}
+	d.cmd, _ = command(t, agent+" --qos "+policy)
+	d.cmd.Stderr = d
+	require.NoError(t, d.cmd.Start())
+	t.Cleanup(d.kill)
+	await := func(text string) {
+		require.Eventually(t, func() bool { return strings.Contains(d.logged(), text) }, patience, 10*time.Millisecond, text)
+	}
+	wrapper := fmt.Sprintf("#!/bin/sh\nshift\nexec %s %s \"$@\"\n", d.cmd.Path, agent)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "switchd"), []byte(wrapper), 0o700))
+	script := func(context, variables string) {
+		cmd := exec.Command("../examples/slurm/prolog.sh")
+		cmd.Env = slices.Concat(d.cmd.Env, strings.Fields(variables), []string{"PATH=" + dir, "SLURM_SCRIPT_CONTEXT=" + context})
+		said, err := cmd.CombinedOutput()
+		require.NoError(t, err)
+		require.Empty(t, string(said))
+	}
+	script("prolog_slurmd", "SLURM_JOB_ID=99 SLURM_JOB_NTASKS=2 SLURM_JOB_SLUID=sEKNKTV3WPV599")
+
+	slice := "braid-test-" + rand.Text() + ".slice"
+	scope := filepath.Join(root, slice, "slurmstepd.scope")
+	newCgroup(t, filepath.Dir(scope))
+	newCgroup(t, scope)
+	for id, job := range []struct{ variables, cgroup, tos string }{
+		{"SLURM_JOB_NTASKS=8", "job_0", "0x2e"},                                                // up to 25.05
+		{"SLURM_JOB_NUM_NODES=2 SLURM_JOB_SLUID=sEKNKTV3WPV501", "job_1", "0x16"},              // 25.11, or CgroupJobIdPaths
+		{"SLURM_JOB_ACCOUNT=serving SLURM_JOB_SLUID=sEKNKTV3WPV502", "sEKNKTV3WPV502", "0x96"}, // 26.05
 	} {
+		script("prolog_slurmd", fmt.Sprintf("SLURM_JOB_ID=%d %s", id, job.variables))
+		newCgroup(t, filepath.Join(scope, job.cgroup))
+		step := newCgroup(t, filepath.Join(scope, job.cgroup, "step_0"))
+		await(fmt.Sprintf("msg=marking id=%d ", id))
+		require.Contains(t, captured(t, step, "127.0.0.1"), "tos "+job.tos)
+	}
+
+	list := func() (string, error) {
+		cmd, _ := command(t, agent+" list")
+		cmd.Stdout = nil
+		out, err := cmd.Output()
+		return string(out), err
+	}
+	out, err := list()
+	require.Error(t, err)
+	require.Regexp(t, `(?m)^2 +serving +- +1 +`+slice+`/slurmstepd.scope/sEKNKTV3WPV502$`, out)
+	require.Regexp(t, `(?m)^99 .* not found: \S+/job_99 or \S+/sEKNKTV3WPV599$`, out)
+	await(`msg="cannot find the job, so nothing of it is marked" id=99 `)
+	require.Equal(t, 1, strings.Count(d.logged(), "cannot find"))
+
+	script("epilog_slurmd", "SLURM_JOB_ID=99 SLURM_JOB_SLUID=sEKNKTV3WPV599")
+	_, err = list()
+	require.NoError(t, err)
+}
+
+func TestPrologLogsAFailureAndSucceeds(t *testing.T) {
+	dir := t.TempDir()
+	for name, script := range map[string]string{"logger": `echo "$@"`, "switchd": `printf '%s|' "$@" >&2; exit 1`} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\n"+script), 0o700))
 	}
-	for context, want := range map[string]string{
-		"prolog_slurmd": `agent|add|12|--cgroup=system.slice/*slurmstepd.scope/job_12|--ranks=16|--tenant=vision|--job=--ranks $(exit) "x"|`,
-		"epilog_slurmd": "agent|remove|12|",
-	} {
-		cmd := exec.Command("../examples/slurm/prolog.sh")
-		cmd.Env = []string{"PATH=" + dir + ":/usr/bin:/bin", "SLURM_JOB_ID=12", "SLURM_SCRIPT_CONTEXT=" + context}
-		out, err := cmd.Output()
-		require.NoError(t, err)
-		require.Equal(t, want, string(out))
-	}
+	cmd := exec.Command("../examples/slurm/prolog.sh")
+	cmd.Env = []string{"PATH=" + dir, "SLURM_JOB_ID=12", "SLURM_SCRIPT_CONTEXT=prolog_slurmd", `SLURM_JOB_ACCOUNT=--ranks $(exit) "x"`}
+	out, err := cmd.Output()
+	require.NoError(t, err, "a failing prolog drains the node")
+	require.Contains(t, string(out), "job 12: ")
+	require.Contains(t, string(out), `|--tenant=--ranks $(exit) "x"|`)
 }

@@ -24,6 +24,7 @@ type agent struct {
 	marker        *marker.Marker
 	policy, found *qos.Policy // in use, and at the last look
 	said          map[string]wire.Service
+	search        search
 }
 
 // Run marks until the context ends. It calls ready once the jobs that are known have their marks.
@@ -95,11 +96,19 @@ func (a *agent) mark() error {
 	for _, id := range slices.Sorted(maps.Keys(jobs)) {
 		j := jobs[id]
 		service := a.policy.Decide(j.Tenant, j.Name, j.Ranks, 0)
-		cgroups, bad := marker.Cgroups(a.root, j.Cgroup)
+		cgroups, bad := marker.Cgroups(a.root, j.Cgroups)
 		for _, cgroup := range cgroups {
-			marks[cgroup], said[id] = service.DSCP, service
+			marks[cgroup.ID] = service.DSCP
+			said[id] = service
 		}
 		err = errors.Join(err, bad)
+	}
+	found := func(id string) bool {
+		_, ok := said[id]
+		return ok
+	}
+	for _, id := range a.search.overdue(time.Now(), jobs, found) {
+		a.Log.Warn("cannot find the job, so nothing of it is marked", "id", id, "cgroup", jobs[id].Cgroups.String(), "below", a.root)
 	}
 	if failure := a.marker.Set(marks); failure != nil {
 		return errors.Join(err, failure)

@@ -17,17 +17,36 @@ import (
 
 // Job is what a scheduler says of a job that runs on this host.
 type Job struct {
-	Cgroup string `json:"cgroup"` // a pattern; it need match nothing yet
-	Tenant string `json:"tenant"`
-	Name   string `json:"job"`
-	Ranks  int    `json:"ranks"`
+	Cgroups Patterns `json:"cgroup"` // they need match nothing yet
+	Tenant  string   `json:"tenant"`
+	Name    string   `json:"job"`
+	Ranks   int      `json:"ranks"`
 }
 
+// Patterns are the places where a job's cgroup may be. In JSON they are a list, or one string.
+type Patterns []string
+
+// UnmarshalJSON takes either form.
+func (p *Patterns) UnmarshalJSON(text []byte) error {
+	var one string
+	if json.Unmarshal(text, &one) == nil {
+		*p = Patterns{one}
+		return nil
+	}
+	return json.Unmarshal(text, (*[]string)(p))
+}
+
+func (p Patterns) String() string { return strings.Join(p, " or ") }
+
 func (j Job) check() error {
-	_, err := filepath.Match(j.Cgroup, "")
+	for _, pattern := range j.Cgroups {
+		if _, err := filepath.Match(pattern, ""); err != nil || filepath.Clean("/"+pattern) == "/" {
+			return fmt.Errorf("%q is not the path of a job's cgroup", pattern)
+		}
+	}
 	switch {
-	case err != nil || filepath.Clean("/"+j.Cgroup) == "/":
-		return fmt.Errorf("%q is not the path of a job's cgroup", j.Cgroup)
+	case len(j.Cgroups) == 0:
+		return errors.New("a job needs a cgroup")
 	case j.Ranks < 1 || j.Ranks > wire.MaxRanks:
 		return fmt.Errorf("a job has from 1 to %d ranks, not %d", wire.MaxRanks, j.Ranks)
 	}

@@ -24,17 +24,32 @@ func CgroupRoot() (string, error) {
 	return "", errors.New("marking packets needs cgroup v2, which is not mounted")
 }
 
-// Cgroups returns the ids of the cgroups that a pattern matches now. It is a path below root, or one that
-// starts with root.
-func Cgroups(root, pattern string) (ids []uint64, err error) {
-	paths, err := filepath.Glob(filepath.Join(root, filepath.Clean("/"+strings.TrimPrefix(pattern, root+"/"))))
-	if err != nil {
-		return nil, fmt.Errorf("cgroup %q: %w", pattern, err)
-	}
-	for _, path := range paths {
-		if stat := new(unix.Stat_t); unix.Stat(path, stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR {
-			ids = append(ids, stat.Ino)
+// A Cgroup is one that can be marked.
+type Cgroup struct {
+	ID   uint64
+	Path string // below the root
+}
+
+// Cgroups returns the cgroups that the patterns match now, and why any cannot be marked. A pattern is a path
+// below root, or one that starts with root.
+func Cgroups(root string, patterns []string) (found []Cgroup, err error) {
+	for _, pattern := range patterns {
+		paths, bad := filepath.Glob(filepath.Join(root, filepath.Clean("/"+strings.TrimPrefix(pattern, root+"/"))))
+		if bad != nil {
+			err = errors.Join(err, fmt.Errorf("cgroup %q: %w", pattern, bad))
+		}
+		for _, path := range paths {
+			var stat unix.Stat_t
+			if unix.Stat(path, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+				continue
+			}
+			below := strings.TrimPrefix(path, root+"/")
+			if strings.Count(below, "/") >= maxDepth {
+				err = errors.Join(err, fmt.Errorf("cgroup %q lies more than %d levels down, and cannot be marked", below, maxDepth))
+				continue
+			}
+			found = append(found, Cgroup{ID: stat.Ino, Path: below})
 		}
 	}
-	return ids, nil
+	return found, err
 }
