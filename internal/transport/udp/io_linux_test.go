@@ -22,12 +22,29 @@ func (s *socket) needGSO() {
 	}
 }
 
+// needWholeBatches asks the kernel itself: Debian's 5.10 takes UDP_GRO, and cuts up batches on loopback all the same.
+func needWholeBatches(t *testing.T) {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	require.NoError(t, err)
+	defer func() { _ = unix.Close(fd) }()
+	require.NoError(t, unix.Bind(fd, &unix.SockaddrInet4{Addr: Localhost.As4()}))
+	self, err := unix.Getsockname(fd)
+	require.NoError(t, err)
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_UDP, unix.UDP_GRO, 1)
+	require.NoError(t, unix.SetsockoptInt(fd, unix.IPPROTO_UDP, unix.UDP_SEGMENT, 100))
+	batch := make([]byte, 200)
+	require.NoError(t, unix.Sendto(fd, batch, 0, self))
+	n, err := unix.Read(fd, batch)
+	require.NoError(t, err)
+	if n < len(batch) {
+		t.Skip("this kernel has no UDP GRO on loopback")
+	}
+}
+
 func TestRunArrivesAsOneMessage(t *testing.T) {
 	a, b := listen(t, "127.0.0.1", Options{}), listen(t, "127.0.0.1", Options{})
 	a.needGSO()
-	if !b.gro {
-		t.Skip("this kernel has no UDP GRO")
-	}
+	needWholeBatches(t)
 	b.expect(a.send(b.path(), 1000, 1000, 10))
 	require.EqualValues(t, 2010, b.in.headers[0].length)
 }
@@ -119,9 +136,7 @@ func TestCopiesKeepTheirPlaceWhoeverSendsThem(t *testing.T) {
 func TestARefusalToSegmentCostsOnlyItsOwnPathAndOnlyForAWhile(t *testing.T) {
 	a, b, c := listen(t, "127.0.0.1", Options{}), listen(t, "127.0.0.2", Options{}), listen(t, "127.0.0.3", Options{})
 	a.needGSO()
-	if !b.gro {
-		t.Skip("this kernel has no UDP GRO")
-	}
+	needWholeBatches(t)
 	whole := func(to *socket) bool {
 		to.expect(a.send(packet.Path{Remote: to.Addr()}, 1000, 1000, 10))
 		return to.in.headers[0].length == 2010

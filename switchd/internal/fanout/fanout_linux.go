@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/braid-collectives/braid/internal/transport/udp"
+	"github.com/braid-collectives/braid/switchd/internal/release"
 )
 
 const (
@@ -87,7 +88,7 @@ func (f *Fanout) load(senders int) (err error) {
 func explain(err error) error {
 	var refusal *ebpf.VerifierError
 	switch {
-	case errors.Is(err, ebpf.ErrNotSupported):
+	case release.Lacking(err, release.Version{Major: 6, Minor: 6}):
 		return errors.New("fan-out in the kernel needs Linux 6.6 or later, with eBPF")
 	case errors.Is(err, unix.EPERM), errors.Is(err, unix.EACCES) && !errors.As(err, &refusal):
 		return errors.New("fan-out in the kernel needs root, or the capabilities CAP_BPF and CAP_NET_ADMIN")

@@ -14,6 +14,8 @@ import (
 	"github.com/cilium/ebpf/link"
 	"github.com/cilium/ebpf/rlimit"
 	"golang.org/x/sys/unix"
+
+	"github.com/braid-collectives/braid/switchd/internal/release"
 )
 
 // maxCgroups is how many cgroups can be marked at once.
@@ -48,10 +50,10 @@ func New() (m *Marker, err error) {
 
 func explain(err error) error {
 	switch {
+	case release.Lacking(err, release.Version{Major: 6, Minor: 6}):
+		return fmt.Errorf("marking packets needs Linux 6.6 or later, with eBPF and cgroup v2: %w", err)
 	case errors.Is(err, os.ErrPermission):
 		return errors.New("marking packets needs root, or the capabilities CAP_BPF and CAP_NET_ADMIN")
-	case errors.Is(err, ebpf.ErrNotSupported):
-		return fmt.Errorf("marking packets needs Linux 6.6 or later, with eBPF and cgroup v2: %w", err)
 	}
 	return fmt.Errorf("eBPF: %w", err)
 }

@@ -8,10 +8,10 @@ import (
 	"os"
 	"slices"
 
-	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
 	"github.com/braid-collectives/braid/internal/transport/loop"
+	"github.com/braid-collectives/braid/switchd/internal/release"
 	"github.com/braid-collectives/braid/switchd/internal/routing"
 )
 
@@ -78,10 +78,10 @@ func (c *carrier) open() (err error) {
 
 func explain(err error) error {
 	switch {
+	case release.Lacking(err, release.Version{Major: 5, Minor: 18}), errors.Is(err, unix.EAFNOSUPPORT), errors.Is(err, unix.ENOSYS):
+		return fmt.Errorf("this needs Linux 5.18 or later, with eBPF and CONFIG_XDP_SOCKETS: %w", err)
 	case errors.Is(err, os.ErrPermission):
 		return fmt.Errorf("this needs root, or the capabilities CAP_BPF, CAP_NET_ADMIN, CAP_NET_RAW and CAP_IPC_LOCK: %w", err)
-	case errors.Is(err, ebpf.ErrNotSupported), errors.Is(err, unix.EAFNOSUPPORT), errors.Is(err, unix.ENOSYS):
-		return fmt.Errorf("this needs Linux 5.18 or later, with eBPF and CONFIG_XDP_SOCKETS: %w", err)
 	}
 	return err
 }
