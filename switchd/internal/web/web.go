@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -74,8 +75,10 @@ func (s *Server) Close() {
 
 func handler(source *sampler) http.Handler {
 	mux := http.NewServeMux()
-	for pattern, name := range map[string]string{"/{$}": "status.html", "/status.js": "status.js", "/status.css": "status.css"} {
-		mux.HandleFunc("GET "+pattern, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, page, "page/"+name) })
+	files, _ := page.ReadDir("page") // it is embedded
+	for _, file := range files {
+		pattern := "GET /" + strings.Replace(file.Name(), "status.html", "{$}", 1)
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, page, "page/"+file.Name()) })
 	}
 	for path, serve := range map[string]func(http.ResponseWriter, *http.Request, *server.Status){
 		"/healthz": serveHealth, "/metrics": newMetrics().serve, "/status.json": serveStatus, "/doctor.json": serveDiagnoses,
