@@ -18,7 +18,7 @@ ARM64 = CGO_ENABLED=0 GOOS=linux GOARCH=arm64 GOARM64=v8.0
 ARM64_TEST = $(ARM64) go test ./internal/cpu/kernel -trimpath -exec 'qemu-aarch64 -cpu cortex-a53' $(TEST_FLAGS)
 sources = git ls-files -z --cached --others --exclude-standard --
 
-.PHONY: build install dist lib mpi wheel torch demo test race test-portable test-arm64 test-system test-peers gpu-kit test-gpu sim mutants fuzz soak paper peers tools \
+.PHONY: build install dist lib mpi wheel torch demo test race test-portable test-arm64 test-system test-peers gpu-kit test-gpu sim mutants fuzz soak old-kernel paper peers tools \
 	lint lint-go lint-python lint-shell generate api clean help
 
 build: ## Put switchd and braid-bench in bin/
@@ -90,6 +90,9 @@ soak: build ## Run real processes through kills and loss, for a quarter of an ho
 	bin/braid-bench soak footprint
 	bin/braid-bench soak switch-kill
 	bin/braid-bench soak loss
+
+old-kernel: build ## Run jobs on Debian's kernel, or on the package KERNEL, under qemu
+	SCENES='$(SCENES)' bench/oldkernel/boot.sh bin '$(KERNEL)' $(ARGS)
 
 paper: ## Repeat the simulations of the Canary paper
 	go run ./bench/braid-paper $(ARGS)
