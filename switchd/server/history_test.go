@@ -184,3 +184,27 @@ func TestCallsThatGoStraightSaveNothing(t *testing.T) {
 		return err
 	}))
 }
+
+func TestASwitchThatRefusesAWaitDoesNotEndAJoinByTicket(t *testing.T) {
+	t.Parallel()
+	s := listen(t, server.Config{Logger: quiet})
+	tickets, errs := make(chan []byte, 1), make(chan error, 2)
+	for rank := range 2 {
+		go func() {
+			cfg := allreduce.Config{Rank: rank, WorldSize: 2, Switch: s.Addr().String(), Insecure: true, Timeout: patience, Logger: quiet}
+			g, err := allreduce.JoinWith(t.Context(), cfg, func(_ context.Context, ticket []byte) ([]byte, error) {
+				if rank == 0 {
+					tickets <- ticket
+					return ticket, nil
+				}
+				assert.Eventually(t, func() bool { return s.Stats().Dropped["wrong key"] > 0 }, patience, 5*time.Millisecond)
+				return <-tickets, nil
+			})
+			if err == nil {
+				err = errors.Join(g.Barrier(t.Context()), g.Close())
+			}
+			errs <- err
+		}()
+	}
+	require.NoError(t, errors.Join(<-errs, <-errs))
+}
