@@ -35,6 +35,9 @@ func (packets) start(ctx context.Context, g *Group, c call) *Request {
 	if c.signature.Collective == wire.Recv {
 		r.group = g
 	}
+	if r.op.Length() <= smallCall {
+		r.small = g
+	}
 	g.process.loop.Do(func(now packet.Time) {
 		g.begin(ctx, now, r)
 		g.watch(ctx, r)

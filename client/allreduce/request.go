@@ -15,6 +15,7 @@ type Request struct {
 	done  chan struct{} // nil while its caller performs it
 	err   error         // set before done is closed
 	group *Group        // of a Recv, which may be withdrawn
+	small *Group        // of an operation in packets that is short enough to spin for
 
 	// The rest is guarded by the loop.
 	op       collective.Operation

@@ -232,6 +232,11 @@ braid_status braid_withdraw(braid_request request);
 
 /* Returns the outcome of an operation, as often as it is asked, or BRAID_PENDING. A timeout of 0 polls. */
 braid_status braid_wait(braid_request request, int64_t timeout_ms);
+/*
+ * Is braid_wait with a timeout of 0, after this thread has moved the packets of a small operation for up to limit_ms.
+ * That is quicker than sleeping, and keeps a core busy.
+ */
+braid_status braid_spin(braid_request request, int64_t limit_ms);
 /* Forgets a request, as must be done once with each. If it has not ended, that aborts its group. */
 braid_status braid_release(braid_request request);
 

@@ -103,7 +103,10 @@ static void collectives(void)
 
 	OK(braid_send(g[0], in[2], N, BRAID_INT32, 1, &q[0]));
 	MUST(braid_wait(q[0], 0) == BRAID_PENDING && braid_wait(q[0], 20) == BRAID_PENDING);
+	MUST(braid_spin(q[0], 1) == BRAID_PENDING);
 	OK(braid_recv(g[1], out[1], N, BRAID_INT32, 0, NULL));
+	OK(braid_wait(q[0], BRAID_FOREVER));
+	OK(braid_spin(q[0], 1));
 	OK(finish(q[0]));
 	MUST(out[1][1] == 200);
 
