@@ -17,7 +17,7 @@ static int offer(MPI_Comm handle, struct call call, const void *send, void *rece
 		return comm_raise(comm, MPI_ERR_REQUEST);
 	bool receives = call.collective == ALLREDUCE || comm->rank == call.root;
 	struct operation operation = operation_start(comm->group, &call, send, receive, receives);
-	if (call.nonblocking && operation.request)
+	if (call.nonblocking && operation.status != BRAID_INVALID)
 		return requests_add(comm, operation, request);
 	if (call.nonblocking)
 		*request = MPI_REQUEST_NULL;

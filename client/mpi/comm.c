@@ -174,6 +174,12 @@ static const char *join_world(struct comm *world)
 	hosts_learn();
 	if (!is_placed_for_braid(world))
 		return "all ranks are on one host";
+	if (!settings.host_buffers && hosts_have_gpu_driver()) {
+		if (world->rank == 0)
+			say("running on MPI alone, since Braid cannot read a GPU's memory and a GPU's driver is loaded: "
+			    "set BRAID_MPI_HOST_BUFFERS=1 if the program reduces only the host's");
+		return "buffers may be on a GPU";
+	}
 	library_load(); /* not part of what a further join costs */
 	mpi.Barrier(world->handle);
 	join_cost = now();

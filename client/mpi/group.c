@@ -12,7 +12,7 @@
 #include "settings.h"
 
 enum {
-	MOST_GROUPS = 256, /* of one process at a time; even an idle one has memory and heartbeats */
+	MOST_GROUPS = 64, /* of one process at a time; even an idle one has memory and heartbeats */
 	JOIN_SECONDS = 30,
 	LEAVE_SECONDS = 5,
 	VOTE_EVERY_MS = 50,

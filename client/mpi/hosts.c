@@ -1,5 +1,6 @@
 #include "hosts.h"
 
+#include <dlfcn.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -28,6 +29,16 @@ void hosts_learn(void)
 		own.namespace = namespace.st_ino;
 	hosts = allocate(size, sizeof *hosts);
 	mpi.Allgather(&own, 2, MPI_UINT64_T, hosts, 2, MPI_UINT64_T, MPI_COMM_WORLD);
+}
+
+bool hosts_have_gpu_driver(void)
+{
+	static const char *const drivers[] = {"libcuda.so.1", "libhsa-runtime64.so.1", "libze_loader.so.1"};
+	int loaded = 0;
+	for (size_t i = 0; i < sizeof drivers / sizeof *drivers; i++)
+		loaded |= dlopen(drivers[i], RTLD_LAZY | RTLD_NOLOAD) != NULL;
+	mpi.Allreduce(MPI_IN_PLACE, &loaded, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+	return loaded;
 }
 
 static void ranks_in_world(MPI_Comm comm, int size, int *in_world)

@@ -7,6 +7,9 @@
 /* Collective over MPI_COMM_WORLD. */
 void hosts_learn(void);
 
+/* Collective over MPI_COMM_WORLD. An MPI that takes buffers in a GPU's memory has loaded its driver in MPI_Init. */
+bool hosts_have_gpu_driver(void);
+
 enum spread {
 	ONE_HOST,
 	SEVERAL_HOSTS,

@@ -9,7 +9,7 @@
 
 #define LIBRARY_FUNCTIONS(X)                                                                              \
 	X(join_start) X(join_wait) X(ticket) X(close) X(abort) X(allreduce) X(reduce) X(barrier) X(wait) \
-	X(release) X(error_message)
+	X(spin) X(release) X(error_message)
 
 #define LIBRARY_FIELD(name) __typeof__(braid_##name) *name;
 extern struct library {

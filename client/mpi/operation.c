@@ -9,6 +9,9 @@
 /* The longest that MPI's own messages stand still while a rank waits for Braid. */
 enum { PAUSE_MS = 1 };
 
+/* An operation that outlasts so many pauses is waiting for a late rank, and gains nothing by spinning. */
+enum { MOST_SPINS = 4 };
+
 /*
  * Nothing is ever sent on it. A probe moves no other messages if it finds one, nor in MPICH if its communicator has
  * only one rank.
@@ -79,7 +82,13 @@ bool operation_test(struct operation *operation, bool patient)
 {
 	if (!operation->request)
 		return true;
-	braid_status status = BRAID(wait, operation->request, patient ? PAUSE_MS : 0);
+	braid_status status;
+	if (patient && operation->spins < MOST_SPINS) {
+		operation->spins++;
+		status = BRAID(spin, operation->request, PAUSE_MS);
+	} else {
+		status = BRAID(wait, operation->request, patient ? PAUSE_MS : 0);
+	}
 	if (status == BRAID_PENDING)
 		return false;
 	BRAID(release, operation->request);

@@ -7,6 +7,7 @@
 struct operation {
 	braid_request request; /* 0 once it has ended */
 	braid_status status;   /* then its outcome; library.error_message has the words, on the thread that saw it end */
+	int spins;             /* pauses that were spent spinning */
 	void *aligned;         /* stands in for buffers that are not */
 	void *result;          /* where that is copied in the end, if anywhere */
 	size_t bytes;

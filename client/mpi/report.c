@@ -65,7 +65,7 @@ static struct text size_text(uint64_t bytes)
 	return text;
 }
 
-/* As in "; quicker at 8 B, 32 KiB to 1 MiB and more". */
+/* As in "; quicker at 8 B to 2 KiB, 256 KiB and more". */
 static struct text wins_text(enum collective collective)
 {
 	struct text text = {""};
@@ -77,8 +77,11 @@ static struct text wins_text(enum collective collective)
 			continue;
 		size_t used = strlen(text.words);
 		const char *joint = used == 0 ? "; quicker at " : first ? ", " : " to ";
-		snprintf(text.words + used, sizeof text.words - used, "%s%.12s%s", joint, size_text(timed_sizes[i]).words,
-			 i == sizes - 1 ? " and more" : "");
+		if (i == sizes - 1 && !first)
+			snprintf(text.words + used, sizeof text.words - used, " and more");
+		else
+			snprintf(text.words + used, sizeof text.words - used, "%s%.12s%s", joint, size_text(timed_sizes[i]).words,
+				 i == sizes - 1 ? " and more" : "");
 	}
 	if (sizes > 0 && !text.words[0])
 		return (struct text){"; MPI is as quick"};

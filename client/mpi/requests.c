@@ -69,6 +69,16 @@ static int on_cancel(void *state, int complete)
 	return MPI_SUCCESS;
 }
 
+static bool test(struct request *request, bool patient)
+{
+	if (!request->complete && operation_test(&request->operation, patient)) {
+		request->error = comm_error_code(request->comm, request->operation.status);
+		request->complete = true;
+		mpi.Grequest_complete(request->handle);
+	}
+	return request->complete;
+}
+
 int requests_add(struct comm *comm, struct operation operation, MPI_Request *handle)
 {
 	struct request *request = allocate(1, sizeof *request);
@@ -85,6 +95,8 @@ int requests_add(struct comm *comm, struct operation operation, MPI_Request *han
 	pthread_mutex_lock(&lock);
 	allocated(tsearch(request, &tree, compare));
 	pthread_mutex_unlock(&lock);
+	if (!operation.request) /* it has failed already, and only this thread has the words */
+		test(request, false);
 	return MPI_SUCCESS;
 }
 
@@ -108,16 +120,6 @@ struct batch batch_open(int count, const MPI_Request *requests)
 	}
 	pthread_mutex_unlock(&lock);
 	return batch;
-}
-
-static bool test(struct request *request, bool patient)
-{
-	if (!request->complete && operation_test(&request->operation, patient)) {
-		request->error = comm_error_code(request->comm, request->operation.status);
-		request->complete = true;
-		mpi.Grequest_complete(request->handle);
-	}
-	return request->complete;
 }
 
 bool batch_poll(struct batch *batch)

@@ -35,7 +35,7 @@ static const struct word {
 } modes[] = {{"", MODE_AUTO}, {"auto", MODE_AUTO}, {"always", MODE_ALWAYS}, {"off", MODE_OFF}, {NULL, UNREADABLE}},
   truths[] = {{"", 0}, {"0", 0}, {"false", 0}, {"no", 0}, {"off", 0}, {"1", 1}, {"true", 1}, {"yes", 1}, {"on", 1}, {NULL, UNREADABLE}};
 
-enum { MODE, REPRODUCIBLE, REPORT, VARIABLES };
+enum { MODE, REPRODUCIBLE, HOST_BUFFERS, REPORT, VARIABLES };
 
 static const struct variable {
 	const char *name, *choices;
@@ -43,6 +43,7 @@ static const struct variable {
 } variables[VARIABLES] = {
 	[MODE] = {"BRAID_MPI_MODE", "auto, always or off", modes},
 	[REPRODUCIBLE] = {"BRAID_REPRODUCIBLE", "1 or 0", truths},
+	[HOST_BUFFERS] = {"BRAID_MPI_HOST_BUFFERS", "1 or 0", truths},
 	[REPORT] = {"BRAID_MPI_REPORT", "1 or 0", truths},
 };
 
@@ -74,5 +75,6 @@ struct settings settings_agree(int rank)
 			say("running on MPI alone: the ranks differ in %s; Open MPI passes it to other hosts with -x", variables[i].name);
 		return (struct settings){.mode = MODE_OFF, .report = most[REPORT] == 1};
 	}
-	return (struct settings){.mode = most[MODE], .reproducible = most[REPRODUCIBLE], .report = most[REPORT]};
+	return (struct settings){
+		.mode = most[MODE], .reproducible = most[REPRODUCIBLE], .host_buffers = most[HOST_BUFFERS], .report = most[REPORT]};
 }

@@ -9,6 +9,7 @@ enum mode { MODE_AUTO, MODE_ALWAYS, MODE_OFF };
 struct settings {
 	enum mode mode;
 	bool reproducible, report;
+	bool host_buffers; /* the user vouches that no reduction is given a GPU's memory */
 };
 
 /* Collective over MPI_COMM_WORLD. Returns the same on all ranks: MODE_OFF, after a warning, if theirs are unusable. */

@@ -8,16 +8,20 @@
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 
-const size_t timed_sizes[SIZES] = {8, 64, 512, 4 * KIB, 32 * KIB, 256 * KIB, MIB, 4 * MIB, 16 * MIB};
+const size_t timed_sizes[SIZES] = {8, 2 * KIB, 32 * KIB, 256 * KIB, MIB, 4 * MIB, 16 * MIB};
 
 /* From this size on, one that takes so long is limited by bandwidth, and stands for all larger ones. */
 #define BULK_SIZE MIB
 #define BULK_TIME (20 * MILLISECOND)
 
-/* Calls below this size run several in a row, to be long enough to time. */
-#define LARGE_SIZE (64 * KIB)
+/* Below this size a call's time is mostly the scheduler's. */
+#define SMALL_SIZE (32 * KIB)
 
-enum { SMALL_CALLS = 8 };
+/* A sample is of calls in a row, since a short one may fit a link's buffers. A contest has few rounds if they are long. */
+#define ROUND_TIME (50 * MILLISECOND)
+#define CONTEST_TIME (400 * MILLISECOND)
+
+enum { MOST_CALLS = 16, FEWEST_ROUNDS = 2, MOST_ROUNDS = 6 };
 
 #define FAILED INT64_MAX
 
@@ -75,47 +79,63 @@ static bool wins_by_a_tenth(nanoseconds braid, nanoseconds other)
 	return braid < other - other / 10;
 }
 
-/* Times each library once, and keeps the best of each so far. Reports whether Braid has won this round. */
-static bool play_round(struct bench *bench, const struct call *call, int calls, struct timing *best)
+/* The two libraries in turn, at one call. */
+struct contest {
+	struct call call;
+	int calls; /* in a sample */
+	int rounds, losses;
+	nanoseconds spent;
+	struct timing best; /* other work only ever lengthens a sample */
+};
+
+static void play_round(struct bench *bench, struct contest *contest)
 {
-	nanoseconds mpi_time = sample(bench, call, calls, by_mpi);
-	nanoseconds braid_time = sample(bench, call, calls, by_braid);
-	best->mpi = least(best->mpi, mpi_time);
-	best->braid = least(best->braid, braid_time);
-	return wins_by_a_tenth(braid_time, mpi_time);
+	nanoseconds mpi_time = sample(bench, &contest->call, contest->calls, by_mpi);
+	nanoseconds braid_time = sample(bench, &contest->call, contest->calls, by_braid);
+	if (bench->failed)
+		return;
+	contest->best.mpi = least(contest->best.mpi, mpi_time);
+	contest->best.braid = least(contest->best.braid, braid_time);
+	contest->rounds++;
+	contest->losses += !wins_by_a_tenth(braid_time, mpi_time);
+	contest->spent += contest->calls * (mpi_time + braid_time);
 }
 
-/* Small calls are at the scheduler's mercy, and a wrong choice of MPI only forgoes a gain. So Braid must win time after time. */
-static void contest_small(struct bench *bench, const struct call *call, struct timing *timing)
+/* Best times say little of small calls, and a wrong choice of MPI only forgoes a gain. So Braid may lose only once. */
+static bool is_forfeit(const struct contest *contest)
 {
-	enum { WINS = 6, LOSSES = 2 };
-	int wins = 0;
-	for (int round = 0; wins < WINS && round - wins < LOSSES && !bench->failed; round++)
-		wins += play_round(bench, call, SMALL_CALLS, timing);
-	timing->braid_wins = wins == WINS && timing->braid < timing->mpi;
+	return contest->call.bytes < SMALL_SIZE && contest->losses > 1;
 }
 
-/* Other work only ever lengthens a large call, as does making connections. So the best times decide, sooner if far apart. */
-static void contest_large(struct bench *bench, const struct call *call, struct timing *timing)
+static bool is_over(const struct contest *contest)
 {
-	enum { FEWEST = 2, MOST = 5 };
-	bool clear = false;
-	for (int round = 0; round < (clear ? FEWEST : MOST) && !bench->failed; round++) {
-		play_round(bench, call, 1, timing);
-		clear = timing->braid / 3 < timing->mpi / 4 || timing->braid / 2 > timing->mpi;
+	struct timing best = contest->best;
+	bool far_apart = best.braid / 3 < best.mpi / 4 || best.braid / 2 > best.mpi;
+	if (contest->rounds < FEWEST_ROUNDS)
+		return false;
+	if (contest->rounds == MOST_ROUNDS || contest->spent > CONTEST_TIME || is_forfeit(contest))
+		return true;
+	return far_apart && contest->call.bytes >= SMALL_SIZE;
+}
+
+static struct timing time_both(struct bench *bench, enum collective collective, size_t bytes)
+{
+	const struct contest fresh = {
+		.call = call_reduction(collective, bytes / sizeof(float), MPI_FLOAT, MPI_SUM),
+		.calls = 1,
+		.best = {.mpi = INT64_MAX, .braid = INT64_MAX},
+	};
+	struct contest contest = fresh;
+	play_round(bench, &contest);
+	int calls = least(ROUND_TIME / (1 + contest.spent), MOST_CALLS);
+	if (calls > 1) {
+		contest = fresh;
+		contest.calls = calls;
 	}
-	timing->braid_wins = wins_by_a_tenth(timing->braid, timing->mpi);
-}
-
-static struct timing contest(struct bench *bench, enum collective collective, size_t bytes)
-{
-	struct call call = call_reduction(collective, bytes / sizeof(float), MPI_FLOAT, MPI_SUM);
-	struct timing timing = {.mpi = INT64_MAX, .braid = INT64_MAX};
-	if (bytes < LARGE_SIZE)
-		contest_small(bench, &call, &timing);
-	else
-		contest_large(bench, &call, &timing);
-	return timing;
+	while (!is_over(&contest) && !bench->failed)
+		play_round(bench, &contest);
+	contest.best.braid_wins = wins_by_a_tenth(contest.best.braid, contest.best.mpi) && !is_forfeit(&contest);
+	return contest.best;
 }
 
 /* The buffers are touched, so that no contestant pays for their pages. */
@@ -134,7 +154,7 @@ static void climb(struct bench *bench, struct timings *timings, enum collective 
 {
 	for (int i = 0; i < SIZES && !bench->failed; i++) {
 		make_buffers(bench, timed_sizes[i]);
-		struct timing timing = contest(bench, collective, timed_sizes[i]);
+		struct timing timing = time_both(bench, collective, timed_sizes[i]);
 		timings->of[collective][i] = timing;
 		timings->sizes[collective]++;
 		if (collective == BARRIER || (timed_sizes[i] >= BULK_SIZE && (timing.mpi >= BULK_TIME || timing.braid >= BULK_TIME)))

@@ -5,7 +5,7 @@
 #include "call.h"
 #include "clock.h"
 
-enum { SIZES = 9 };
+enum { SIZES = 7 };
 
 /* The bytes of the calls that are timed. A barrier has only the first. */
 extern const size_t timed_sizes[SIZES];
