@@ -349,6 +349,9 @@ class ProcessGroupBraid(dist.ProcessGroup, Reports):
             self._connection.abort(f"a call timed out after {timeout}")
             work.settle()
             raise LateRankError(f"braid: some rank has not made this call after {timeout}") from None
+        except KeyboardInterrupt:
+            self._completer.add(work.complete)  # which holds the tensors for as long as a device may use them
+            raise
         work.complete()
 
     def _watch(self, work: Work) -> None:

@@ -17,17 +17,16 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-# These match the words of Gloo's errors. On Braid they must raise the same type of error, with these words.
-WORDING = {}
-
-# These pass on Gloo and cannot on Braid, for the reason given.
-EXCEPTIONS = {}
+# Tests whose names begin so match the words of Gloo's errors. Braid must raise the same type, with these.
+WORDING = {
+    "test_barrier_timeout_": "timed out",
+    "test_monitored_barrier_": "have not reached monitored_barrier",
+}
 
 scratch = tempfile.TemporaryDirectory()
 STORE, LOG = Path(scratch.name, "store"), Path(scratch.name, "log")
 os.environ.update(BACKEND="gloo", INIT_METHOD=f"file://{STORE}", TEMP_DIR=scratch.name)
-os.environ.setdefault("WORLD_SIZE", "3")  # some tests want 4 ranks, and those of subgroups 8
-os.environ.update(GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
+os.environ.update(WORLD_SIZE="4", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
 
 # The suite takes only a base class from expecttest.
 sys.modules["expecttest"] = expecttest = types.ModuleType("expecttest")
@@ -54,8 +53,17 @@ class Case(suite.TestDistBackend, suite.DistributedTest._DistTestBase):
 
     def assertRaisesRegex(self, kind, words, *arguments, **named):
         if suite.BACKEND == "braid":
-            words = WORDING.get(self._testMethodName, words)
+            words = own_words(self._testMethodName) or words
         return super().assertRaisesRegex(kind, words, *arguments, **named)
+
+    def _test_accumulate_gradients_no_sync(self, *arguments, **named):
+        """This makes its model only for backends that it knows by name. The group stays what it is."""
+        with mock.patch.object(suite, "BACKEND", "gloo"):
+            super()._test_accumulate_gradients_no_sync(*arguments, **named)
+
+
+def own_words(name):
+    return next((words for start, words in WORDING.items() if name.startswith(start)), "")
 
 
 @contextlib.contextmanager
@@ -98,6 +106,9 @@ def run(name, backend):
     for _, trace in result.errors + result.failures:
         return "failed", trace + LOG.read_text(errors="replace")[-2000:]
     for _, reason in result.skipped:
+        if "small world size" in reason and os.environ["WORLD_SIZE"] != "8":
+            with mock.patch.dict(os.environ, WORLD_SIZE="8"):
+                return run(name, backend)
         return "skipped", reason
     return "passed", ""
 
@@ -105,10 +116,10 @@ def run(name, backend):
 def judge(name):
     outcome, why = run(name, "braid")
     if outcome == "passed":
-        return "passed, with Braid's own words" if name in WORDING else "passed", ""
+        return "passed, with Braid's own words" if own_words(name) else "passed", ""
     if (on_gloo := run(name, "gloo")[0]) != "passed":
         return f"{outcome}, and {on_gloo} on Gloo", why if outcome == "failed" else ""
-    return ("excepted", EXCEPTIONS[name]) if name in EXCEPTIONS else ("FAILED", why)
+    return "FAILED", why
 
 
 def main():

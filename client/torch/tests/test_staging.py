@@ -1,5 +1,6 @@
 """CUDA tensors, and groups that share their devices with another backend, on a stand-in for the device."""
 
+import contextlib
 import itertools
 import unittest
 from unittest import mock
@@ -70,8 +71,12 @@ class Staging(unittest.TestCase):
             if rank == 0:
                 late_device.current_stream().add(lambda: check.assertTrue(called.wait(ranks.PATIENCE / 2)))
             tensors = [(put if i % 2 == 0 else torch.clone)(torch.full((100 + i,), i)) for i in range(6)]
-            with late_device._running:  # so that nothing runs on the device
-                works = [dist.all_reduce(tensor, async_op=True) for tensor in tensors]
+            works = []
+            with late_device._running if rank == 0 else contextlib.nullcontext():  # nothing runs on rank 0's device
+                for tensor in tensors:
+                    works.append(dist.all_reduce(tensor, async_op=True))
+                    if rank == 1:
+                        works[-1].wait()
             if rank == 0:
                 check.assertFalse(works[0].is_completed())
                 called.set()
@@ -111,8 +116,8 @@ class Staging(unittest.TestCase):
                 dist.recv(torch.ones(1), 0)
                 dist.group.WORLD.abort()
                 return
-            work = dist.all_reduce(put(torch.ones(6400)), async_op=True)
-            ranks.until(lambda: late_device.log.count("download") == 5)
+            work = dist.all_reduce(put(torch.ones(4 * 64)), async_op=True)
+            ranks.until(lambda: late_device.log.count("download") == 4 and late_device.streams[-1].queue)
             dist.isend(torch.ones(1), 1)
             check.assertRaises(braid_torch.AbortError, work.wait)
             check.assertFalse(any(stream.queue for stream in late_device.streams))
