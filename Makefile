@@ -18,7 +18,7 @@ ARM64 = CGO_ENABLED=0 GOOS=linux GOARCH=arm64 GOARM64=v8.0
 ARM64_TEST = $(ARM64) go test ./internal/cpu/kernel -trimpath -exec 'qemu-aarch64 -cpu cortex-a53' $(TEST_FLAGS)
 sources = git ls-files -z --cached --others --exclude-standard --
 
-.PHONY: build install dist lib mpi wheel torch demo test race test-portable test-arm64 test-system test-peers gpu-kit test-gpu sim mutants fuzz soak old-kernel paper peers tools \
+.PHONY: build install dist lib mpi wheel torch demo test race test-portable test-arm64 test-system test-peers test-pytorch gpu-kit test-gpu sim mutants fuzz soak old-kernel paper peers tools \
 	lint lint-go lint-python lint-shell generate api clean help
 
 build: ## Put switchd and braid-bench in bin/
@@ -75,6 +75,9 @@ gpu-kit: ## Put in bin/gpu/ all that test-gpu needs on a machine without Go; nee
 test-gpu: $(if $(shell command -v go),gpu-kit) ## Train on a GPU through NCCL's plugin and braid_torch; needs PyTorch in PYTHON
 	@test -f bin/gpu/check.py || { echo 'there is no Go here: run `make gpu-kit` elsewhere, and copy bin/gpu'; exit 1; }
 	'$(PYTHON)' bin/gpu/check.py $(ARGS)
+
+test-pytorch: ## Run PyTorch's own distributed_test on Braid, after `make peers torch`
+	'$(BRAID_PEERS)/bin/python' client/torch/tests/conformance.py $(ARGS)
 
 sim: ## Check the promises under simulated faults, on SEEDS seeds
 	go run ./bench/braid-sim --seeds $(SEEDS) $(ARGS)
