@@ -124,7 +124,7 @@ static void collectives(void)
 	OK(braid_diagnosis(g[2], json, sizeof json, &length));
 	MUST(json[0] == '[');
 	OK(braid_record(g[2], json, sizeof json, &length));
-	MUST(strstr(json, "\"rank\": 2"));
+	MUST(strstr(json, "\"rank\": 2") != NULL);
 	FAILS(braid_record(g[2], NULL, 1, &length), BRAID_INVALID, "NULL");
 }
 
