@@ -61,8 +61,10 @@ func (l *Loop) Attach(p Pump) {
 // read passes the Machine one batch from the socket, from each Carrier and from the Pump.
 func (l *Loop) read() (more bool) {
 	before := l.received
+	l.stale = true
 	more = l.conn.Read(l.receive)
 	for _, c := range l.carriers {
+		l.stale = true
 		more = c.Read(l.now, l.receive) || more
 	}
 	if l.pump != nil {

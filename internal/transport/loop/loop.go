@@ -34,6 +34,7 @@ type Loop struct {
 	full            int         // the descriptor of a socket that has no room to send, or none
 	origin          time.Time
 	now             packet.Time
+	stale           bool // now was read before the batch that is coming in, and the process may have slept since
 	receive         func(packet.Path, []byte)
 	received, bytes int // in this turn
 	backlog         int // datagrams read since there were none left, or since the timers ran
@@ -73,6 +74,10 @@ func Start(conn *udp.Conn, out *packet.Outbox, machine packet.Machine, carriers 
 func StartFrom(origin time.Time, conn *udp.Conn, out *packet.Outbox, machine packet.Machine, carriers ...Carrier) (*Loop, error) {
 	l := &Loop{conn: conn, carriers: carriers, out: out, machine: machine, full: none, origin: origin, done: make(chan struct{})}
 	l.receive = func(from packet.Path, datagram []byte) {
+		if l.stale {
+			l.now = time.Since(l.origin)
+			l.stale = false
+		}
 		l.received++
 		l.bytes += len(datagram)
 		machine.Receive(l.now, from, datagram)
@@ -116,14 +121,15 @@ func (l *Loop) turn() (more bool) {
 	if l.stopped {
 		return false
 	}
-	l.now = time.Since(l.origin)
+	began := time.Since(l.origin)
+	l.now = began
 	l.wakeups.wake(l.now)
 	l.received, l.bytes = 0, 0
 	more = l.read()
 	more = l.send() || more
 	if l.bytes > bulkTurn {
 		l.bulkUntil = l.now + bulkFor
-		more = l.gauge != nil && l.gauge.count(l.now, time.Since(l.origin)) || more
+		more = l.gauge != nil && l.gauge.count(began, time.Since(l.origin)) || more
 	}
 	if l.linger != nil {
 		more = l.lingers(more) || more

@@ -79,3 +79,42 @@ func TestASpinningCallerLetsOthersIn(t *testing.T) {
 		<-over
 	}
 }
+
+// A dawdler is a Carrier whose process loses its core just before it finds a datagram.
+type dawdler struct {
+	flood
+	origin  time.Time
+	arrived packet.Time
+}
+
+func (d *dawdler) Read(now packet.Time, handle func(packet.Path, []byte)) bool {
+	if d.left > 0 {
+		time.Sleep(time.Millisecond)
+		d.arrived = time.Since(d.origin)
+	}
+	return d.flood.Read(now, handle)
+}
+
+// A stamper tells the time that it is given with a datagram.
+type stamper struct {
+	waiter
+	at chan packet.Time
+}
+
+func (s *stamper) Receive(now packet.Time, _ packet.Path, _ []byte) { s.at <- now }
+
+// A round trip that reads too short passes for the path's own, and all later ones for a queue.
+func TestNoDatagramIsTimedBeforeItArrived(t *testing.T) {
+	conn, err := udp.Listen(netip.AddrPortFrom(udp.Localhost, 0), udp.Options{Log: slog.Default()})
+	require.NoError(t, err)
+	s, d := &stamper{waiter{due: packet.Never}, make(chan packet.Time, 1)}, &dawdler{origin: time.Now()}
+	l, err := StartFrom(d.origin, conn, packet.NewOutbox(), s, d)
+	require.NoError(t, err)
+	defer l.Stop()
+	l.Do(func(now packet.Time) {
+		d.left = 1
+		l.set.WakeBy(now, now)
+	})
+	at := <-s.at
+	require.GreaterOrEqual(t, at, d.arrived)
+}
