@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds the archives and Debian packages of VERSION in DIR. One commit and one Go release give the same bytes.
+# Builds the archives and Debian packages of VERSION in DIR. One commit and one toolchain give the same bytes.
 set -eu
 usage="usage: $0 VERSION DIR [ARCH]..."
 version=${1:?$usage} out=${2:?$usage}
@@ -61,6 +61,21 @@ lay_out() {
 	notices >"$tree/NOTICES"
 }
 
+# libraries adds lib/ and include/ to $tree. They alone need a C compiler for the architecture.
+libraries() {
+	case $GOARCH in
+	"$(go env GOHOSTARCH)") compiler=${CC:-gcc} ;;
+	amd64) compiler=x86_64-linux-gnu-gcc ;;
+	arm64) compiler=aarch64-linux-gnu-gcc ;;
+	esac
+	if command -v "${compiler%% *}" >/dev/null; then
+		CC=$compiler VERSION=$version client/c/build.sh "$tree"
+		find "$tree/include" "$tree/lib" -type f -exec chmod 644 {} +
+	else
+		echo "dist: there is no $compiler, so the $GOARCH packages lack the C library and NCCL's plugin" >&2
+	fi
+}
+
 archive() {
 	tar --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" -C "$scratch" -cf "$tree.tar" "$name"
 	gzip -n <"$tree.tar" >"$scratch/out/$name.tar.gz"
@@ -71,6 +86,10 @@ debian() {
 	root=$tree.deb
 	mkdir -p "$root/DEBIAN" "$root/etc/braid" "$root/etc/default" "$root/lib/systemd/system" "$root/usr/share/doc"
 	mv "$tree/bin" "$root/usr"
+	if [ -d "$tree/lib" ]; then
+		mv "$tree/lib" "$tree/include" "$root/usr"
+		echo "activate-noawait ldconfig" >"$root/DEBIAN/triggers"
+	fi
 	mv "$tree/systemd/braid-switchd.service" "$root/lib/systemd/system"
 	mv "$tree/systemd/braid-switchd.default" "$root/etc/default/braid-switchd"
 	rmdir "$tree/systemd"
@@ -80,7 +99,7 @@ debian() {
 	(cd "$root" && find lib usr -type f -exec md5sum {} + | sort -k 2) >"$root/DEBIAN/md5sums"
 	install -m 644 packaging/debian/conffiles "$root/DEBIAN"
 	install -m 755 packaging/debian/postinst packaging/debian/prerm packaging/debian/postrm "$root/DEBIAN"
-	find "$root" -exec touch -d "@$SOURCE_DATE_EPOCH" {} +
+	find "$root" -exec touch -h -d "@$SOURCE_DATE_EPOCH" {} +
 	dpkg-deb --root-owner-group -Zgzip -z6 --build "$root" "$scratch/out/braid_${debian_version}_$GOARCH.deb" >/dev/null
 }
 
@@ -89,6 +108,7 @@ for GOARCH; do
 	name=braid-$version-linux-$GOARCH
 	tree=$scratch/$name
 	lay_out
+	libraries
 	archive
 	debian
 done

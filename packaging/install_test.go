@@ -101,6 +101,9 @@ func TestInstallFromDist(t *testing.T) {
 				requireStatic(t, home.path("bin/"+name))
 				assert.Equal(t, name+" "+version, home.run(program(name, "--version")...))
 			}
+			if arch == runtime.GOARCH {
+				testLibraries(t, home, ".")
+			}
 			assert.Regexp(t, `(?s)==== golang.org/x/sys@\S+\s+Copyright`, home.read("NOTICES"))
 			home.run(program("switchd", "keygen", "key")...)
 			assert.Contains(t, home.job(program("switchd", serve...), program("braid-bench", sweep...)...), checked)
@@ -128,6 +131,23 @@ func requireStatic(t *testing.T, path string) {
 	}
 }
 
+// testLibraries builds a program with the header and the library, and has it load the plugin as NCCL would.
+func testLibraries(t *testing.T, s site, prefix string) {
+	const source = `#include <braid.h>
+#include <dlfcn.h>
+#include <stdio.h>
+int main(void) {
+	void *plugin = dlopen("libnccl-net-braid.so", RTLD_NOW);
+	puts(plugin && dlsym(plugin, "ncclCollNetPlugin_v11") ? braid_version() : dlerror());
+}`
+	need.Program(t, "cc")
+	need.Program(t, "pkg-config")
+	require.NoError(t, os.WriteFile(s.path("user.c"), []byte(source), 0o644))
+	lib := s.path(prefix + "/lib")
+	s = s.with("PKG_CONFIG_PATH="+lib+"/pkgconfig", "LD_LIBRARY_PATH="+lib)
+	assert.Equal(t, version, s.run("sh", "-c", "cc -o user user.c $(pkg-config --cflags --libs braid) -ldl && ./user"))
+}
+
 // testPackage installs into an empty root, and runs the unit's command line itself, since no systemd runs there.
 func testPackage(t *testing.T, deb string) {
 	need.Root(t)
@@ -141,6 +161,7 @@ func testPackage(t *testing.T, deb string) {
 		require.NoError(t, err, "%s", out)
 	}
 	dpkg("--install", deb)
+	testLibraries(t, root, "usr")
 	root.run("usr/bin/switchd", "keygen", "etc/braid/key")
 
 	moved := strings.ReplaceAll(root.read(unit), "=/usr/bin/", "="+root.path("usr/bin")+"/")
@@ -163,6 +184,7 @@ func testPackage(t *testing.T, deb string) {
 	dpkg("--purge", "braid")
 	assert.NoFileExists(t, root.path(unit))
 	assert.NoFileExists(t, root.path(defaults))
+	assert.NoFileExists(t, root.path("usr/lib/libbraid.so.1"))
 	assert.FileExists(t, root.path("etc/braid/key"))
 }
 
