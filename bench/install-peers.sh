@@ -1,7 +1,8 @@
 #!/bin/sh
 # Installs what `braid-bench compare` measures Braid against, PyTorch's Gloo and Open MPI, from
-# conda-forge into DIR; and for the tests mpi4py, MPICH into DIR/mpich, and into DIR/oldest the oldest
-# PyTorch and Python that braid_torch supports. Does nothing about what is there already.
+# conda-forge into DIR; and for the tests mpi4py, MPICH into DIR/mpich, gfortran into DIR/fortran, and into
+# DIR/oldest the oldest PyTorch and Python that braid_torch supports.
+# Does nothing about what is there already.
 set -eu
 
 if [ $# -ne 1 ] || [ -z "$1" ] || [ "${1#-}" != "$1" ]; then
@@ -55,6 +56,12 @@ fi
 if ! "$dir/oldest/bin/python" -I -c 'import importlib.util as u; assert u.find_spec("torch")' 2>/dev/null; then
 	find_manager
 	"$manager" create --yes --prefix "$dir/oldest" --override-channels --channel conda-forge pytorch-cpu=2.8 python=3.10
+fi
+
+# The Fortran modules of the two MPIs need a compiler as new as the one that made them.
+if [ ! -x "$dir/fortran/bin/gfortran" ]; then
+	find_manager
+	"$manager" create --yes --prefix "$dir/fortran" --override-channels --channel conda-forge gfortran
 fi
 
 command -v cc >/dev/null || echo "install-peers: comparing with Open MPI also needs a C compiler named cc" >&2

@@ -37,21 +37,19 @@ type mpi struct {
 	flags     string // of its launcher
 	dir       string
 	switchd   string
+
+	fortranVariable string // names the compiler that mpifort runs
 }
 
 func (m mpi) library() string            { return filepath.Join(m.dir, "lib", "libbraid-mpi.so") }
 func (m mpi) rpath() string              { return "-Wl,-rpath," + filepath.Join(m.bin, "..", "lib") }
 func (m mpi) program(name string) string { return filepath.Join(m.dir, name) }
 
-func command(t *testing.T, env string, argv ...string) *exec.Cmd {
-	cmd := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
-	cmd.Env = append(os.Environ(), "OMPI_CC=cc", "MPICH_CC=cc", "OMPI_FC=gfortran", "MPICH_FC=gfortran", "LC_ALL=C", env)
-	return cmd
-}
-
 func execute(t *testing.T, env string, argv ...string) {
 	t.Helper()
-	out, err := command(t, env, argv...).CombinedOutput()
+	cmd := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
+	cmd.Env = append(os.Environ(), "OMPI_CC=cc", "MPICH_CC=cc", env)
+	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%v: %s", argv, out)
 }
 
@@ -65,11 +63,11 @@ func build(t *testing.T) (openMPI, mpich mpi) {
 	testnet.Require(t)
 	need.Program(t, "cc")
 	openMPI = mpi{
-		name: "Open MPI", bin: filepath.Dir(need.Peer(t, "mpicc")),
+		name: "Open MPI", fortranVariable: "OMPI_FC", bin: filepath.Dir(need.Peer(t, "mpicc")),
 		flags: "--allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 --mca pml ob1 --mca btl tcp,self " +
 			"--mca btl_tcp_if_include eth0 --mca coll ^han,sm,xhc",
 	}
-	mpich = mpi{name: "MPICH", bin: filepath.Dir(need.Peer(t, "../mpich/bin/mpicc"))}
+	mpich = mpi{name: "MPICH", fortranVariable: "MPICH_FC", bin: filepath.Dir(need.Peer(t, "../mpich/bin/mpicc"))}
 	common := t.TempDir()
 	execute(t, "", top+"/client/c/build.sh", common)
 	execute(t, "", "go", "build", "-o", common, top+"/switchd")

@@ -25,6 +25,7 @@ func TestPreloadedLibrary(t *testing.T) {
 			t.Run("killing switchd changes no bit", m.testReproducible)
 			t.Run("the quicker library is chosen", m.testChoice)
 			t.Run("one rank has another key", m.testWrongKey)
+			t.Run("Fortran", m.testFortran)
 			t.Run("built for the other MPI", func(t *testing.T) {
 				j := m.job(t, always, "LD_PRELOAD="+other.library()).play("plain progress").succeeds()
 				assert.Contains(t, j.text(), "built for "+other.name)
@@ -114,6 +115,22 @@ func (m mpi) testManyCommunicators(t *testing.T) {
 	j := m.job(t, always, "BRAID_LOG=error").play("hoard").isAsExpected()
 	require.Len(t, j.warnings(), 1)
 	assert.Contains(t, j.warnings()[0], "64 communicators that are not yet freed")
+}
+
+var oneOfEach = []string{
+	"MPI_Allreduce: Braid took 1 of 1 calls", "MPI_Iallreduce: Braid took 1 of 1 calls",
+	"MPI_Reduce: Braid took 1 of 1 calls", "MPI_Barrier: Braid took 1 of 1 calls",
+}
+
+func (m mpi) testFortran(t *testing.T) {
+	compiler := need.Peer(t, "../fortran/bin/gfortran")
+	for _, binding := range []string{"HEADER", "MODULE", "F08"} {
+		t.Run(binding, func(t *testing.T) {
+			program := m.program(binding)
+			execute(t, m.fortranVariable+"="+compiler, filepath.Join(m.bin, "mpifort"), m.rpath(), "-D"+binding, "-o", program, "testdata/sums.F90")
+			assert.ElementsMatch(t, oneOfEach, m.job(t, always).start(program).succeeds().taken())
+		})
+	}
 }
 
 func (m mpi) testPython(t *testing.T) {
