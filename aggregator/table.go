@@ -28,6 +28,9 @@ const (
 
 	tallyLife  = 10 * time.Second
 	briefTally = 4 // the life of a tally, in waits, where the rest may never come
+	// Where few ranks are missing, or none is known to be on its way, a wait saves little and delays the whole block.
+	fewMissing = 4 // one in so many
+	hurry      = 4 // how many times shorter such a wait is
 	sweepEvery = time.Second
 	// baseEntries are tracked however little memory there is.
 	baseEntries = 4096
@@ -73,7 +76,7 @@ type Table struct {
 	index      index
 	maxEntries int
 	track      func(int) bool
-	waiting    []*queues // the brief ones, and then by the number of backstops, as far as any have been wanted
+	waiting    []*queues // hurried, brief, and then one for each number of backstops, as far as any has been wanted
 	accounts   map[wire.Token]*account
 	weights    int64 // of the accounts that hold slots
 	sweepAt    time.Duration
@@ -82,6 +85,12 @@ type Table struct {
 	packs      uint64
 	stats      Stats
 }
+
+// The first of a Table's queues.
+const (
+	hurried = iota
+	brief
+)
 
 // queues has the entries that wait alike.
 type queues struct {
@@ -94,7 +103,7 @@ func New(cfg Config) *Table {
 	t := &Table{
 		emit: cfg.Emit, kernels: kernel.Best(), maxEntries: baseEntries + int(min(cfg.Memory>>10, 1<<30)), track: cfg.Track,
 		pool:     pool{limit: cfg.Memory, all: cmp.Or(cfg.Mapped, new(atomic.Int64)), others: cmp.Or(cfg.Others, new(atomic.Int64))},
-		waiting:  []*queues{{held: queue{holding: true}}},
+		waiting:  []*queues{hurried: {held: queue{holding: true}}, brief: {held: queue{holding: true}}},
 		accounts: map[wire.Token]*account{},
 	}
 	if t.track == nil {
@@ -115,12 +124,12 @@ func (t *Table) Add(now time.Duration, job wire.Token, label *wire.Label, payloa
 // AddFrom is Add for ranks that are up to a round trip away. Its blocks wait about two of those longer, up to 1.6 s in all.
 func (t *Table) AddFrom(now time.Duration, job wire.Token, label *wire.Label, payload []byte, expected int, roundTrip time.Duration) {
 	backstops := int(min(1+max(0, roundTrip)/(backstop/farTrips), maxBackstops))
-	for n := len(t.waiting); n <= backstops; n++ {
+	for n := len(t.waiting) - brief; n <= backstops; n++ {
 		t.waiting = append(t.waiting, &queues{queue{wait: time.Duration(n) * backstop, holding: true}, queue{wait: tallyLife}})
 	}
 	for label != nil {
 		block, rest := label.Cut(payload)
-		t.add(now, job, label, block, expected, t.waiting[backstops])
+		t.add(now, job, label, block, expected, t.waiting[brief+backstops])
 		label, payload = t.after(label, rest), rest
 	}
 }
@@ -133,16 +142,32 @@ type Timer interface {
 }
 
 // AddBriefly is Add for blocks whose other ranks may never come, and are waited for only as long as the Timer says.
+// The last quarter of them get a quarter of that time.
 func (t *Table) AddBriefly(now time.Duration, job wire.Token, label *wire.Label, payload []byte, expected int, timer Timer) {
 	for label != nil {
 		block, rest := label.Cut(payload)
-		brief, wait := t.waiting[0], timer.Wait()
-		brief.held.wait, brief.tallies.wait = wait, briefTally*wait
-		if spread, last := t.add(now, job, label, block, expected, brief); last {
+		t.setWait(timer.Wait())
+		if spread, last := t.add(now, job, label, block, expected, t.waiting[brief]); last {
 			timer.Observe(spread)
 		}
 		label, payload = t.after(label, rest), rest
 	}
+}
+
+// AddDiverted is AddBriefly for a partial that has left its usual path, as the others only may have. It waits a quarter
+// of the Timer's time, and tells it nothing.
+func (t *Table) AddDiverted(now time.Duration, job wire.Token, label *wire.Label, payload []byte, expected int, timer Timer) {
+	t.setWait(timer.Wait())
+	for label != nil {
+		block, rest := label.Cut(payload)
+		t.add(now, job, label, block, expected, t.waiting[hurried])
+		label, payload = t.after(label, rest), rest
+	}
+}
+
+func (t *Table) setWait(wait time.Duration) {
+	t.waiting[brief].held.wait, t.waiting[brief].tallies.wait = wait, briefTally*wait
+	t.waiting[hurried].held.wait, t.waiting[hurried].tallies.wait = wait/hurry, briefTally*wait
 }
 
 // Pass emits the blocks of a partial unmerged, as for ranks that nothing here waits for.
@@ -191,6 +216,10 @@ func (t *Table) add(now time.Duration, job wire.Token, label *wire.Label, payloa
 	case !t.absorb(now, e, label, payload, &q.held):
 		t.stats.Declined++
 		t.emit(job, label, payload)
+	case e.queue == &t.waiting[brief].held && fewMissing*(expected-e.seen.Len()) <= expected:
+		if soon := &t.waiting[hurried].held; now+soon.wait < e.deadline {
+			soon.push(now, e)
+		}
 	}
 	if complete {
 		t.send(e, t.emit)

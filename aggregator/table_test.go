@@ -137,6 +137,36 @@ func TestFarRanksAreWaitedForLongerAndHoldUpNoOthers(t *testing.T) {
 	}
 }
 
+type fixedTimer time.Duration
+
+func (f fixedTimer) Wait() time.Duration { return time.Duration(f) }
+func (fixedTimer) Observe(time.Duration) {}
+
+func TestTheLastFewRanksAndDivertedOnesGetAShortWait(t *testing.T) {
+	const timer = fixedTimer(8 * time.Millisecond)
+	b := newBench(t, 1<<20, 4)
+	add := func(add func(time.Duration, wire.Token, *wire.Label, []byte, int, Timer), block wire.Block, ranks ...wire.Rank) {
+		for _, r := range ranks {
+			l := b.label
+			l.Block, l.Ranks = block, wire.Only(r)
+			add(b.now, b.job, &l, values(&l), b.expected, timer)
+		}
+	}
+	add(b.AddBriefly, 0, 1, 2)
+	add(b.AddBriefly, 1, 1, 2, 3)
+	add(b.AddDiverted, 2, 1, 2)
+	add(b.AddBriefly, 3, 1, 2)
+	b.wait(2*time.Millisecond - 1)
+	b.sent()
+	b.wait(1)
+	b.sent("1: ranks 1-3", "2: ranks 1-2")
+	b.wait(5 * time.Millisecond)
+	add(b.AddBriefly, 3, 3)
+	b.sent()
+	b.wait(time.Millisecond)
+	b.sent("0: ranks 1-2", "3: ranks 1-3")
+}
+
 func TestSumThatComesBackFromADetourIsPassedOn(t *testing.T) {
 	b := newBench(t, 1<<20, 4)
 	b.add(0, 1, 2)

@@ -38,11 +38,6 @@ type sum struct {
 	fragment *packet.Fragment
 }
 
-// unobserved is the timer for diverted partials, whose spread says nothing of the default paths.
-type unobserved struct{ *congestion.FlushTimer }
-
-func (unobserved) Observe(time.Duration) {}
-
 // NewMerger returns a Merger whose slots are as configured, but for Emit. The queue target scales its short waits.
 func NewMerger(slots aggregator.Config, sender *Sender, fabric *route.Fabric, queueTarget time.Duration) *Merger {
 	m := &Merger{sender: sender, fabric: fabric, kernels: kernel.Best(), timer: congestion.NewFlushTimer(queueTarget)}
@@ -105,7 +100,7 @@ func (m *Merger) add(now packet.Time, j *job.Job, l *wire.Label, payload []byte)
 	case p.Crossing.Covers(&l.Ranks):
 		m.slots.AddBriefly(now, j.Token, l, payload, p.Crossing.Count, &m.timer)
 	case p.Possible.Covers(&l.Ranks): // it was diverted, and what diverted it may have diverted others
-		m.slots.AddBriefly(now, j.Token, l, payload, p.Possible.Count, unobserved{&m.timer})
+		m.slots.AddDiverted(now, j.Token, l, payload, p.Possible.Count, &m.timer)
 	default:
 		m.slots.Pass(j.Token, l, payload)
 	}
