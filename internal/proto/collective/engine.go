@@ -143,7 +143,7 @@ func (e *Engine) startStripe(now packet.Time) bool {
 	}
 	next := inFlight{stripe: s, op: op, end: end, missing: s.all()}
 	e.choosePath(&next)
-	if op.sig.Reduces() && s.leader != e.Self.Rank && e.mustWait(&next, grid) {
+	if op.sig.Reduces() && s.leader != e.Self.Rank && e.mustWait(now, &next, grid) {
 		return false
 	}
 	e.Split.Start(now, &next.delegates, next.long, op.way.Route)
@@ -170,11 +170,12 @@ func (e *Engine) startStripe(now packet.Time) bool {
 //
 // A result overtakes the partials that wait at its hop, but not those in the link's queue. While it waits there the
 // links from the switch stand idle, and they never make that up: operations take longer by the longest such queue. So
-// the queue is kept to a small part of what is in flight, or to the one run that keeps the link busy.
+// the queue is kept to a small part of what is in flight, or to the one run that keeps the link busy. A punctual rank needs
+// still less.
 //
 // A delegate does not wait for a hop to another site. Those who send to it have quick hops, and their sums would give up
 // on it and cross by themselves.
-func (e *Engine) mustWait(f *inFlight, grid *grid) bool {
+func (e *Engine) mustWait(now packet.Time, f *inFlight, grid *grid) bool {
 	if e.Tiers.SpansSites() && e.delegate.merges(f) > 1 {
 		return false
 	}
@@ -186,7 +187,7 @@ func (e *Engine) mustWait(f *inFlight, grid *grid) bool {
 		return false
 	}
 	inFlight := f.op.sig.BlockLen(e.Queue.bytes/f.op.sig.Type.Size(), false) // as if all were coded alike
-	return h.Queues(max(grid.run, inFlight/queueShare) / grid.payload)
+	return h.Outlasts(now) || h.Queues(max(grid.run, inFlight/queueShare) / grid.payload)
 }
 
 // choosePath comes to the same on all ranks.

@@ -45,6 +45,12 @@ func (j *Jitter) Punctuality() (p Punctuality) {
 	return p
 }
 
+// Bound is well over any pause of the process. It is not known unless that is under the MaxTarget.
+func (j *Jitter) Bound() (pause time.Duration, known bool) {
+	p := j.Punctuality()
+	return p.target(), p > 0
+}
+
 func (p Punctuality) target() time.Duration { return MaxTarget >> (2 * p) }
 
 // Target is the queueing delay to tolerate on a path with the given round trip, between hosts so punctual. It scales

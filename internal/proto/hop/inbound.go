@@ -13,6 +13,8 @@ const (
 	maxSpan = 1<<15 - 1
 	// A receiver acknowledges after ackEvery packets, or its ackDelay after the first, whichever is sooner.
 	ackEvery = 16
+	// In a wideWindow the packets that it has yet to count are too few to hold the sender up.
+	wideWindow = 4 * ackEvery
 )
 
 // A hop counts as a sender for one to two creditPeriods after its last packet, or over a pause of all for idlePeriods.

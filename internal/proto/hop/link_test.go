@@ -26,6 +26,7 @@ type link struct {
 	sender, receiver *Hop
 	pool             packet.Pool
 	queued           wire.Block
+	width            int // of its blocks, in bytes
 	got              []wire.Block
 	onTheWay         []transit
 	// fate returns the delay of each copy of a packet that arrives. d is nil for an acknowledgement.
@@ -42,19 +43,19 @@ var once = []time.Duration{ms}
 func newLink(t *testing.T, first wire.Seq, buffer int) *link {
 	cfg := Config{Size: 2, First: first, Path: somewhere, Datagram: datagram}
 	return &link{
-		t: t, sender: NewPort(packet.NewOutbox(), buffer).Open(cfg), receiver: NewPort(packet.NewOutbox(), buffer).Open(cfg),
+		t: t, width: 1, sender: NewPort(packet.NewOutbox(), buffer).Open(cfg), receiver: NewPort(packet.NewOutbox(), buffer).Open(cfg),
 		fate: func(*wire.Data) []time.Duration { return once },
 	}
 }
 
 func (l *link) queue(kind wire.Kind, blocks int) {
 	label := wire.Label{
-		Kind: kind, Width: 1, Ranks: wire.Only(0), Signature: wire.Signature{Collective: wire.AllReduce, Type: wire.Uint8, Op: wire.Sum, Count: 1 << 30},
+		Kind: kind, Width: uint32(l.width), Ranks: wire.Only(0), Signature: wire.Signature{Collective: wire.AllReduce, Type: wire.Uint8, Op: wire.Sum, Count: 1 << 30},
 	}
 	for range blocks {
 		label.Block = l.queued
 		l.queued++
-		f := l.pool.Copy(&label, []byte{1})
+		f := l.pool.Copy(&label, make([]byte, l.width))
 		l.sender.Send(f)
 		f.Release()
 	}
@@ -105,7 +106,7 @@ func (l *link) run(d time.Duration) {
 		}
 		require.Greater(l.t, next, l.now, "a deadline that has been served must move on")
 		if len(l.onTheWay) > 0 {
-			next = min(next, l.onTheWay[0].at)
+			next = min(next, max(l.now, l.onTheWay[0].at))
 		}
 		if next > end {
 			return

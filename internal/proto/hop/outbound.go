@@ -243,6 +243,7 @@ func (o *outbound) measure(now packet.Time, r *rail, ack *wire.Ack) bool {
 		r.window.Delivered(now, newest.at, forward, packets)
 		if newest.bytes > probeSize {
 			r.spacing.observe(now, newest.at, forward-r.window.Base(), int(newest.train))
+			r.drain.Observe(packets, newest.at, newest.at+forward-r.window.Floor())
 			r.pipe.Observe(int(newest.train), forward-r.window.Floor())
 		}
 		if o.egress != nil {

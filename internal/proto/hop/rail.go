@@ -37,6 +37,7 @@ type rail struct {
 	load      congestion.Load
 	spacing   spacing
 	pipe      congestion.Pipe
+	drain     congestion.Drain
 	mtu       pmtu.Path
 
 	// A rail that is down carries only copies of packets, ever more rarely, until one is heard.
@@ -219,7 +220,10 @@ func (o *outbound) allowOn(now packet.Time, i, ready, run int) grant {
 		return grant{}
 	}
 	n := min(ready, run, room)
-	return grant{i, n, 2*(r.inFlight+n) > window || 2*(o.inFlight+n) > limit}
+	filling := 2*(r.inFlight+n) > window || 2*(o.inFlight+n) > limit
+	// A wide window that is fed in short runs is acknowledged often enough by the receiver's own count.
+	trickle := n < ackEvery && min(window, limit) >= wideWindow
+	return grant{i, n, filling && !trickle}
 }
 
 // takeDown stops using a rail, unless it is the last.
