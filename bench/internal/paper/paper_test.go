@@ -5,11 +5,11 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/braid-collectives/braid/wire"
 )
 
 var small = Fabric{Radix: 4, Buffer: 32 << 10, Message: 256 << 10}
+
+const partialHeader = 41 // of a rank's own, in a sum of some MiB
 
 // onWire is the time that so many bytes take to leave.
 func onWire(bytes int) time.Duration { return time.Duration(bytes * picosPerByte / 1000) }
@@ -124,13 +124,13 @@ func TestBraidMergesInTheNetworkAndRepeatsItself(t *testing.T) {
 	o := run(t, trial)
 	require.Equal(t, o, run(t, trial))
 	require.Positive(t, o.Memory)
-	once := onWire(trial.Bytes / payload * (framing + wire.DataHeaderLen(trial.Ranks) + payload))
+	once := onWire(trial.Bytes / payload * (framing + partialHeader + payload))
 	require.Greater(t, o.Time, once, "nothing beats the link")
-	total := o.Time // a single seed takes from 1.09 to 1.13 times as long
+	total := o.Time
 	for trial.Seed = 1; trial.Seed < 3; trial.Seed++ {
 		total += run(t, trial).Time
 	}
-	require.Less(t, total/3, once*9/8, "both directions of the hosts' links are kept busy")
+	require.Less(t, total/3, once*11/10, "both directions of the hosts' links are kept busy")
 }
 
 func TestBraidKeepsItsSpeedUnderCrossTraffic(t *testing.T) {
