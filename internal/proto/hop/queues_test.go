@@ -60,8 +60,9 @@ func TestASenderThatMayPauseIsLeftToItsWindow(t *testing.T) {
 	require.True(t, l.sender.Outlasts(l.now))
 }
 
-func TestShortRunsInAWideWindowAreNotEachAcknowledged(t *testing.T) {
+func TestShortRunsToARankAreNotEachAcknowledged(t *testing.T) {
 	l := newLink(t, 0, 100*datagram)
+	l.sender.Downlink = true
 	_, acks := l.bottleneck(35 * perPacket)
 	l.queue(wire.KindPartial, 1000)
 	l.finish()
