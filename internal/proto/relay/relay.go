@@ -256,6 +256,7 @@ func (s *Switch) Expire(now packet.Time) {
 	if s.fabric.Records.Expire(now) {
 		s.placer.soon(now)
 	}
+	s.monitor.Hedge(now, func(f *packet.Fragment, trip nexthop.Trip) { s.sender.Forward(now, f, trip) })
 	s.monitor.Expire(now, s.pool.Held() > 0, func(recalled []*packet.Fragment) { s.sender.Resend(now, recalled, true) })
 	s.links.Expire(now)
 	if now >= s.placer.dueAt {

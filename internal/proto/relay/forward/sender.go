@@ -50,11 +50,16 @@ func (s *Sender) Send(now packet.Time, j *job.Job, f *packet.Fragment, trip next
 // Resend chooses anew for what was recalled from links, and releases it. With shortest, nothing takes a detour.
 func (s *Sender) Resend(now packet.Time, recalled []*packet.Fragment, shortest bool) {
 	for _, f := range recalled {
-		if j := s.Jobs.Get(f.Token); j != nil {
-			s.Send(now, j, f, nexthop.Trip{Limit: int(f.HopLimit), Shortest: shortest})
-		} else {
-			f.Release()
-		}
+		s.Forward(now, f, nexthop.Trip{Limit: int(f.HopLimit), Shortest: shortest})
+	}
+}
+
+// Forward is Send for a fragment that has been on a link, and so names its job, which may have gone.
+func (s *Sender) Forward(now packet.Time, f *packet.Fragment, trip nexthop.Trip) {
+	if j := s.Jobs.Get(f.Token); j != nil {
+		s.Send(now, j, f, trip)
+	} else {
+		f.Release()
 	}
 }
 

@@ -26,6 +26,7 @@ type Monitor struct {
 
 	neighbours [maxlen.Neighbours]neighbour // by Link.Index
 	dueAt      packet.Time
+	hedgeAt    packet.Time
 }
 
 type neighbour struct {
@@ -36,7 +37,7 @@ type neighbour struct {
 
 // NewMonitor returns the Monitor of the links that the routes use.
 func NewMonitor(self *shard.Self, links *link.Set, routes *Routes, static bool) *Monitor {
-	return &Monitor{self: self, routes: routes, links: links, loads: routes.Loads, static: static, dueAt: packet.Never}
+	return &Monitor{self: self, routes: routes, links: links, loads: routes.Loads, static: static, dueAt: packet.Never, hedgeAt: packet.Never}
 }
 
 // Rescale gives the difference in load that matters from now on, and reports whether that is new.
@@ -70,6 +71,9 @@ func (m *Monitor) Placed() {
 func (m *Monitor) Carried(now packet.Time, trip Trip) {
 	m.links.Carried(now)
 	m.dueAt = min(m.dueAt, now+m.loads.threshold/2)
+	if t := m.loads.threshold; t < congestion.MaxTarget && !m.static {
+		m.hedgeAt = now + t*3/4 // a link with no queue has been acknowledged by then
+	}
 	if trip.From != nil {
 		m.neighbours[trip.From.Index].transitAt = now
 	}
@@ -91,8 +95,8 @@ func (m *Monitor) Pulsed(now packet.Time, l *link.Link, p *wire.Pulse) {
 	}
 }
 
-// Deadline is when Expire is next wanted.
-func (m *Monitor) Deadline() packet.Time { return m.dueAt }
+// Deadline is when Hedge and Expire are next wanted.
+func (m *Monitor) Deadline() packet.Time { return min(m.dueAt, m.hedgeAt) }
 
 // Expire gives resend what waits on slow links, and then reports. Holding says that the switch has packets.
 func (m *Monitor) Expire(now packet.Time, holding bool, resend func(recalled []*packet.Fragment)) {
@@ -115,6 +119,23 @@ func (m *Monitor) Expire(now packet.Time, holding bool, resend func(recalled []*
 	}
 	resend(recalled)
 	m.tellLoads(now)
+}
+
+// Hedge gives resend the results that a link has yet to deliver once all links have fallen quiet, with a Trip that avoids
+// that link. They end an operation, so all ranks wait for them, and a second copy takes nobody's room. Partials are left
+// alone: two copies could go into different sums, of which the leader can use only one.
+//
+// It does nothing where switches may pause for a threshold, since a missing acknowledgement then says too little of the link.
+func (m *Monitor) Hedge(now packet.Time, resend func(*packet.Fragment, Trip)) {
+	if now < m.hedgeAt {
+		return
+	}
+	for _, l := range m.routes.Links() {
+		if m.neighbours[l.Index].rivalled {
+			l.Hop.Stragglers(func(f *packet.Fragment) { resend(f.Hold(), Trip{From: l, Limit: int(f.HopLimit), Shortest: true}) })
+		}
+	}
+	m.hedgeAt = packet.Never // the copies are not hedged in turn
 }
 
 func (m *Monitor) tellLoads(now packet.Time) {

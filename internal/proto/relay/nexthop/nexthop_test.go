@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/hop"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/relay/link"
@@ -113,4 +114,38 @@ func TestOnlyANeighbourThatSendsThroughIsToldOfLoad(t *testing.T) {
 		told[to.Remote.Port()] = m.(*wire.Pulse).Loads
 	})
 	require.Equal(t, map[uint16][]wire.Load{4: {{Switch: 9, Nanos: uint32(20 * threshold)}}}, told)
+}
+
+func TestOnlyAFewLastResultsOfAPunctualSwitchAreHedged(t *testing.T) {
+	for name, test := range map[string]struct {
+		kind            wire.Kind
+		packets, hedged int
+		threshold       time.Duration
+	}{
+		"results":            {wire.KindResult, 3, 3, threshold},
+		"partials":           {wire.KindPartial, 3, 0, threshold},
+		"a queue of its own": {wire.KindResult, 100, 0, threshold},
+		"it may pause":       {wire.KindResult, 3, 0, congestion.MaxTarget},
+	} {
+		b, slow := newBench(), wire.Nonce(2)
+		b.monitor.Rescale(test.threshold)
+		var pool packet.Pool
+		for range test.packets {
+			b.links[slow].Hop.Send(pool.Get(&wire.Label{Kind: test.kind}, 1))
+		}
+		b.self.Port.Transmit(1)
+		b.monitor.Carried(1, Trip{})
+		hedged := 0
+		hedge := func(now packet.Time) int {
+			b.monitor.Hedge(now, func(_ *packet.Fragment, trip Trip) {
+				trip.Limit = 9
+				require.True(t, b.links[3] == b.Choose(now, b.to, 0, trip), name)
+				hedged++
+			})
+			return hedged
+		}
+		require.Zero(t, hedge(test.threshold/2), name)
+		require.Equal(t, test.hedged, hedge(test.threshold), name)
+		require.Equal(t, test.hedged, hedge(9*test.threshold), name)
+	}
 }
