@@ -88,6 +88,7 @@ func (s *Sender) down(now packet.Time, j *job.Job, f *packet.Fragment, trip next
 			s.deliver(now, j, h, f)
 		default:
 			ranks := h.Ranks
+			trip.Taken = s.copies.links
 			if l := s.choose(now, j, f, h, trip); l != nil && (shared == h.Count || ranks.Keep(&f.Ranks)) {
 				s.allot(now, l, j, f, &ranks, trip)
 			}

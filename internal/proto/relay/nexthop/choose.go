@@ -1,7 +1,7 @@
 // Package nexthop picks the link on which a packet leaves a switch.
 //
 // Routes lists the links that lead to each destination, Loads measures them, and a Chooser picks one: the rule is
-// Chooser.pick, and nothing else. A Monitor tells neighbours of the loads, and takes packets back from a link that has turned slow.
+// Chooser.pick. A Monitor tells neighbours of the loads, and takes packets back from a link that has turned slow.
 package nexthop
 
 import (
@@ -27,6 +27,8 @@ type Trip struct {
 	From     *link.Link // nil if it came from a rank or a slot
 	Limit    int        // switches that may pass it on after this one
 	Shortest bool       // it takes no detour from here
+	// Taken are the links that carry a result towards other switches already.
+	Taken []*link.Link
 }
 
 // Fresh is the Trip of a packet that starts at this switch.
@@ -60,12 +62,30 @@ func (c *Chooser) Choose(now packet.Time, d *Destination, key uint64, trip Trip)
 		return nil
 	}
 	if i != def {
+		i = c.join(now, d, i, trip)
+	}
+	if i != def {
 		c.Diverted++
 	}
 	if d.egresses[i].hops > d.Distance {
 		c.Detoured++
 	}
 	return d.egresses[i].link
+}
+
+// join returns an egress that a diverted result has taken already, if that is about as good as the given one. Each further
+// link costs a copy, and is one more that may turn out to be slow.
+func (c *Chooser) join(now packet.Time, d *Destination, spare int, trip Trip) int {
+	for _, l := range trip.Taken {
+		i := slices.IndexFunc(d.egresses, func(e egress) bool { return e.link == l })
+		if i < 0 || !trip.allows(d, d.egresses[i]) || d.egresses[i].hops > d.egresses[spare].hops {
+			continue
+		}
+		if c.Loads.of(now, l, d.Node) <= c.Loads.of(now, d.egresses[spare].link, d.Node)+c.Loads.threshold/2 {
+			return i
+		}
+	}
+	return spare
 }
 
 // pick is the rule. It returns the index of an egress that the trip allows, or false. Any such egress gives right

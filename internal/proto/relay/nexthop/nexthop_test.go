@@ -149,3 +149,17 @@ func TestOnlyAFewLastResultsOfAPunctualSwitchAreHedged(t *testing.T) {
 		require.Equal(t, test.hedged, hedge(9*test.threshold), name)
 	}
 }
+
+func TestADivertedResultKeepsToALinkThatItHasTakenUnlessThatIsLoaded(t *testing.T) {
+	b := newBench()
+	report := func(neighbour wire.Nonce, load time.Duration) {
+		b.monitor.Pulsed(0, b.links[neighbour], &wire.Pulse{Loads: []wire.Load{{Switch: 9, Nanos: uint32(load)}}})
+	}
+	taken := []*link.Link{b.links[4], b.links[2]}
+	require.True(t, b.links[3] == b.Choose(0, b.to, 1, Trip{Limit: 9, Taken: taken}), "its default path comes first")
+	report(2, 20*threshold)
+	require.True(t, b.links[3] == b.Choose(0, b.to, 0, Trip{Limit: 9, Taken: taken}), "one is longer, and one loaded")
+	report(2, threshold/4)
+	require.True(t, b.links[2] == b.Choose(0, b.to, 0, Trip{Limit: 9, Taken: taken}), "it was shunned")
+	require.True(t, b.links[3] == b.Choose(0, b.to, 0, Trip{Limit: 9}))
+}
