@@ -93,13 +93,13 @@ func (h *Hop) recallInFlight(take func(*packet.Fragment)) {
 	}
 }
 
-// Stragglers passes take the results that are still in flight, if they are no more than a run and so not their own cause of
-// delay. It must hold one that it keeps. Each is passed once, as by Recall, and this hop goes on delivering it.
-func (h *Hop) Stragglers(take func(*packet.Fragment)) {
+// Stragglers passes take the results that have been in flight since a time, if the hop has no more than a run and so is not
+// itself the cause. take must hold one that it keeps. Each is passed once, as by Recall, and this hop goes on delivering it.
+func (h *Hop) Stragglers(since packet.Time, take func(*packet.Fragment)) {
 	if h.backlog.len+h.out.sent.Len() > packet.RunLength(h.Datagram) {
 		return
 	}
-	for i := range h.out.sent.Len() {
+	for i := 0; i < h.out.sent.Len() && h.out.sent.At(i).first <= since; i++ {
 		if p := h.out.sent.At(i); p.fragment != nil && !p.recalled && p.fragment.Shareable() && !isFrame(p.fragment) {
 			p.recalled = true
 			take(p.fragment)

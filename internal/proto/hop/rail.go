@@ -221,9 +221,9 @@ func (o *outbound) allowOn(now packet.Time, i, ready, run int) grant {
 	}
 	n := min(ready, run, room)
 	filling := 2*(r.inFlight+n) > window || 2*(o.inFlight+n) > limit
-	// A rank's acknowledgements take the link from its partials, and its own count serves a wide window that is fed in
-	// short runs. An egress may keep to a narrower one.
-	trickle := r.window.Downlink && o.egress == nil && n < ackEvery && min(window, limit) >= wideWindow
+	// Acknowledgements take the link from data, and the receiver's own count serves a wide window that is fed in short
+	// runs, as those to a rank and of a punctual hop are. An egress may keep to a narrower one.
+	trickle := (r.window.Downlink || o.target < congestion.MaxTarget) && o.egress == nil && n < ackEvery && min(window, limit) >= wideWindow
 	return grant{i, n, filling && !trickle}
 }
 

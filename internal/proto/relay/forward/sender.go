@@ -17,7 +17,7 @@ import (
 // merged in a large job; what is dropped beyond it, the ranks repair directly.
 const MaxWaiting = 1 << 15
 
-// A Sender queues packets on the hops that they leave by. It keeps nothing about a block.
+// A Sender queues packets on the hops that they leave by. Of a block it keeps only that its result has passed.
 type Sender struct {
 	Jobs    *job.Table
 	Policy  *job.Policy
@@ -28,7 +28,8 @@ type Sender struct {
 	Pool    *packet.Pool
 	Drops   *packet.Drops
 
-	copies copies
+	copies  copies
+	repeats repeats
 }
 
 // copies gathers the ranks that each link is to carry a result to. It is empty between results.
@@ -84,6 +85,7 @@ func (s *Sender) down(now packet.Time, j *job.Job, f *packet.Fragment, trip next
 		h := &j.Roster.Homes[i]
 		switch shared := h.Ranks.Shared(&f.Ranks); {
 		case shared == 0:
+		case h.Destination == nil && shared == h.Count && trip.From != nil && s.repeated(j, f):
 		case h.Destination == nil:
 			s.deliver(now, j, h, f)
 		default:
@@ -98,6 +100,11 @@ func (s *Sender) down(now packet.Time, j *job.Job, f *packet.Fragment, trip next
 		s.sendCopy(now, l, j, f, trip)
 	}
 	s.copies.links = s.copies.links[:0]
+}
+
+// repeated is for a result that a link has brought for all ranks here. It reports whether they have been sent it already.
+func (s *Sender) repeated(j *job.Job, f *packet.Fragment) bool {
+	return s.Monitor.Hedges() && s.repeats.note(resultID{j.Token, f.Operation, f.Block, f.Leader})
 }
 
 func (s *Sender) deliver(now packet.Time, j *job.Job, here *job.Home, f *packet.Fragment) {

@@ -71,8 +71,8 @@ func (m *Monitor) Placed() {
 func (m *Monitor) Carried(now packet.Time, trip Trip) {
 	m.links.Carried(now)
 	m.dueAt = min(m.dueAt, now+m.loads.threshold/2)
-	if t := m.loads.threshold; t < congestion.MaxTarget && !m.static {
-		m.hedgeAt = now + t*3/4 // a link with no queue has been acknowledged by then
+	if m.Hedges() {
+		m.hedgeAt = min(m.hedgeAt, now+m.loads.threshold/4)
 	}
 	if trip.From != nil {
 		m.neighbours[trip.From.Index].transitAt = now
@@ -119,23 +119,6 @@ func (m *Monitor) Expire(now packet.Time, holding bool, resend func(recalled []*
 	}
 	resend(recalled)
 	m.tellLoads(now)
-}
-
-// Hedge gives resend the results that a link has yet to deliver once all links have fallen quiet, with a Trip that avoids
-// that link. They end an operation, so all ranks wait for them, and a second copy takes nobody's room. Partials are left
-// alone: two copies could go into different sums, of which the leader can use only one.
-//
-// It does nothing where switches may pause for a threshold, since a missing acknowledgement then says too little of the link.
-func (m *Monitor) Hedge(now packet.Time, resend func(*packet.Fragment, Trip)) {
-	if now < m.hedgeAt {
-		return
-	}
-	for _, l := range m.routes.Links() {
-		if m.neighbours[l.Index].rivalled {
-			l.Hop.Stragglers(func(f *packet.Fragment) { resend(f.Hold(), Trip{From: l, Limit: int(f.HopLimit), Shortest: true}) })
-		}
-	}
-	m.hedgeAt = packet.Never // the copies are not hedged in turn
 }
 
 func (m *Monitor) tellLoads(now packet.Time) {

@@ -106,7 +106,7 @@ func TestOnlyANeighbourThatSendsThroughIsToldOfLoad(t *testing.T) {
 	b := newBench()
 	b.load(2, 3)
 	b.monitor.Carried(1, Trip{From: b.links[4]})
-	b.monitor.Expire(b.monitor.Deadline(), false, func(recalled []*packet.Fragment) { require.Empty(t, recalled) })
+	b.monitor.Expire(1+threshold/2, false, func(recalled []*packet.Fragment) { require.Empty(t, recalled) })
 	told := map[uint16][]wire.Load{}
 	b.self.Out.Drain(func(to packet.Path, datagram []byte) {
 		m, err := wire.ParseControl(datagram)
@@ -116,7 +116,7 @@ func TestOnlyANeighbourThatSendsThroughIsToldOfLoad(t *testing.T) {
 	require.Equal(t, map[uint16][]wire.Load{4: {{Switch: 9, Nanos: uint32(20 * threshold)}}}, told)
 }
 
-func TestOnlyAFewLastResultsOfAPunctualSwitchAreHedged(t *testing.T) {
+func TestOnlyAFewOverdueResultsOfAPunctualSwitchAreHedged(t *testing.T) {
 	for name, test := range map[string]struct {
 		kind            wire.Kind
 		packets, hedged int
