@@ -13,6 +13,7 @@ import (
 
 	"github.com/braid-collectives/braid/client/allreduce"
 	"github.com/braid-collectives/braid/internal/site/keyfile"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 )
 
 // The C tables, and faults among real processes, are tested in bench/internal/ncclhost.
@@ -116,6 +117,7 @@ func TestAConnectionIsBusyWhileItsSlotsAreTaken(t *testing.T) {
 
 func TestConnectingFailsWithTheReason(t *testing.T) {
 	n := newNetwork(t)
+	t.Cleanup(udp.HoldHostID()) // or it would change with the listener's end, and the handle be from another machine
 	t.Setenv("BRAID_DEAD_AFTER", "100ms")
 	t.Setenv("BRAID_NODE", "gpu-17")
 	l, h, err := n.Listen(1)
