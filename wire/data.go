@@ -117,7 +117,8 @@ func (d *Data) parseHeader(b []byte, payload int) bool {
 	}
 	d.AckNow, d.Shared = b[7]&flagAckNow != 0, b[7]&flagShared != 0
 	d.QP, d.Level, d.HopLimit, d.Seq = b[18], b[19]>>4, b[19]&15, Seq(le.Uint32(b[seqAt:]))
-	if note := b[notesAt]; d.Kind == KindResult {
+	note := b[notesAt]
+	if d.Kind == KindResult {
 		d.Direct, d.Advice, d.Wide, d.Bypass = note&1 != 0, note>>1, false, 0
 	} else {
 		d.Wide, d.Bypass, d.Direct, d.Advice = note&1 != 0, note>>1, false, 0

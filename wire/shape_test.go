@@ -36,7 +36,8 @@ func anySet(random *rand.Rand, size int, sender, leader Rank) RankSet {
 		}
 		s.Add(&other)
 	}
-	if without := Only(leader); s.Len() > 1 && random.IntN(2) == 0 {
+	if s.Len() > 1 && random.IntN(2) == 0 {
+		without := Only(leader)
 		s.Remove(&without)
 	}
 	return s

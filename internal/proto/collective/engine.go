@@ -187,7 +187,7 @@ func (e *Engine) mustWait(now packet.Time, f *inFlight, grid *grid) bool {
 		return false
 	}
 	inFlight := f.op.sig.BlockLen(e.Queue.bytes/f.op.sig.Type.Size(), false) // as if all were coded alike
-	return h.Outlasts(now) || h.Queues(max(grid.run, inFlight/queueShare) / grid.payload)
+	return h.Outlasts(now) || h.Queues(max(grid.run, inFlight/queueShare)/grid.payload)
 }
 
 // choosePath comes to the same on all ranks.
