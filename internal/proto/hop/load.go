@@ -93,6 +93,9 @@ func (h *Hop) recallInFlight(take func(*packet.Fragment)) {
 	}
 }
 
+// Busy reports whether any fragment is unsent or unacknowledged.
+func (h *Hop) Busy() bool { return h.backlog.len+h.out.sent.Len() > 0 }
+
 // Stragglers passes take the results that have been in flight since a time, if the hop has no more than a run and so is not
 // itself the cause. take must hold one that it keeps. Each is passed once, as by Recall, and this hop goes on delivering it.
 func (h *Hop) Stragglers(since packet.Time, take func(*packet.Fragment)) {

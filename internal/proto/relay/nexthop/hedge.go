@@ -21,10 +21,28 @@ func (m *Monitor) Hedge(now packet.Time, resend func(*packet.Fragment, Trip)) {
 	if m.links.Idle(now) < threshold && m.Hedges() {
 		m.hedgeAt = now + threshold/4
 	}
+	if !m.hasRoom() {
+		return
+	}
 	overdue := now - threshold*3/4 // a link with no queue has acknowledged what is older
 	for _, l := range m.routes.Links() {
 		if m.neighbours[l.Index].rivalled {
 			l.Hop.Stragglers(overdue, func(f *packet.Fragment) { resend(f.Hold(), Trip{From: l, Limit: int(f.HopLimit), Shortest: true}) })
 		}
 	}
+}
+
+// hasRoom reports whether half of the links that could take a copy are idle. Where jobs fill them, it is their own traffic that
+// holds results up, and copies would add to it.
+func (m *Monitor) hasRoom() bool {
+	rivals, busy := 0, 0
+	for _, l := range m.routes.Links() {
+		if m.neighbours[l.Index].rivalled {
+			rivals++
+			if l.Hop.Busy() {
+				busy++
+			}
+		}
+	}
+	return 2*busy <= rivals
 }

@@ -122,6 +122,7 @@ func TestOnlyAFewOverdueResultsOfAPunctualSwitchAreHedged(t *testing.T) {
 		packets, hedged int
 		threshold       time.Duration
 	}{
+		"no idle link":       {wire.KindResult, 3, 0, threshold},
 		"results":            {wire.KindResult, 3, 3, threshold},
 		"partials":           {wire.KindPartial, 3, 0, threshold},
 		"a queue of its own": {wire.KindResult, 100, 0, threshold},
@@ -132,6 +133,9 @@ func TestOnlyAFewOverdueResultsOfAPunctualSwitchAreHedged(t *testing.T) {
 		var pool packet.Pool
 		for range test.packets {
 			b.links[slow].Hop.Send(pool.Get(&wire.Label{Kind: test.kind}, 1))
+		}
+		if name == "no idle link" {
+			b.links[3].Hop.Send(pool.Get(&wire.Label{Kind: wire.KindPartial}, 1))
 		}
 		b.self.Port.Transmit(1)
 		b.monitor.Carried(1, Trip{})
