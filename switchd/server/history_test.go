@@ -178,6 +178,7 @@ func TestCallsThatGoStraightSaveNothing(t *testing.T) {
 		ctx, partner := t.Context(), g.Rank()^1
 		sent := allreduce.StartSend(ctx, g, make([]byte, part), partner)
 		err := errors.Join(allreduce.Recv(ctx, g, make([]byte, part), partner), sent.Wait(), allreduce.AllToAllV(ctx, g, parts(), parts()))
+		err = errors.Join(err, g.Barrier(ctx)) // a call may return while the last of its values have yet to leave
 		w := g.Stats().Worth
 		assert.InEpsilon(t, (2+6)*part, w.Ring, 0.05)
 		assert.Less(t, w.Saving(), 0.05)
