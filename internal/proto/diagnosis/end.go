@@ -42,6 +42,10 @@ func (e End) explain() faulttol.Verdict {
 	switch f.Cause {
 	case wire.Left:
 		return e.blame(f.Ranks, "it closed the group without finishing this operation")
+	case wire.Late: // Explain leaves only a receive from any rank
+		waiter := e.blame([]wire.Rank{f.Origin}, "").Culprit
+		evidence := fmt.Sprintf("no rank had answered the %v by %s when the time ran out", f.Calls[0].Signature, waiter)
+		return faulttol.Verdict{Culprit: "unknown", Evidence: evidence}
 	case wire.Regrouped:
 		return e.blame(f.Ranks, "it called Shrink or Grow instead")
 	}

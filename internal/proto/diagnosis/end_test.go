@@ -14,6 +14,7 @@ func TestAFarewellNamesTheCulprit(t *testing.T) {
 	cards := []wire.Card{{Name: "a"}, {Name: "b"}, {Name: "c"}}
 	abort, one := &wire.Fault{Cause: wire.Aborted, Origin: 2, Reason: "out of memory"}, []wire.Rank{1}
 	hung := []faulttol.Verdict{{Kind: faulttol.HungInside, Culprit: "the link", Evidence: "stuck"}}
+	fromAny := []wire.Call{{Signature: wire.Signature{Collective: wire.Recv, Type: wire.Int8, Count: 1}, Ranks: one}}
 	for _, test := range []struct {
 		End
 		cause             wire.Cause
@@ -27,6 +28,7 @@ func TestAFarewellNamesTheCulprit(t *testing.T) {
 		{End{Fault: &wire.Fault{Cause: wire.Lost, Ranks: one}, Verdicts: hung}, wire.Lost, "rank 1 (b)", "stopped answering"},
 		{End{Fault: &wire.Fault{Cause: wire.Left, Ranks: one}}, wire.Left, "rank 1 (b)", "closed the group"},
 		{End{Fault: &wire.Fault{Cause: wire.Late, Ranks: one}}, wire.Late, "rank 1 (b)", "had not made the call"},
+		{End{Fault: &wire.Fault{Cause: wire.Late, Origin: 1, Calls: fromAny}}, wire.Late, "unknown", "no rank had answered the Recv of 1 int8 by rank 1 (b)"},
 	} {
 		test.Cards, test.Operation = cards, 7
 		f := test.Farewell()
