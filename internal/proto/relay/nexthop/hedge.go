@@ -32,7 +32,7 @@ func (m *Monitor) Hedge(now packet.Time, resend func(*packet.Fragment, Trip)) {
 	}
 }
 
-// hasRoom reports whether half of the links that could take a copy are idle. Where jobs fill them, it is their own traffic that
+// hasRoom reports whether a quarter of the links that could take a copy are idle. Where jobs fill them, it is their own traffic that
 // holds results up, and copies would add to it.
 func (m *Monitor) hasRoom() bool {
 	rivals, busy := 0, 0
@@ -44,5 +44,5 @@ func (m *Monitor) hasRoom() bool {
 			}
 		}
 	}
-	return 2*busy <= rivals
+	return 4*busy <= 3*rivals
 }
