@@ -85,7 +85,8 @@ func TestPyTorch(t *testing.T) {
 	})
 	t.Run("oldest", func(t *testing.T) {
 		t.Parallel()
-		out := in.command(t, []string{"PYTHONPATH=" + filepath.Join(in.dir, "site") + ":tests"}, need.Peer(t, "../oldest/bin/python"), "-m", "unittest", "-v",
+		// This Python predates PYTHONSAFEPATH, so it must not start beside the package's source.
+		out := in.command(t, nil, "env", "--chdir=tests", need.Peer(t, "../oldest/bin/python"), "-m", "unittest", "-v",
 			"test_collectives", "test_failures", "test_like_gloo", "test_recovery", "test_staging", "test_training")
 		require.Regexp(t, `Ran \d\d+ tests`, out)
 		t.Log(out)

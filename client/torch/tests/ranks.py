@@ -56,13 +56,16 @@ def run(size, program, backend="braid", dying=(), **environment):
             stack.callback(process.kill)
             processes.append(process)
             pipes.append(ours)
-        results, waiting, deadline = [None] * size, set(range(size)) - set(dying), time.monotonic() + PATIENCE
-        while waiting:
+        results, waiting, deadline = [None] * size, set(range(size)), time.monotonic() + PATIENCE
+        while waiting - set(dying):
             ready = multiprocessing.connection.wait([pipes[rank] for rank in waiting], deadline - time.monotonic())
             check.assertTrue(ready, f"ranks {waiting} hang")
             for rank in map(pipes.index, ready):
                 waiting.remove(rank)
-                results[rank], failure = pipes[rank].recv()
+                try:
+                    results[rank], failure = pipes[rank].recv()
+                except EOFError:
+                    failure = None if rank in dying else "it died"
                 if failure:
                     check.fail(f"rank {rank}:\n{failure}")
         return results
