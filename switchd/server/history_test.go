@@ -113,7 +113,7 @@ func TestRanksAndSwitchAgreeOnTheWorth(t *testing.T) {
 	}))
 	var ring uint64
 	for _, w := range worths {
-		assert.InEpsilon(t, 3*bytes, w.Ring, 0.05)
+		assert.InEpsilon(t, 3*bytes, w.Ring, 0.08, "with the headers of any datagram size")
 		assert.Greater(t, w.Moved, uint64(bytes))
 		ring += w.Ring
 	}
@@ -180,7 +180,7 @@ func TestCallsThatGoStraightSaveNothing(t *testing.T) {
 		err := errors.Join(allreduce.Recv(ctx, g, make([]byte, part), partner), sent.Wait(), allreduce.AllToAllV(ctx, g, parts(), parts()))
 		err = errors.Join(err, g.Barrier(ctx)) // a call may return while the last of its values have yet to leave
 		w := g.Stats().Worth
-		assert.InEpsilon(t, (2+6)*part, w.Ring, 0.05)
+		assert.InEpsilon(t, (2+6)*part, w.Ring, 0.08, "with the headers of any datagram size")
 		assert.Less(t, w.Saving(), 0.05)
 		return err
 	}))
