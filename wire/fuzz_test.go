@@ -147,7 +147,7 @@ func FuzzRankSet(f *testing.F) {
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var s, copied RankSet
 		if b = b[:min(len(b)/runLen, maxRuns)*runLen]; s.parseRuns(b) {
-			require.Equal(t, b, s.appendRuns(nil, len(b)/runLen))
+			require.Equal(t, string(b), string(s.appendRuns(nil, len(b)/runLen)))
 			require.True(t, copied.Add(&s))
 			require.Equal(t, s, copied, "a parsed set has the form that == relies on")
 		}

@@ -81,7 +81,7 @@ func TestNothingIsSaidToAnotherProgramOrVersion(t *testing.T) {
 }
 
 func FuzzGreeting(f *testing.F) {
-	recorded := []byte("braid\x00\x01\x00" + nonce)
+	recorded := append([]byte{'b', 'r', 'a', 'i', 'd', 0, wire.Version, 0}, nonce...)
 	f.Add(append(recorded, admitted))
 	f.Add(hello(key, recorded, 7))
 	f.Fuzz(func(t *testing.T, heard []byte) {
