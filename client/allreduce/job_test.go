@@ -20,6 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/braid-collectives/braid/client/allreduce"
+	"github.com/braid-collectives/braid/internal/testing/transcript"
 	"github.com/braid-collectives/braid/switchd/server"
 )
 
@@ -44,11 +45,11 @@ func TestMain(m *testing.M) {
 type job struct {
 	allreduce.Config
 	t   *testing.T
-	log *transcript
+	log *transcript.Buffer
 }
 
 func newJob(t *testing.T, size int) *job {
-	j := &job{t: t, log: new(transcript)}
+	j := &job{t: t, log: new(transcript.Buffer)}
 	j.Config = allreduce.Config{
 		WorldSize: size, Job: fmt.Sprintf("test-%x", rand.Uint64()), Timeout: patience, Transport: "^shm",
 		Logger: slog.New(slog.NewTextHandler(j.log, nil)),
@@ -221,24 +222,6 @@ func as[E error](t *testing.T, err error) (typed E) {
 	t.Helper()
 	require.ErrorAs(t, err, &typed)
 	return typed
-}
-
-// A transcript can be read while ranks write to it.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *transcript) Write(b []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(b)
-}
-
-func (l *transcript) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
 }
 
 func (j *job) awaitLog(text string) {

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -21,6 +20,7 @@ import (
 	"github.com/braid-collectives/braid/bench/internal/cluster"
 	"github.com/braid-collectives/braid/bench/internal/testnet"
 	"github.com/braid-collectives/braid/internal/testing/need"
+	"github.com/braid-collectives/braid/internal/testing/transcript"
 )
 
 const (
@@ -76,33 +76,15 @@ func star(t *testing.T, ranks int) *cluster.Cluster {
 	return closing(t, c, err)
 }
 
-// A transcript is what a rank has written so far.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *transcript) Write(b []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(b)
-}
-
-func (l *transcript) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
 type run struct {
 	*Job
 	t    *testing.T
-	logs []transcript
+	logs []transcript.Buffer
 }
 
 // start names rank r's host gpu-r.
 func (k kit) start(t *testing.T, c *cluster.Cluster, access cluster.Access, scene string, env ...string) *run {
-	r := &run{t: t, logs: make([]transcript, c.Ranks)}
+	r := &run{t: t, logs: make([]transcript.Buffer, c.Ranks)}
 	access.Env = env
 	var err error
 	r.Job, err = k.host.Start(c, access, strings.Fields(scene), func(rank int, cmd *exec.Cmd) {

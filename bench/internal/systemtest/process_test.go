@@ -8,8 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -17,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/bench/internal/testnet"
+	"github.com/braid-collectives/braid/internal/testing/transcript"
 )
 
 const (
@@ -51,7 +50,7 @@ type process struct {
 	t      *testing.T
 	name   string
 	cmd    *exec.Cmd
-	output transcript
+	output transcript.Buffer
 	ended  chan struct{}
 }
 
@@ -134,22 +133,4 @@ func (s *switchd) stop() {
 	s.signal(syscall.SIGTERM)
 	require.Zero(s.t, s.exitCode())
 	require.Regexp(s.t, `msg=stopped .* merged=[1-9]`, s.output.String())
-}
-
-// A transcript can be read while a process writes to it.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *transcript) Write(b []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(b)
-}
-
-func (l *transcript) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
 }

@@ -3,7 +3,6 @@
 package jobtest
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -11,12 +10,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/testing/transcript"
 	"github.com/braid-collectives/braid/switchd/server"
 )
 
@@ -78,7 +77,7 @@ func Run(t *testing.T, size int, args ...string) []string {
 type Process struct {
 	t      *testing.T
 	cmd    *exec.Cmd
-	output transcript
+	output transcript.Buffer
 	ended  chan struct{}
 	err    error // set before ended is closed
 }
@@ -136,22 +135,4 @@ func (p *Process) Fails() string {
 	<-p.ended
 	require.Equal(p.t, 1, p.cmd.ProcessState.ExitCode())
 	return p.output.String()
-}
-
-// A transcript can be read while a process writes to it.
-type transcript struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (t *transcript) Write(b []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.Write(b)
-}
-
-func (t *transcript) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.String()
 }

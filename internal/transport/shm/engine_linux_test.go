@@ -10,7 +10,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -20,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/braid-collectives/braid/internal/cpu/kernel"
+	"github.com/braid-collectives/braid/internal/testing/transcript"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -30,25 +30,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// A transcript can be read while ranks write to it.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *transcript) Write(b []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(b)
-}
-
-func (l *transcript) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
-func openListener(t testing.TB, log *transcript) *Listener {
+func openListener(t testing.TB, log *transcript.Buffer) *Listener {
 	d, err := Open(wire.Nonce(rand.Uint64()), slog.New(slog.NewTextHandler(log, nil)))
 	require.NoError(t, err)
 	t.Cleanup(d.Close)
@@ -57,7 +39,7 @@ func openListener(t testing.TB, log *transcript) *Listener {
 
 type group struct {
 	ranks []*Engine
-	log   transcript
+	log   transcript.Buffer
 }
 
 func newGroup(t testing.TB, size int, adjust ...func(*Config)) *group {

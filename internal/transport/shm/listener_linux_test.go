@@ -18,6 +18,7 @@ import (
 
 	"github.com/braid-collectives/braid/internal/cpu/kernel"
 	"github.com/braid-collectives/braid/internal/testing/need"
+	"github.com/braid-collectives/braid/internal/testing/transcript"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -30,7 +31,7 @@ func attach(ctx context.Context, d *Listener, rank, size int, owner wire.Nonce) 
 }
 
 func TestAttachWaitsForTheOwnerAndSaysWhyNot(t *testing.T) {
-	owner, other := openListener(t, new(transcript)), openListener(t, new(transcript))
+	owner, other := openListener(t, new(transcript.Buffer)), openListener(t, new(transcript.Buffer))
 	soon, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
 	require.Error(t, attach(soon, other, 1, 2, owner.nonce))
@@ -73,7 +74,7 @@ func soundRequest() []byte {
 }
 
 func offering(t testing.TB) *Listener {
-	d := openListener(t, new(transcript))
+	d := openListener(t, new(transcript.Buffer))
 	require.NoError(t, attach(t.Context(), d, 0, 2, 0))
 	t.Cleanup(func() { d.Withdraw(1) })
 	return d
@@ -118,7 +119,7 @@ func TestOtherUsersGetNothing(t *testing.T) {
 }
 
 func TestReasonOutlivesTheWithdrawalOfOtherEpochs(t *testing.T) {
-	owner, other := openListener(t, new(transcript)), openListener(t, new(transcript))
+	owner, other := openListener(t, new(transcript.Buffer)), openListener(t, new(transcript.Buffer))
 	withdraw := func(epoch wire.Epoch) {
 		owner.offer(epoch, offer{none, unix.ENOMEM})
 		owner.Withdraw(epoch)
