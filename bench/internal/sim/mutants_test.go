@@ -93,7 +93,7 @@ func TestUseOfABufferAfterReturnIsNoticed(t *testing.T) {
 func TestForgerFindsAMissingCheck(t *testing.T) {
 	const test = "TestRanksSurviveForgedPackets"
 	for name, e := range map[string]edit{
-		"the epoch's terms":  {"internal/proto/collective/receive.go", "d.Operation != 0 ||", "true ||"},
+		"the epoch's terms":  {"internal/proto/collective/grids.go", "d.Operation != 0 ||", "true ||"},
 		"a message's number": {"internal/proto/collective/messages.go", "wire.KindPartial && op != nil && ", "wire.KindPartial && "},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -116,7 +116,7 @@ func TestAimedTestsNotice(t *testing.T) {
 		test, says string
 	}{
 		"a delegate's width": {
-			edit{"internal/proto/collective/receive.go", "e.layoutOf(d); !ok", "e.layoutOf(d); !ok && !" + on},
+			edit{"internal/proto/collective/receive.go", "e.Queue.Entered()); !ok", "e.Queue.Entered()); !ok && !" + on},
 			"TestDelegateDropsPartialsOfAWidthThatTheEpochLacks", "Not equal|panic",
 		},
 		"a result's label": {

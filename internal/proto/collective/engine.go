@@ -51,15 +51,15 @@ type Engine struct {
 	Config
 	Messages *Messages
 
-	setup, agreed grid           // of the setup's operations, and of the user's; zero until there are Terms
 	next, allowed wire.Operation // the first that has a stripe left to start, and the first that may not
-	endedAt       packet.Time    // of the latest operation
-	judgeAt       packet.Time    // when unlike calls are reported, even though some ranks have yet to call
 
+	grids     grids
 	window    window
+	planner   planner
 	coder     coder
 	sender    sender
 	leader    leader
+	judge     judge
 	delegate  delegate
 	repairer  repairer
 	transfers transfers
@@ -67,10 +67,11 @@ type Engine struct {
 
 // NewEngine returns an Engine that is not yet allowed to start anything.
 func NewEngine(cfg Config) *Engine {
-	// A window of 1 makes the setup's operations take one position each, whatever window follows.
-	e := &Engine{Config: cfg, setup: newGrid(cfg.Size, Terms{Datagram: wire.MinDatagram}, Geometry{Window: 1}), judgeAt: packet.Never}
+	e := &Engine{Config: cfg, grids: newGrids(cfg.Size, cfg.Geometry)}
+	e.planner = planner{Config: &e.Config, grids: &e.grids, window: &e.window}
 	e.coder, e.transfers = coder{Config: &e.Config}, transfers{Config: &e.Config}
 	e.sender, e.leader = sender{Config: &e.Config, coder: &e.coder}, leader{Config: &e.Config, coder: &e.coder}
+	e.judge = judge{Config: &e.Config, leader: &e.leader, deadline: packet.Never}
 	e.delegate = delegate{Config: &e.Config, upstream: e.upstreamOf}
 	e.repairer = repairer{Config: &e.Config, window: &e.window, sender: &e.sender, leader: &e.leader}
 	e.Messages = &Messages{cfg: &e.Config, transfers: &e.transfers, channels: map[wire.Rank]*channel{}}
@@ -82,27 +83,20 @@ func (e *Engine) Allow(before wire.Operation) { e.allowed = before }
 
 // Agree gives it the epoch's terms, and returns the datagrams in a stripe.
 func (e *Engine) Agree(terms Terms) int {
-	e.agreed = newGrid(e.Size, terms, e.Geometry)
-	e.Split.SetWindow(e.agreed.window, e.agreed.stripe)
-	e.Split.SetWays(terms.Transports, terms.Merging, e.agreed.run, e.agreed.frameBytes)
+	e.grids.agreed = newGrid(e.Size, terms, e.Geometry)
+	e.Split.SetWindow(e.grids.agreed.window, e.grids.agreed.stripe)
+	e.Split.SetWays(terms.Transports, terms.Merging, e.grids.agreed.run, e.grids.agreed.frameBytes)
 	if terms.PoolNICs > 0 {
 		e.Split.SetPool(e.Tiers.Hosts(), terms.PoolNICs)
 	}
-	return e.agreed.stripe
+	return e.grids.agreed.stripe
 }
 
 // Arrange replaces the Tiers, before any of the user's operations is allowed.
 func (e *Engine) Arrange(tiers *steer.Tiers) { e.Tiers = tiers }
 
 // AllowTransfers follows the setup, when every rank is known to have those terms.
-func (e *Engine) AllowTransfers() { e.transfers.grid = &e.agreed }
-
-func (e *Engine) gridOf(number wire.Operation) *grid {
-	if number < SetupOperations {
-		return &e.setup
-	}
-	return &e.agreed
-}
+func (e *Engine) AllowTransfers() { e.transfers.grid = &e.grids.agreed }
 
 // Transmit queues up to so many stripes at their hops, and returns how many.
 func (e *Engine) Transmit(now packet.Time, limit int) (n int) {
@@ -131,9 +125,9 @@ func (e *Engine) startStripe(now packet.Time) bool {
 	if op == nil || op.number >= e.allowed {
 		return false
 	}
-	grid := e.gridOf(op.number)
+	grid := e.grids.of(op.number)
 	e.repairer.timer.distance = e.Peers.Distance()
-	if op.positions == 0 && !e.layOut(op, grid) {
+	if op.positions == 0 && !e.planner.layOut(op, grid) {
 		return false
 	}
 	s := op.stripe(op.started)
@@ -142,7 +136,7 @@ func (e *Engine) startStripe(now packet.Time) bool {
 		return false
 	}
 	next := inFlight{stripe: s, op: op, end: end, missing: s.all()}
-	e.choosePath(&next)
+	e.planner.choosePath(&next)
 	if op.sig.Reduces() && s.leader != e.Self.Rank && e.mustWait(now, &next, grid) {
 		return false
 	}
@@ -190,20 +184,6 @@ func (e *Engine) mustWait(now packet.Time, f *inFlight, grid *grid) bool {
 	return h.Outlasts(now) || h.Queues(max(grid.run, inFlight/queueShare)/grid.payload)
 }
 
-// choosePath comes to the same on all ranks.
-func (e *Engine) choosePath(f *inFlight) {
-	op := f.op
-	f.delegates = e.Tiers.ForStripe(op.number, op.sig.Collective, op.started, op.stripes(), f.leader)
-	if op.setsUp() {
-		return
-	}
-	e.Split.Follow(f.end)
-	f.long = op.frames || f.datagrams >= min(minStripe, e.agreed.stripe)
-	f.via = e.Split.Choose(f.leader, f.long, op.way.Route)
-	// Long stripes carry advice, and ranks that share a host merge before the switch.
-	f.short = op.stripes() == 1 && !f.long && !e.Tiers.SharesHosts() && op.sig.Finishable(op.width)
-}
-
 // lead enters this rank into a stripe that it leads.
 func (e *Engine) lead(now packet.Time, f *inFlight) {
 	r := e.leader.enter(f, e.window.started()-1)
@@ -233,7 +213,7 @@ func (e *Engine) contribute(now packet.Time, f *inFlight) {
 
 // finish makes the results of those of the given datagrams that are ready.
 func (e *Engine) finish(now packet.Time, r *reduction, datagrams uint64) {
-	if r.first == 0 && datagrams&1 != 0 && e.judgeCalls(now, r) || !r.entered {
+	if r.first == 0 && datagrams&1 != 0 && e.judge.compare(now, r) || !r.entered {
 		return
 	}
 	f := e.window.at(r.place)
@@ -246,7 +226,7 @@ func (e *Engine) finish(now packet.Time, r *reduction, datagrams uint64) {
 			f.advice = e.Split.Advise(now, f.op.way.Route)
 		}
 		if i == 0 && f.op.number > 0 {
-			f.scale = e.Demand.scale(e.agreed.window, e.Peers.Distance())
+			f.scale = e.Demand.scale(e.grids.agreed.window, e.Peers.Distance())
 			e.Counters.Scale = max(e.Counters.Scale, f.scale)
 		}
 		f.giveBack(1 << i)
@@ -266,8 +246,8 @@ func (e *Engine) completeStripes(now packet.Time) {
 		}
 		e.Demand.note(now, oldest.end-e.window.begin, e.Peers.Distance())
 		f := e.window.pop()
-		proof := e.window.proof(&f, e.gridOf(op.number).window)
-		e.window.open(&f, e.agreed.window)
+		proof := e.window.proof(&f, e.grids.of(op.number).window)
+		e.window.open(&f, e.grids.agreed.window)
 		e.sender.release(&f)
 		if f.long {
 			e.Split.Complete(f.end, proof, f.advice)
@@ -278,7 +258,7 @@ func (e *Engine) completeStripes(now packet.Time) {
 			op.firstDoneAt = now
 		}
 		if op.completed == op.stripes() {
-			e.timeOperation(now, op)
+			e.planner.timeOperation(now, op)
 			if op.sig.Code != wire.NoCode {
 				e.coder.succeed(op)
 			}
@@ -322,7 +302,7 @@ func (e *Engine) LinkLost(now packet.Time) { e.repairer.timer.linkLost(now, e.wi
 
 // Deadline is when Expire is next wanted.
 func (e *Engine) Deadline() packet.Time {
-	return min(e.delegate.deadline(), e.repairer.deadline(), e.judgeAt)
+	return min(e.delegate.deadline(), e.repairer.deadline(), e.judge.deadline)
 }
 
 // Expire does what is due by now.
@@ -331,9 +311,7 @@ func (e *Engine) Expire(now packet.Time) {
 		e.delegate.slots.Expire(now)
 	}
 	e.repairer.expire(now)
-	if now >= e.judgeAt {
-		e.judgeLate(now)
-	}
+	e.judge.expire(now)
 }
 
 // Count adds what is not in the Config's Counters yet.
@@ -347,7 +325,7 @@ func (e *Engine) Fail(err error) {
 		e.sender.release(e.window.stripes.At(0))
 		e.window.stripes.Pop()
 	}
-	e.judgeAt = packet.Never
+	e.judge.deadline = packet.Never
 	e.transfers.sending = nil
 	e.repairer.broken = true
 	e.delegate.close()

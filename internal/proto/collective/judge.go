@@ -33,23 +33,57 @@ func Judge(ranks int, callOf func(wire.Rank) (wire.Signature, bool)) (calls []wi
 	return calls[:min(len(calls), maxlen.Calls)], all
 }
 
-// unlike reports whether an operation, whose first stripe this rank leads, has been called in several ways. If it has
-// not there is nothing to say: nobody succeeds without that stripe's result.
-func (l *leader) unlike(number wire.Operation) bool {
-	ways := 0
-	for _, r := range l.open {
-		if r.number == number && r.isFirst() {
-			ways++
-		}
-	}
-	return ways > 1
+// The judge finds calls that do not match. They meet at the leader of an operation's first stripe, where each signature
+// has a reduction of its own. No rank succeeds without that stripe's result, so nothing is said of calls that match.
+type judge struct {
+	*Config
+	leader   *leader
+	deadline packet.Time // when a mismatch is reported, even though some ranks have yet to call
 }
 
-// judge returns the fault of such an operation, and whether every rank has called.
-func (l *leader) judge(number wire.Operation) (fault *wire.Fault, all bool) {
-	fault = &wire.Fault{Cause: wire.Mismatched, Origin: l.Self.Rank, Operation: number}
-	fault.Calls, all = Judge(l.Size, func(rank wire.Rank) (wire.Signature, bool) {
-		for _, r := range l.open {
+// compare reports whether the calls that have met at a reduction are unlike. Once all have called it tells Mismatched.
+func (j *judge) compare(now packet.Time, r *reduction) bool {
+	if !r.isFirst() || !j.unlike(r.number) {
+		return false
+	}
+	if fault, all := j.fault(r.number); all {
+		j.Mismatched(now, fault)
+	} else {
+		j.deadline = min(j.deadline, now+JudgeWait)
+	}
+	return true
+}
+
+func (j *judge) expire(now packet.Time) {
+	if now < j.deadline {
+		return
+	}
+	j.deadline = packet.Never
+	for _, r := range j.leader.open {
+		if j.unlike(r.number) {
+			fault, _ := j.fault(r.number)
+			j.Mismatched(now, fault)
+			return
+		}
+	}
+}
+
+// unlike reports whether an operation, whose first stripe this rank leads, has been called with several signatures.
+func (j *judge) unlike(number wire.Operation) bool {
+	signatures := 0
+	for _, r := range j.leader.open {
+		if r.number == number && r.isFirst() {
+			signatures++
+		}
+	}
+	return signatures > 1
+}
+
+// fault returns that of such an operation, and whether every rank has called.
+func (j *judge) fault(number wire.Operation) (fault *wire.Fault, all bool) {
+	fault = &wire.Fault{Cause: wire.Mismatched, Origin: j.Self.Rank, Operation: number}
+	fault.Calls, all = Judge(j.Size, func(rank wire.Rank) (wire.Signature, bool) {
+		for _, r := range j.leader.open {
 			if r.number == number && r.isFirst() && (r.ledger.has(0, rank) || r.entered && rank == r.leader) {
 				return r.sig, true
 			}
@@ -57,26 +91,4 @@ func (l *leader) judge(number wire.Operation) (fault *wire.Fault, all bool) {
 		return wire.Signature{}, false
 	})
 	return fault, all
-}
-
-// judgeCalls compares the calls that have met at a reduction, and reports whether they are unlike.
-func (e *Engine) judgeCalls(now packet.Time, r *reduction) bool {
-	if !r.isFirst() || !e.leader.unlike(r.number) {
-		return false
-	}
-	if fault, all := e.leader.judge(r.number); all {
-		e.Mismatched(now, fault)
-	} else {
-		e.judgeAt = min(e.judgeAt, now+JudgeWait)
-	}
-	return true
-}
-
-// judgeLate reports unlike calls, even though some ranks have yet to call.
-func (e *Engine) judgeLate(now packet.Time) {
-	e.judgeAt = packet.Never
-	if i := slices.IndexFunc(e.leader.open, func(r *reduction) bool { return e.leader.unlike(r.number) }); i >= 0 {
-		fault, _ := e.leader.judge(e.leader.open[i].number)
-		e.Mismatched(now, fault)
-	}
 }

@@ -1,9 +1,6 @@
 package collective
 
 import (
-	"cmp"
-	"encoding/binary"
-
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/steer"
 	"github.com/braid-collectives/braid/wire"
@@ -38,7 +35,7 @@ func (e *Engine) receiveAsLeader(now packet.Time, d *wire.Data) error {
 	if d.Operation < e.Queue.Completed() {
 		return nil
 	}
-	if e.offersUnusableTerms(d) {
+	if e.grids.offersUnusableTerms(d) {
 		return wire.ErrMalformed
 	}
 	r, err := e.reductionFor(d)
@@ -57,7 +54,7 @@ func (e *Engine) reductionFor(d *wire.Data) (*reduction, error) {
 	if r := e.leader.find(d.Operation, d.Signature, int(d.Width), d.Block); r != nil {
 		return r, nil
 	}
-	l, ok := e.layoutOf(d)
+	l, ok := e.grids.layoutOf(d, e.Queue.Entered())
 	if !ok {
 		return nil, wire.ErrMalformed
 	}
@@ -88,7 +85,7 @@ func (e *Engine) receiveAsDelegate(now packet.Time, d *wire.Data) error {
 		e.delegate.merge(now, &d.Label, d.Payload, e.delegate.merges(f))
 		return nil
 	}
-	if _, ok := e.layoutOf(d); !ok {
+	if _, ok := e.grids.layoutOf(d, e.Queue.Entered()); !ok {
 		return wire.ErrMalformed
 	}
 	over := d.Operation < e.Queue.Completed() || op != nil && op.started > 0 && op.indexOf(d.Block, d.Leader) < op.completed
@@ -97,8 +94,6 @@ func (e *Engine) receiveAsDelegate(now packet.Time, d *wire.Data) error {
 	}
 	return nil
 }
-
-func (l *layout) cutLike(d *wire.Data) bool { return int(d.Width) == l.width && d.Frame == l.frames }
 
 // awaiting returns the stripe that lacks a result, and the datagrams that this stands for. It takes a result for no
 // stripe in flight as a late copy: none can exist before this rank has contributed.
@@ -109,7 +104,7 @@ func (e *Engine) awaiting(d *wire.Data) (f *inFlight, covered uint64, err error)
 	}
 	op, block := f.op, int(d.Block-f.first)
 	misplaced := d.Signature != op.sig || !op.cutLike(d) || block%op.per != 0 || block >= f.blocks
-	if misplaced || d.Short && !f.short || !d.Short && f.leader == e.Self.Rank || e.offersUnusableTerms(d) {
+	if misplaced || d.Short && !f.short || !d.Short && f.leader == e.Self.Rank || e.grids.offersUnusableTerms(d) {
 		return nil, 0, wire.ErrMalformed
 	}
 	covered = uint64(1) << (block / op.per)
@@ -178,28 +173,4 @@ func (e *Engine) receiveTransfer(now packet.Time, d *wire.Data) error {
 	err := e.transfers.receive(now, op, d)
 	e.completeStripes(now)
 	return err
-}
-
-// layoutOf returns the layout of a partial's operation, and false if the epoch cuts up no operation in that way.
-// So its sums, which may be several times as long as its payload, fit a datagram or a frame. The width of frames
-// follows the Way, which this rank may not know yet.
-func (e *Engine) layoutOf(d *wire.Data) (layout, bool) {
-	grid := e.gridOf(d.Operation)
-	if grid.ranks == 0 || d.Operation > e.Queue.Entered()+maxInFlight {
-		return layout{}, false
-	}
-	l := grid.layout(d.Operation, d.Signature)
-	if d.Frame && d.Operation >= SetupOperations && !d.Signature.Pairwise() {
-		l = grid.cut(d.Operation, d.Signature, int(d.Width), true)
-	}
-	return l, l.cutLike(d) && d.Block < l.blocks
-}
-
-// offersUnusableTerms reports whether a packet would give the epoch a datagram that no rank can have measured.
-func (e *Engine) offersUnusableTerms(d *wire.Data) bool {
-	if d.Operation != 0 || d.Block != 0 || len(d.Payload) < 4 {
-		return false
-	}
-	datagram := int32(binary.LittleEndian.Uint32(d.Payload))
-	return int(datagram) < cmp.Or(e.Geometry.Datagram, wire.MinDatagram) || datagram > wire.MaxDatagram
 }

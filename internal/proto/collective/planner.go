@@ -8,19 +8,28 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
+// The planner decides how each operation is cut up and which path each stripe takes, alike on all ranks. It also times
+// large operations, which is what later ones' Ways are chosen by.
+type planner struct {
+	*Config
+	grids   *grids
+	window  *window
+	endedAt packet.Time // of the latest operation
+}
+
 // layOut cuts an operation up, by the Way that holds at the position after the last stripe before it. It reports false
 // while the window is too full for every rank to be sure of that Way.
-func (e *Engine) layOut(op *Operation, grid *grid) bool {
-	if _, fits := e.window.fit(1, grid.window); !fits {
+func (p *planner) layOut(op *Operation, grid *grid) bool {
+	if _, fits := p.window.fit(1, grid.window); !fits {
 		return false
 	}
-	op.layout, op.positions, op.firstStripe = grid.layout(op.number, op.Signature), 1, e.window.started()
+	op.layout, op.positions, op.firstStripe = grid.layout(op.number, op.Signature), 1, p.window.started()
 	if op.setsUp() {
 		return true
 	}
-	e.Split.Follow(e.window.end + 1)
-	way := e.Split.Ways.Current()
-	if op.sig.Code != wire.NoCode && (way.Waives || e.Size == 1) {
+	p.Split.Follow(p.window.end + 1)
+	way := p.Split.Ways.Current()
+	if op.sig.Code != wire.NoCode && (way.Waives || p.Size == 1) {
 		op.sig.Waived = true
 		op.layout = grid.layout(op.number, op.sig)
 	}
@@ -29,11 +38,25 @@ func (e *Engine) layOut(op *Operation, grid *grid) bool {
 		return true
 	}
 	op.way = way
-	e.Split.Ways.Begin(op.load())
+	p.Split.Ways.Begin(op.load())
 	if way.Size > 0 {
 		op.layout, op.positions = grid.framesOf(op.number, op.sig, way)
 	}
 	return true
+}
+
+// choosePath sets the delegates and the switch of the next stripe.
+func (p *planner) choosePath(f *inFlight) {
+	op := f.op
+	f.delegates = p.Tiers.ForStripe(op.number, op.sig.Collective, op.started, op.stripes(), f.leader)
+	if op.setsUp() {
+		return
+	}
+	p.Split.Follow(f.end)
+	f.long = op.frames || f.datagrams >= min(minStripe, p.grids.agreed.stripe)
+	f.via = p.Split.Choose(f.leader, f.long, op.way.Route)
+	// Long stripes carry advice, and ranks that share a host merge before the switch.
+	f.short = op.stripes() == 1 && !f.long && !p.Tiers.SharesHosts() && op.sig.Finishable(op.width)
 }
 
 func (op *Operation) large(grid *grid) bool {
@@ -50,16 +73,16 @@ func (op *Operation) backlog(grid *grid) int {
 
 // timeOperation tells the Split how long the oldest operation has had the network to itself. Of a long one it leaves out
 // the wait for a late rank, as far as that shows: the first stripe takes no longer than two windows of the rest.
-func (e *Engine) timeOperation(now packet.Time, op *Operation) {
-	began := max(op.startedAt, e.endedAt)
-	e.endedAt = now
-	if !op.large(&e.agreed) {
+func (p *planner) timeOperation(now packet.Time, op *Operation) {
+	began := max(op.startedAt, p.endedAt)
+	p.endedAt = now
+	if !op.large(&p.grids.agreed) {
 		return
 	}
 	if windows := op.travels() / frameWindowBytes; windows > 0 {
 		began = max(began, op.firstDoneAt-2*(now-op.firstDoneAt)/time.Duration(windows))
 	}
-	e.Split.Ways.End(op.load(), now-began)
+	p.Split.Ways.End(op.load(), now-began)
 }
 
 func (op *Operation) load() steer.Load {
