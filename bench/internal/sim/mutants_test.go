@@ -52,7 +52,7 @@ func TestCheckerNotices(t *testing.T) {
 		"no checksum":                           {{"wire/data.go", "return ErrChecksum", "_ = ErrChecksum"}},
 		"any half is a majority":                {{"internal/proto/member/agreement.go", " && in(0)", ""}},
 		"the source is written":                 {{"internal/proto/collective/receive.go", "if op.coded() {", "if op.sig.Collective == wire.AllReduce { clear(op.part(op.Src, d.Block, op.per)) }; if op.coded() {"}},
-		"a Numbering accepts what has not come": {{"internal/proto/hop/numbering.go", "come.mask & (1<<numbering.Packets - 1)", "uint64(1<<numbering.Packets - 1)"}},
+		"a Numbering accepts what has not come": {{"internal/proto/hop/ack/sharedruns.go", "come.mask&(1<<numbering.Packets-1)", "uint64(1<<numbering.Packets - 1)"}},
 		"results dropped before all have them":  {{"internal/proto/collective/leader.go", "f.reduction.until = until", "f.reduction.until = (f.end + until) / 2"}},
 		"results kept for ever":                 {{"internal/proto/collective/leader.go", "f.reduction.until = until", "f.reduction.until = until << 20"}},
 	} {

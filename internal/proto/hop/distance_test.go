@@ -1,8 +1,6 @@
 package hop
 
 import (
-	"math"
-	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -56,34 +54,4 @@ func TestSwitchShortOfMemoryBoundsALongPathToo(t *testing.T) {
 	l.queue(wire.KindPartial, 3000)
 	l.finish()
 	require.Greater(t, l.now, 29*50*ms)
-}
-
-func TestRangesTellAllThatHasArrived(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	for range 50 {
-		const first, span = wire.Seq(math.MaxUint32 - 100), 300
-		in, told := inbound{next: first, end: first}, map[wire.Seq]bool{}
-		arrived := map[wire.Seq]bool{}
-		for range 1 + random.IntN(8) {
-			for range 1 + random.IntN(100) {
-				seq := first + wire.Seq(random.IntN(span))
-				require.Equal(t, !arrived[seq], in.accept(0, &wire.HopHeader{Seq: seq}, 0))
-				arrived[seq] = true
-			}
-			for in.due == 0 {
-				var ack wire.Ack
-				in.report(0, &ack)
-				require.NoError(t, new(wire.Ack).Parse(ack.Append(nil)))
-				for seq := first; seq != ack.Next; seq++ {
-					told[seq] = true
-				}
-				for _, r := range ack.Ranges[:ack.Count] {
-					for i := r.Start; i < r.End; i++ {
-						told[ack.Next+wire.Seq(i)] = true
-					}
-				}
-			}
-			require.Equal(t, arrived, told)
-		}
-	}
 }

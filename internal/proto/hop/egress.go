@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/congestion"
+	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/qos"
 )
@@ -66,7 +67,7 @@ func (e *egress) dismiss() { e.members = slices.Delete(e.members, 0, len(e.membe
 
 // lanes returns those in which a hop has something to send, as a mask.
 func (e *egress) lanes(h *Hop) (mask uint16) {
-	levels := h.backlog.levels()
+	levels := h.backlog.Levels()
 	if levels == 0 && h.out.lost > 0 {
 		levels = 1 << h.level
 	}
@@ -100,7 +101,7 @@ func (e *egress) arbitrate(now packet.Time) turn {
 		bytes = min(bytes, e.quantum())
 	}
 	h, levels := e.nextMember(1<<lane), e.policy.LevelsIn(lane)
-	waiting := h.backlog.next(levels, partials).Len()
+	waiting := h.backlog.Next(levels, backlog.Partials).Len()
 	run := min(packet.RunLength(h.Datagram), (bytes+h.Datagram-1)/h.Datagram)
 	window, bounded := e.bound(now, ready, waiting)
 	if !bounded {

@@ -1,12 +1,14 @@
 package hop
 
 import (
+	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
+	"github.com/braid-collectives/braid/internal/proto/hop/segment"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
 
 // A frame is a fragment whose blocks are too long for a datagram. It waits in the backlog like any other, and then goes
-// whole on a stream (streams.go), or else in segments (segments.go). What a stream had not delivered when it ended
+// whole on a stream (streams.go), or else in segments (package segment). What a stream had not delivered when it ended
 // waits again, so nothing depends on streams, and a frame may arrive twice.
 
 // A Receiver takes in the frames of a Port's hops. Its methods may close the hop.
@@ -16,8 +18,6 @@ type Receiver interface {
 	// Frame is given a frame that a stream has read.
 	Frame(now packet.Time, h *Hop, d *wire.Data)
 }
-
-func isFrame(f *packet.Fragment) bool { return f.Frame && len(f.Payload) > 0 }
 
 // headerFor returns the job's size, and fills in what a fragment adds to a hop's own header.
 func (h *Hop) headerFor(f *packet.Fragment) (header wire.HopHeader, size int) {
@@ -29,14 +29,14 @@ func (h *Hop) headerFor(f *packet.Fragment) (header wire.HopHeader, size int) {
 }
 
 // datagramsReady is how many datagrams may be sent next from a queue, without a change between frames and others.
-func (h *Hop) datagramsReady(now packet.Time, q *queue) int {
-	if c := &h.backlog.cutting; c.fragment != nil {
+func (h *Hop) datagramsReady(now packet.Time, q *backlog.Queue) int {
+	if c := h.backlog.Cutting(); c.Fragment != nil {
 		run := SegmentRun(h.Datagram)
-		return min(c.count-c.next, run-c.next%run) // hops that share a frame keep to the same runs
+		return min(c.Count-c.Next, run-c.Next%run) // hops that share a frame keep to the same runs
 	}
-	for i := 0; h.backlog.frames > 0 && i < q.Len(); i++ {
+	for i := 0; h.backlog.Frames() > 0 && i < q.Len(); i++ {
 		switch f := *q.At(i); {
-		case !isFrame(f):
+		case !segment.IsFrame(f):
 		case i > 0 || h.streamsTake(now, f):
 			return i
 		default:
@@ -47,21 +47,14 @@ func (h *Hop) datagramsReady(now packet.Time, q *queue) int {
 }
 
 // takeDatagram returns the next fragment that datagramsReady has counted, with a hold, and its place if it is a frame.
-func (h *Hop) takeDatagram(q *queue) (*packet.Fragment, part) {
-	b := &h.backlog
-	if b.cutting.fragment == nil {
-		f := b.pop(q)
-		if !isFrame(f) {
-			return f, part{}
+func (h *Hop) takeDatagram(q *backlog.Queue) (*packet.Fragment, segment.Part) {
+	if h.backlog.Cutting().Fragment == nil {
+		f := *q.At(0)
+		if !segment.IsFrame(f) {
+			return h.backlog.Pop(q), segment.Part{}
 		}
-		b.cutting = cutting{fragment: f, count: h.segmentsOf(f)}
-		b.len++
+		h.backlog.BeginCut(q, h.segmentsOf(f))
 		h.port.Frames++
 	}
-	f, p := b.cutting.fragment.Hold(), part{uint16(b.cutting.next), uint16(b.cutting.count)}
-	b.cutting.next++
-	if p.last() {
-		b.endCutting()
-	}
-	return f, p
+	return h.backlog.NextSegment()
 }

@@ -1,10 +1,11 @@
 package hop
 
 import (
-	"math"
 	"time"
 
-	"github.com/braid-collectives/braid/internal/proto/congestion"
+	"github.com/braid-collectives/braid/internal/proto/hop/ack"
+	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
+	"github.com/braid-collectives/braid/internal/proto/hop/segment"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/seal"
 	"github.com/braid-collectives/braid/wire"
@@ -42,74 +43,71 @@ type Hop struct {
 	// MaxCredit, if not 0, is the most packets that the neighbour is told it may have on their way.
 	MaxCredit uint16
 
-	port      *Port
-	further   []packet.Path // the other rails
-	firstMTU  int           // see SetMTU; 0 if it was not called
-	mtuRounds uint8         // of probes that it has answered
-	expected  time.Duration // see Expect
-	backlog   backlog
-	out       outbound
-	in        inbound
-	assembly  assembly
-	streams   streams
-	level     uint8 // of the latest data that it sent
-	busy      bool  // it is among the scheduler's busy hops
-	period    int64 // of the port's credit, in which it last received
+	port       *Port
+	further    []packet.Path // the other rails
+	firstMTU   int           // see SetMTU; 0 if it was not called
+	mtuRounds  uint8         // of probes that it has answered
+	expected   time.Duration // see Expect
+	backlog    backlog.Backlog
+	out        outbound
+	in         ack.Tracker
+	sharedRuns ack.SharedRuns
+	frames     segment.Reassembler
+	streams    streams
+	level      uint8 // of the latest data that it sent
+	busy       bool  // it is among the scheduler's busy hops
+	period     int64 // of the port's credit, in which it last received
 }
 
 // Open starts a session.
 func (p *Port) Open(cfg Config) *Hop {
 	return &Hop{
-		Config: cfg, port: p, backlog: backlog{oneJob: cfg.Size > 0},
-		out: newOutbound(p, cfg.First), in: inbound{next: cfg.First, end: cfg.First, due: packet.Never},
+		Config: cfg, port: p, backlog: backlog.Backlog{OneJob: cfg.Size > 0},
+		out: newOutbound(p, cfg.First), in: ack.NewTracker(cfg.First),
 	}
 }
 
 // Close ends the session, and lets go of all that is unsent or unacknowledged.
 func (h *Hop) Close() {
-	h.backlog.drain(func(*packet.Fragment) {})
-	h.backlog.endCutting()
+	h.backlog.Close()
 	h.streams.close()
-	h.assembly.abandon()
+	h.frames.Close()
 	h.port.scheduler.detach(h)
 	for i := range h.out.rails {
 		h.port.recollection.keep(h.railPath(i).Remote, &h.out.rails[i].window)
 	}
 	h.out.abandon()
-	h.in.due = packet.Never
+	h.in.SetDue(packet.Never)
 }
 
 // Send queues a fragment, and holds it until it is acknowledged.
 func (h *Hop) Send(f *packet.Fragment) {
-	class := partials
-	if len(f.Payload) == 0 {
-		class = signals
-	} else if f.Kind == wire.KindResult {
-		class = results
+	class := backlog.ClassOf(f)
+	if class == backlog.Results {
 		h.port.scheduler.shared.order(f)
 	}
-	h.backlog.push(f, class)
+	h.backlog.Push(f, class)
 	h.port.scheduler.wake(h)
 }
 
 // Waiting is the number of fragments that have not been sent yet.
-func (h *Hop) Waiting() int { return h.backlog.len }
+func (h *Hop) Waiting() int { return h.backlog.Len() }
 
 // Ahead is how many of those are of the same job as f.
-func (h *Hop) Ahead(f *packet.Fragment) int { return h.backlog.of(f.Token).len() }
+func (h *Hop) Ahead(f *packet.Fragment) int { return h.backlog.LenOf(f.Token) }
 
 // Forget drops what a job has waiting. What is in flight has its numbers, and is still delivered.
-func (h *Hop) Forget(job wire.Token) { h.backlog.forget(job) }
+func (h *Hop) Forget(job wire.Token) { h.backlog.Forget(job) }
 
 // Longest is the longest datagram that a hop between switches has yet to deliver; 0 if there is none.
 func (h *Hop) Longest() (bytes int) {
 	length := func(f *packet.Fragment) int {
-		if isFrame(f) {
+		if segment.IsFrame(f) {
 			return h.Datagram
 		}
 		return wire.DataHeaderLen(f.Size) + len(f.Payload)
 	}
-	if h.backlog.cutting.fragment != nil || h.out.streamed > 0 {
+	if h.backlog.Cutting().Fragment != nil || h.out.streamed > 0 {
 		bytes = h.Datagram
 	}
 	for i := range h.out.sent.Len() {
@@ -117,21 +115,19 @@ func (h *Hop) Longest() (bytes int) {
 			bytes = max(bytes, length(f))
 		}
 	}
-	for q := range h.backlog.allQueues {
-		for i := range q.Len() {
-			bytes = max(bytes, length(*q.At(i)))
-		}
+	for f := range h.backlog.All {
+		bytes = max(bytes, length(f))
 	}
 	return bytes
 }
 
 // Spare is about how many bytes Trim would free.
-func (h *Hop) Spare() int { return h.out.sent.Spare() + h.backlog.spare() }
+func (h *Hop) Spare() int { return h.out.sent.Spare() + h.backlog.Spare() }
 
 // Trim shrinks the hop's queues to what they hold.
 func (h *Hop) Trim() {
 	h.out.sent.Trim()
-	h.backlog.trim()
+	h.backlog.Trim()
 }
 
 // Stalled reports whether, for about a second or more, the neighbour has acknowledged nothing that it was sent.
@@ -145,47 +141,8 @@ func (h *Hop) Open(datagram []byte) ([]byte, error) {
 	return h.Seal.Open(h.port.opened, datagram)
 }
 
-// Accept notes a data packet's arrival, and reports whether it is new. A shared one may have come before.
-func (h *Hop) Accept(now packet.Time, header *wire.HopHeader) (fresh bool) {
-	h.period = h.port.credit.heard(now, h.period)
-	if header.Shared {
-		return h.in.arrivals(header.Seq).note(header.Seq)
-	}
-	h.port.scheduler.wake(h)
-	fresh = h.in.accept(now, header, h.out.ackDelay())
-	if !fresh {
-		h.port.Duplicates++
-	}
-	return fresh
-}
-
-// Mark notes that a data packet came with a router's congestion mark, which its sender is told at once.
-func (h *Hop) Mark(now packet.Time, header *wire.HopHeader) {
-	if header.Shared {
-		h.in.arrivals(header.Seq).marked = true
-		return
-	}
-	h.in.news.marked = min(h.in.news.marked, math.MaxUint8-1) + 1
-	h.in.news.markedQP = header.QP
-	h.in.due = now
-	h.port.scheduler.wake(h)
-}
-
-// Acknowledged handles an acknowledgement, and reports whether it belongs to this session.
-func (h *Hop) Acknowledged(now packet.Time, ack *wire.Ack) bool {
-	h.out.mostInFlight = maxFlight / max(1, h.Datagram)
-	if !h.out.acknowledged(now, ack) {
-		return false
-	}
-	h.retarget(congestion.Punctuality(ack.Punctuality))
-	return true
-}
-
-// Intake returns the first number that has not arrived from the neighbour, and whether any later one has.
-func (h *Hop) Intake() (next wire.Seq, gap bool) { return h.in.next, h.in.next != h.in.end }
-
 func (h *Hop) hasPath() bool { return h.Path.Remote.IsValid() }
 
 func (h *Hop) idle() bool {
-	return h.Waiting() == 0 && h.out.sent.Len() == 0 && h.in.due == packet.Never && h.streams.deadline() == packet.Never
+	return h.Waiting() == 0 && h.out.sent.Len() == 0 && h.in.Due() == packet.Never && h.streams.deadline() == packet.Never
 }

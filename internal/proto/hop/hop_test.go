@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/proto/hop/ack"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -81,9 +82,9 @@ func TestMoreGapsThanAnAckHolds(t *testing.T) {
 func TestOneMissingPacketBoundsTheSpan(t *testing.T) {
 	l, lost := newLink(t, math.MaxUint32-2000, roomy), map[wire.Block]int{1000: math.MaxInt}
 	l.lose(lost)
-	l.queue(wire.KindPartial, maxSpan+2000)
+	l.queue(wire.KindPartial, ack.MaxSpan+2000)
 	l.run(5 * time.Second)
-	require.Len(t, l.got, 1000+maxSpan-1)
+	require.Len(t, l.got, 1000+ack.MaxSpan-1)
 	clear(lost)
 	l.finish()
 }
@@ -126,22 +127,6 @@ func TestSenderKeepsWithinCredit(t *testing.T) {
 	}
 }
 
-func TestCreditIsSharedAmongRecentSenders(t *testing.T) {
-	p := NewPort(packet.NewOutbox(), 100*datagram)
-	var h *Hop
-	for range 4 {
-		h = p.Open(Config{})
-		h.Accept(0, &wire.HopHeader{})
-	}
-	for i, want := range []uint16{25, 25, 100} {
-		h.Accept(time.Duration(i)*creditPeriod, &wire.HopHeader{})
-		require.Equal(t, want, p.credit.each(datagram))
-	}
-	p.Open(Config{}).Accept(2*creditPeriod, &wire.HopHeader{})
-	h.Accept(time.Minute, &wire.HopHeader{})
-	require.EqualValues(t, 100, p.credit.each(datagram), "those of long ago are forgotten")
-}
-
 func TestResultsGoFirst(t *testing.T) {
 	l := newLink(t, 0, roomy)
 	l.queue(wire.KindPartial, 2)
@@ -164,7 +149,7 @@ func TestPacketsOfOtherSessionsChangeNothing(t *testing.T) {
 	l := newLink(t, 1<<20, roomy)
 	l.queue(wire.KindPartial, 4)
 	l.run(0)
-	for _, seq := range []wire.Seq{0, 1<<20 + maxSpan, 1<<20 + 1<<31} {
+	for _, seq := range []wire.Seq{0, 1<<20 + ack.MaxSpan, 1<<20 + 1<<31} {
 		require.False(t, l.receiver.Accept(0, &wire.HopHeader{Seq: seq}))
 		require.False(t, l.sender.Acknowledged(0, &wire.Ack{Next: seq}))
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/hop/segment"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 )
 
@@ -67,7 +68,7 @@ func (h *Hop) Recall(unacknowledged bool, take func(*packet.Fragment)) {
 	if unacknowledged {
 		h.recallInFlight(take)
 	}
-	h.backlog.drain(take)
+	h.backlog.Drain(take)
 }
 
 func (h *Hop) recallInFlight(take func(*packet.Fragment)) {
@@ -85,7 +86,7 @@ func (h *Hop) recallInFlight(take func(*packet.Fragment)) {
 		p := h.out.sent.At(i)
 		once(p.fragment, &p.recalled)
 	}
-	once(h.backlog.cutting.fragment, &h.backlog.cutting.recalled)
+	once(h.backlog.Cutting().Fragment, &h.backlog.Cutting().Recalled)
 	for _, s := range h.streams.all {
 		for r := range s.writer.frames {
 			once(r.fragment, &r.recalled)
@@ -94,16 +95,16 @@ func (h *Hop) recallInFlight(take func(*packet.Fragment)) {
 }
 
 // Busy reports whether any fragment is unsent or unacknowledged.
-func (h *Hop) Busy() bool { return h.backlog.len+h.out.sent.Len() > 0 }
+func (h *Hop) Busy() bool { return h.backlog.Len()+h.out.sent.Len() > 0 }
 
 // Stragglers passes take the results that have been in flight since a time, if the hop has no more than a run and so is not
 // itself the cause. take must hold one that it keeps. Each is passed once, as by Recall, and this hop goes on delivering it.
 func (h *Hop) Stragglers(since packet.Time, take func(*packet.Fragment)) {
-	if h.backlog.len+h.out.sent.Len() > packet.RunLength(h.Datagram) {
+	if h.backlog.Len()+h.out.sent.Len() > packet.RunLength(h.Datagram) {
 		return
 	}
 	for i := 0; i < h.out.sent.Len() && h.out.sent.At(i).first <= since; i++ {
-		if p := h.out.sent.At(i); p.fragment != nil && !p.recalled && p.fragment.Shareable() && !isFrame(p.fragment) {
+		if p := h.out.sent.At(i); p.fragment != nil && !p.recalled && p.fragment.Shareable() && !segment.IsFrame(p.fragment) {
 			p.recalled = true
 			take(p.fragment)
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/internal/proto/congestion"
+	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -69,7 +70,7 @@ func TestFragmentNamesItsOwnJob(t *testing.T) {
 	}
 	l.sender.Self.Token = 1
 	l.queue(wire.KindPartial, 2)
-	f := *l.sender.backlog.jobs[0].queues[partials].At(1)
+	f := *l.sender.backlog.Queue(backlog.Partials).At(1)
 	f.Token, f.Size = 2, 1000
 	l.finish()
 	l.queue(wire.KindPartial, 2)

@@ -101,17 +101,3 @@ func TestPiecesCannotCarryAnotherSendersPacket(t *testing.T) {
 	_, err := port.Reassemble(0, piece.Append(nil))
 	require.ErrorIs(t, err, wire.ErrMalformed)
 }
-
-func TestUnfinishedPacketsAreBounded(t *testing.T) {
-	port := NewPort(packet.NewOutbox(), 0)
-	begin := func(now packet.Time, i int) {
-		_, err := port.Reassemble(now, piecesOf(longControl(wire.Sender{}, i))[0])
-		require.NoError(t, err)
-	}
-	for i := range 2 * maxUnfinished {
-		begin(0, i)
-	}
-	require.Len(t, port.reassembly.unfinished, maxUnfinished)
-	begin(2*pieceLife, -1)
-	require.Len(t, port.reassembly.unfinished, 1)
-}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/braid-collectives/braid/internal/cpu/prefetch"
 	"github.com/braid-collectives/braid/internal/proto/congestion"
+	"github.com/braid-collectives/braid/internal/proto/hop/ack"
+	"github.com/braid-collectives/braid/internal/proto/hop/segment"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -32,7 +34,7 @@ type sentPacket struct {
 	transmission
 	fragment *packet.Fragment // nil once acknowledged
 	first    packet.Time
-	part     part
+	part     segment.Part
 	lost     bool // it is waiting to be sent again
 	recalled bool
 }
@@ -132,29 +134,29 @@ func (o *outbound) endBusy(now packet.Time) {
 	}
 }
 
-func (o *outbound) add(now packet.Time, via qpID, f *packet.Fragment, p part) wire.Seq {
+func (o *outbound) add(now packet.Time, via qpID, f *packet.Fragment, p segment.Part) wire.Seq {
 	o.beginBusy(now)
 	o.sent.Push(sentPacket{transmission: o.depart(now, via, f), fragment: f, first: now, part: p})
 	return o.oldest + wire.Seq(o.sent.Len()-1)
 }
 
-func (o *outbound) acknowledged(now packet.Time, ack *wire.Ack) bool {
-	next := ack.Next.Since(o.oldest)
-	if next < -maxSpan || next > o.sent.Len() || ack.Count > 0 && next+int(ack.Ranges[ack.Count-1].End) > o.sent.Len() {
+func (o *outbound) acknowledged(now packet.Time, a *wire.Ack) bool {
+	next := a.Next.Since(o.oldest)
+	if next < -ack.MaxSpan || next > o.sent.Len() || a.Count > 0 && next+int(a.Ranges[a.Count-1].End) > o.sent.Len() {
 		return false
 	}
-	o.credit = max(1, int(ack.Credit))
-	o.revive(ack.Heard)
+	o.credit = max(1, int(a.Credit))
+	o.revive(a.Heard)
 	o.deliver(0, next)
-	for _, r := range ack.Ranges[:ack.Count] {
+	for _, r := range a.Ranges[:a.Count] {
 		o.deliver(next+int(r.Start), next+int(r.End))
 	}
-	if ack.Marked > 0 {
-		o.marked(now, qpID(ack.QP))
+	if a.Marked > 0 {
+		o.marked(now, qpID(a.QP))
 	}
 	progress := false
 	for i := range o.rails {
-		progress = o.measure(now, &o.rails[i], ack) || progress
+		progress = o.measure(now, &o.rails[i], a) || progress
 	}
 	switch {
 	case progress:
@@ -164,7 +166,7 @@ func (o *outbound) acknowledged(now packet.Time, ack *wire.Ack) bool {
 		}
 		o.endBusy(now)
 		o.findLost(now)
-	case o.timer.timeouts > 0 && ack.Count == wire.MaxAckRanges:
+	case o.timer.timeouts > 0 && a.Count == wire.MaxAckRanges:
 		// The receiver has more gaps than it can report, and the probe fell beyond them.
 		o.ackedOrder = o.order + 1
 		o.findLost(now)
@@ -200,8 +202,8 @@ func (o *outbound) deliver(start, end int) {
 }
 
 // measure learns from the newest packet that each of a rail's QPs has just delivered, and reports whether there was any.
-func (o *outbound) measure(now packet.Time, r *rail, ack *wire.Ack) bool {
-	held := min(ack.Delay, o.ackDelay())
+func (o *outbound) measure(now packet.Time, r *rail, a *wire.Ack) bool {
+	held := min(a.Delay, o.ackDelay())
 	var newest transmission
 	for ; r.touched != 0; r.touched &= r.touched - 1 {
 		q := &r.qps[bits.TrailingZeros32(r.touched)]
@@ -236,7 +238,7 @@ func (o *outbound) measure(now packet.Time, r *rail, ack *wire.Ack) bool {
 		r.roundTrip.Observe(rtt)
 		r.mtu.Delivered(int(newest.bytes))
 		if r.window.Base() > 0 {
-			o.reverse.Observe(now, ack.Stamp, rtt-r.window.Base())
+			o.reverse.Observe(now, a.Stamp, rtt-r.window.Base())
 		}
 		forward := rtt - o.reverse.Queued()
 		o.meter.observe(max(0, forward))

@@ -39,7 +39,7 @@ func (p *Port) Reassemble(now packet.Time, datagram []byte) ([]byte, error) {
 	if err := piece.Parse(datagram); err != nil {
 		return nil, err
 	}
-	whole := p.reassembly.add(now, &piece)
+	whole := p.pieces.Add(now, &piece)
 	if whole == nil {
 		return nil, nil
 	}
@@ -48,18 +48,4 @@ func (p *Port) Reassemble(now packet.Time, datagram []byte) ([]byte, error) {
 		return nil, wire.ErrMalformed
 	}
 	return whole, nil
-}
-
-// Absorbs reports whether packets of a kind are for Hop.Absorb.
-func Absorbs(kind wire.Kind) bool { return kind == wire.KindPiece || kind == wire.KindMTUProbe }
-
-// Absorb handles a packet that is the hop's own business. If that was the last piece of another packet, it returns
-// that one and its kind, for the caller to handle as if it had come whole.
-func (h *Hop) Absorb(now packet.Time, kind wire.Kind, datagram []byte) (wire.Kind, []byte, error) {
-	if kind == wire.KindMTUProbe {
-		return 0, nil, h.receiveMTUProbe(now, datagram)
-	}
-	whole, err := h.port.Reassemble(now, datagram)
-	kind, _, _ = wire.Peek(whole)
-	return kind, whole, err
 }

@@ -13,6 +13,9 @@ import (
 	"net/netip"
 
 	"github.com/braid-collectives/braid/internal/proto/congestion"
+	"github.com/braid-collectives/braid/internal/proto/hop/ack"
+	"github.com/braid-collectives/braid/internal/proto/hop/piece"
+	"github.com/braid-collectives/braid/internal/proto/hop/segment"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/qos"
 	"github.com/braid-collectives/braid/wire"
@@ -74,12 +77,13 @@ type Port struct {
 
 	out          *packet.Outbox
 	scheduler    scheduler
-	credit       credit
-	reassembly   reassembly
+	buffer       int // bytes that the socket holds
+	senders      *ack.Senders
+	pieces       piece.Reassembler
 	recollection recollection
 	opened       []byte // the buffer that Hop.Open decrypts into
 	whole        []byte // the buffer for a packet that is being cut into pieces
-	trailer      []byte // and for the end of a frame that is being cut into segments
+	segments     segment.Encoder
 }
 
 // NewPort returns a Port whose socket can hold the given number of bytes of datagrams.
@@ -87,9 +91,15 @@ func NewPort(out *packet.Outbox, buffer int) *Port {
 	return &Port{
 		ShareFrom: shareFrom, Jitter: new(congestion.Jitter), qps: 1, sources: 1, out: out,
 		scheduler: scheduler{out: out, shared: sharedSender{out: out}, common: new(Common)},
-		credit:    credit{buffer: buffer, senders: new(Senders)},
+		buffer:    buffer, senders: new(Senders),
 	}
 }
+
+// Senders counts the hops that have lately sent to one socket. The zero value is ready.
+type Senders = ack.Senders
+
+// CountSendersIn is for Ports that receive on one socket. It is called before any hop is opened.
+func (p *Port) CountSendersIn(s *Senders) { p.senders = s }
 
 // Spread gives each hop so many QPs on each rail, up to MaxQPs, before any is opened. They take their source
 // ports from a pool that all hops share. Without it, or with 0, all that is sent leaves from the main port.
@@ -147,7 +157,7 @@ func (p *Port) Deadline() packet.Time {
 	deadline := packet.Never
 	for _, h := range p.scheduler.busy {
 		if h.hasPath() {
-			deadline = min(deadline, h.in.due, h.out.deadline())
+			deadline = min(deadline, h.in.Due(), h.out.deadline())
 		}
 		deadline = min(deadline, h.streams.deadline())
 	}

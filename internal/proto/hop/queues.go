@@ -1,22 +1,25 @@
 package hop
 
-import "github.com/braid-collectives/braid/internal/proto/packet"
+import (
+	"github.com/braid-collectives/braid/internal/proto/hop/ack"
+	"github.com/braid-collectives/braid/internal/proto/packet"
+)
 
 // leastAhead packets keep a link busy from one acknowledgement to the next, and through some error in its rate.
-const leastAhead = ackEvery + ackEvery/2
+const leastAhead = ack.Every + ack.Every/2
 
 // Queues reports whether more than so many packets for each rail are waiting, here or in the network, beyond those that
 // keep the path busy. If so they are enough to be acknowledged without delay. A long path is paced, and keeps no queue to speak of.
 func (h *Hop) Queues(packets int) bool {
 	h.initRails()
 	o := &h.out
-	excess := h.backlog.len + o.lost + o.inFlight
+	excess := h.backlog.Len() + o.lost + o.inFlight
 	for i := range o.rails {
 		r := &o.rails[i]
 		if r.window.Long() {
 			return false
 		}
-		excess -= max(packets, ackEvery) + r.pipe.Size(r.window.Floor()+o.reverse.Queued(), maxSpan)
+		excess -= max(packets, ack.Every) + r.pipe.Size(r.window.Floor()+o.reverse.Queued(), ack.MaxSpan)
 	}
 	return excess > 0
 }
@@ -31,7 +34,7 @@ func (h *Hop) Outlasts(now packet.Time) bool {
 		return false
 	}
 	drain := &o.rails[0].drain
-	until := drain.EmptyAt(h.backlog.len+o.lost+o.inFlight, o.meter.busySince) - max(pause, drain.Takes(leastAhead))
+	until := drain.EmptyAt(h.backlog.Len()+o.lost+o.inFlight, o.meter.busySince) - max(pause, drain.Takes(leastAhead))
 	if now >= until {
 		return false
 	}

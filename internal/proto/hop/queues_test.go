@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/proto/hop/ack"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -70,5 +71,5 @@ func TestShortRunsToARankAreNotEachAcknowledged(t *testing.T) {
 		l.queue(wire.KindPartial, 1)
 		l.run(0)
 	}
-	require.InDelta(t, 1600/ackEvery, *acks, 10)
+	require.InDelta(t, 1600/ack.Every, *acks, 10)
 }

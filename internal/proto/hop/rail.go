@@ -7,10 +7,14 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/congestion"
+	"github.com/braid-collectives/braid/internal/proto/hop/ack"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/pmtu"
 	"github.com/braid-collectives/braid/wire"
 )
+
+// In a wideWindow the packets that the receiver has yet to count are too few to hold the sender up.
+const wideWindow = 4 * ack.Every
 
 // railSpread is how many queue targets slower than the best a rail may be, and still be used.
 const railSpread = 2
@@ -223,7 +227,7 @@ func (o *outbound) allowOn(now packet.Time, i, ready, run int) grant {
 	filling := 2*(r.inFlight+n) > window || 2*(o.inFlight+n) > limit
 	// Acknowledgements take the link from data, and the receiver's own count serves a wide window that is fed in short
 	// runs, as those to a rank and of a punctual hop are. An egress may keep to a narrower one.
-	trickle := (r.window.Downlink || o.target < congestion.MaxTarget) && o.egress == nil && n < ackEvery && min(window, limit) >= wideWindow
+	trickle := (r.window.Downlink || o.target < congestion.MaxTarget) && o.egress == nil && n < ack.Every && min(window, limit) >= wideWindow
 	return grant{i, n, filling && !trickle}
 }
 

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/qos"
 )
@@ -54,9 +55,9 @@ func (s *scheduler) transmit(now packet.Time) (more bool) {
 	if s.policy == nil {
 		// All results go before any partial: a result frees window at every rank, and a partial only uses it.
 		more = s.shared.transmit(now, s.busy) || s.shared.transmitSegments(now, s.busy) ||
-			s.rotate(now, s.busy, results) || s.rotate(now, s.busy, partials)
+			s.rotate(now, s.busy, backlog.Results) || s.rotate(now, s.busy, backlog.Partials)
 	} else {
-		more = s.rotate(now, s.gather(), partials)
+		more = s.rotate(now, s.gather(), backlog.Partials)
 		for _, h := range s.heads {
 			h.out.egress.dismiss()
 		}
@@ -72,7 +73,7 @@ func (s *scheduler) transmit(now packet.Time) (more bool) {
 }
 
 // rotate gives out turns until a whole round has been of no use. It reports true if the outbox filled up first.
-func (s *scheduler) rotate(now packet.Time, hops []*Hop, lastClass int) (more bool) {
+func (s *scheduler) rotate(now packet.Time, hops []*Hop, lastClass backlog.Class) (more bool) {
 	for idle := 0; idle < len(hops); s.turn++ {
 		if !s.out.Roomy() {
 			return true
@@ -86,20 +87,20 @@ func (s *scheduler) rotate(now packet.Time, hops []*Hop, lastClass int) (more bo
 }
 
 // serve gives a turn to a hop, or under a policy to its egress, and reports whether another may be of use.
-func (s *scheduler) serve(now packet.Time, h *Hop, lastClass int) (again bool) {
-	t := turn{hop: h, levels: allLevels, packets: math.MaxInt}
+func (s *scheduler) serve(now packet.Time, h *Hop, lastClass backlog.Class) (again bool) {
+	t := turn{hop: h, levels: backlog.AllLevels, packets: math.MaxInt}
 	if s.policy != nil {
 		t = h.out.egress.arbitrate(now)
 	}
 	h = t.hop
-	if h == nil || h.backlog.len == 0 && h.out.lost == 0 && !h.out.timer.probeDue || !h.hasPath() {
+	if h == nil || h.backlog.Len() == 0 && h.out.lost == 0 && !h.out.timer.probeDue || !h.hasPath() {
 		return false
 	}
 	if h.out.wantsProbe() {
 		h.sendProbe(now)
 		return true
 	}
-	sent := h.sendRun(now, h.backlog.next(t.levels, lastClass), t.packets, t.egressWindow)
+	sent := h.sendRun(now, h.backlog.Next(t.levels, lastClass), t.packets, t.egressWindow)
 	if s.policy != nil {
 		h.out.egress.endTurn(now, sent)
 		return true // if this hop was blocked, another of the egress may not be
@@ -112,7 +113,7 @@ func (s *scheduler) gather() []*Hop {
 	s.heads = s.heads[:0]
 	for _, h := range s.busy {
 		// A hop with no data may have been closed, and would then never be detached again.
-		if h.hasPath() && h.backlog.len+h.out.sent.Len() > 0 {
+		if h.hasPath() && h.backlog.Len()+h.out.sent.Len() > 0 {
 			e := s.attach(h)
 			if len(e.members) == 0 {
 				s.heads = append(s.heads, h)

@@ -78,7 +78,7 @@ func TestSegmentsLetGoOfABorrowedPayload(t *testing.T) {
 }
 
 func TestUnfinishedFramesAreBoundedAndEndWithTheHop(t *testing.T) {
-	const count = 2
+	const count, maxAssembling = 2, 16 << 20
 	b, part := newDuplex(t, false).b, make([]byte, 10)
 	first := func(i int) *wire.Segment {
 		return &wire.Segment{Seq: b.First + wire.Seq(i*count), Count: count, Length: wire.MaxFrame, Part: part}

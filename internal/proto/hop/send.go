@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/braid-collectives/braid/internal/proto/hop/ack"
+	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
+	"github.com/braid-collectives/braid/internal/proto/hop/segment"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -13,27 +16,27 @@ type volume struct{ packets, bytes int }
 
 // acknowledge sends the acknowledgements that are due.
 func (h *Hop) acknowledge(now packet.Time) {
-	for now >= h.in.due && h.hasPath() {
+	for now >= h.in.Due() && h.hasPath() {
 		h.sendAck(now)
 	}
 }
 
 func (h *Hop) sendAck(now packet.Time) {
 	h.initRails()
-	o, probed := &h.out, h.in.news.probed
-	ack := wire.Ack{Sender: h.Self, Credit: h.port.credit.each(h.Datagram), Punctuality: uint8(h.punctuality())}
+	o := &h.out
+	a := wire.Ack{Sender: h.Self, Credit: h.port.senders.Credit(h.port.buffer, h.Datagram), Punctuality: uint8(h.punctuality())}
 	if h.MaxCredit > 0 {
-		ack.Credit = min(ack.Credit, max(1, uint16(float64(h.MaxCredit)/stretch(h.Distance()))))
+		a.Credit = min(a.Credit, max(1, uint16(float64(h.MaxCredit)/stretch(h.Distance()))))
 	}
-	h.in.report(now, &ack)
-	bytes := h.writeAck(o.ackQP, &ack)
+	probed := h.in.Report(now, &a)
+	bytes := h.writeAck(o.ackQP, &a)
 	if o.egress != nil {
 		o.egress.pay(now, volume{1, bytes})
 	}
 	// A probe for what has arrived already suggests that acknowledgements do not get through on this QP.
 	if next := o.nextAckQP(now); probed && next != o.ackQP {
 		o.ackQP = next
-		h.writeAck(next, &ack)
+		h.writeAck(next, &a)
 	}
 	// The next QP may be on a dead rail too, so for a while every rail gets a copy.
 	if probed || o.timer.timeouts > 0 {
@@ -41,13 +44,13 @@ func (h *Hop) sendAck(now packet.Time) {
 	}
 	for i := range uint8(len(o.rails)) {
 		if now < o.copyAcksUntil && i != o.ackQP.rail {
-			h.writeAck(qpAddr{i, o.ackQP.source}, &ack)
+			h.writeAck(qpAddr{i, o.ackQP.source}, &a)
 		}
 	}
 }
 
-func (h *Hop) writeAck(via qpAddr, ack *wire.Ack) (bytes int) {
-	datagram := h.Seal.Seal(ack.Append(h.port.out.Tail()))
+func (h *Hop) writeAck(via qpAddr, a *wire.Ack) (bytes int) {
+	datagram := h.Seal.Seal(a.Append(h.port.out.Tail()))
 	h.port.out.Control(h.pathFrom(via), datagram)
 	h.CountDatagrams(1, len(datagram))
 	return len(datagram)
@@ -67,9 +70,9 @@ func (h *Hop) sendProbe(now packet.Time) {
 // sendRun sends at most so many packets on one QP, if the windows allow: lost ones first, then those of q. Or else it
 // gives a frame to a stream.
 // With egressWindow the caller has checked them against a window that takes the place of a lone rail's own.
-func (h *Hop) sendRun(now packet.Time, q *queue, most int, egressWindow bool) volume {
+func (h *Hop) sendRun(now packet.Time, q *backlog.Queue, most int, egressWindow bool) volume {
 	o := &h.out
-	ready := o.lost + min(h.datagramsReady(now, q), maxSpan-o.sent.Len())
+	ready := o.lost + min(h.datagramsReady(now, q), ack.MaxSpan-o.sent.Len())
 	if ready == 0 {
 		return h.streamFrame(now, q)
 	}
@@ -90,14 +93,14 @@ func (h *Hop) sendRun(now packet.Time, q *queue, most int, egressWindow bool) vo
 			seq, f = o.takeLost(now, via)
 			h.port.Resent++
 		} else {
-			var p part
+			var p segment.Part
 			f, p = h.takeDatagram(q)
 			seq = o.add(now, via, f, p)
 			h.port.Sent++
 		}
 		bytes += h.write(path, via, seq, f, g.ackNow && i == g.n-1)
 	}
-	h.backlog.turn++
+	h.backlog.EndTurn()
 	test := h.endRun(now, via, g.n, seq, f)
 	return volume{g.n + test.packets, bytes + test.bytes}
 }
@@ -133,7 +136,7 @@ func (h *Hop) write(path packet.Path, via qpID, seq wire.Seq, f *packet.Fragment
 	header := wire.HopHeader{Sender: h.Self, Seq: seq, QP: uint8(via), Level: f.Level, HopLimit: f.HopLimit, AckNow: ackNow}
 	p := h.port
 	var datagram []byte
-	if isFrame(f) {
+	if segment.IsFrame(f) {
 		datagram = h.encodeSegment(&header, f, h.out.sent.At(seq.Since(h.out.oldest)).part)
 	} else {
 		datagram = h.encode(&header, f)

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/braid-collectives/braid/internal/proto/hop/ack"
+	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
+	"github.com/braid-collectives/braid/internal/proto/hop/segment"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -24,36 +27,36 @@ func SegmentRun(datagram int) int {
 // A segmentOffer is a hop whose windows allow the next run of a result's segments.
 type segmentOffer struct {
 	hop *Hop
-	cutting
+	backlog.Cutting
 	grant grant
 }
 
 func (o *segmentOffer) compare(p *segmentOffer) int {
-	if o.fragment != p.fragment {
-		return cmp.Compare(o.fragment.Order, p.fragment.Order)
+	if o.Fragment != p.Fragment {
+		return cmp.Compare(o.Fragment.Order, p.Fragment.Order)
 	}
-	return o.next - p.next
+	return o.Next - p.Next
 }
 
 // segmentOffer grants nothing if the hop has more urgent things to send, or no room for all of the run.
 func (h *Hop) segmentOffer(now packet.Time) segmentOffer {
 	b := &h.backlog
-	if b.frames == 0 && b.cutting.fragment == nil || !h.mayShare() || packet.RunLength(h.Datagram) < minSharingRun {
+	if b.Frames() == 0 && b.Cutting().Fragment == nil || !h.mayShare() || packet.RunLength(h.Datagram) < minSharingRun {
 		return segmentOffer{}
 	}
-	o, queues := segmentOffer{hop: h, cutting: b.cutting}, &b.jobs[0].queues
-	if o.fragment == nil && queues[signals].Len() == 0 && queues[results].Len() > 0 {
-		o.fragment = *queues[results].At(0)
+	o, q := segmentOffer{hop: h, Cutting: *b.Cutting()}, b.Queue(backlog.Results)
+	if o.Fragment == nil && b.Queue(backlog.Signals).Len() == 0 && q.Len() > 0 {
+		o.Fragment = *q.At(0)
 	}
-	if o.fragment == nil || !isFrame(o.fragment) || o.fragment.Copies < 2 || !o.fragment.Shareable() {
+	if o.Fragment == nil || !segment.IsFrame(o.Fragment) || o.Fragment.Copies < 2 || !o.Fragment.Shareable() {
 		return segmentOffer{}
 	}
-	ready := h.datagramsReady(now, &queues[results])
-	if ready*h.Datagram < h.port.ShareFrom || ready > maxSpan-h.out.sent.Len() {
+	ready := h.datagramsReady(now, q)
+	if ready*h.Datagram < h.port.ShareFrom || ready > ack.MaxSpan-h.out.sent.Len() {
 		return segmentOffer{}
 	}
 	h.initRails()
-	o.count, o.grant = h.segmentsOf(o.fragment), h.out.allow(now, ready, ready)
+	o.Count, o.grant = h.segmentsOf(o.Fragment), h.out.allow(now, ready, ready)
 	if o.grant.n < ready || h.out.rails[o.grant.rail].mtu.Limit() < h.Datagram {
 		return segmentOffer{}
 	}
@@ -73,11 +76,11 @@ func (s *sharedSender) transmitSegments(now packet.Time, hops []*Hop) (more bool
 	for len(all) > 1 && s.out.Roomy() {
 		group := gatherBehind(all)
 		first := &group[0]
-		group = group[:max(1, min(len(group), wire.RecipientsIn(first.hop.segmentLength(first.fragment))))]
+		group = group[:max(1, min(len(group), wire.RecipientsIn(first.hop.segmentLength(first.Fragment))))]
 		if len(group) > 1 {
 			s.sendSegments(now, group)
 		} else {
-			first.hop.sendRun(now, &first.hop.backlog.jobs[0].queues[results], first.grant.n, false)
+			first.hop.sendRun(now, first.hop.backlog.Queue(backlog.Results), first.grant.n, false)
 		}
 		for i := range group {
 			group[i] = group[i].hop.segmentOffer(now)
@@ -105,7 +108,7 @@ func gatherBehind(all []segmentOffer) []segmentOffer {
 
 func (s *sharedSender) sendSegments(now packet.Time, group []segmentOffer) {
 	first, numbering := &group[0], &s.numbering
-	f, n := first.fragment, first.grant.n
+	f, n := first.Fragment, first.grant.n
 	s.begin(first.hop, n, first.hop.segmentLength(f))
 	for _, o := range group {
 		s.address(now, o.hop, o.grant, f.Level)
@@ -114,42 +117,15 @@ func (s *sharedSender) sendSegments(now packet.Time, group []segmentOffer) {
 	s.out.Data(s.paths[0], numbering.Append(s.out.Tail()))
 	for i := range n {
 		header := wire.HopHeader{Seq: numbering.Run + wire.Seq(i), Shared: true}
-		s.out.Data(s.paths[0], first.hop.encodeSegment(&header, f, part{uint16(first.next + i), uint16(first.count)}))
+		s.out.Data(s.paths[0], first.hop.encodeSegment(&header, f, segment.Part{Index: uint16(first.Next + i), Count: uint16(first.Count)}))
 	}
 	s.out.Repeat(s.paths[1:])
 	for i, o := range group {
 		h := o.hop
 		for range n {
-			held, p := h.takeDatagram(&h.backlog.jobs[0].queues[results])
+			held, p := h.takeDatagram(h.backlog.Queue(backlog.Results))
 			h.out.add(now, qpID(numbering.Recipients[i].QP), held, p)
 		}
 		s.end(now, i, h, (1+n)*numbering.Length, f)
 	}
-}
-
-// A lead is this end's part of a Numbering that goes before its run.
-type lead struct {
-	run     wire.Seq
-	packets int
-	wire.Recipient
-}
-
-// number gives a shared segment this hop's number, and reports false if its Numbering has not come. It is then sent again.
-func (in *inbound) number(s *wire.Segment) bool {
-	for i := 0; in.leads != nil && i < len(in.leads); i++ {
-		if l, index := &in.leads[i], s.Seq-in.leads[i].run; index < wire.Seq(l.packets) {
-			s.Seq, s.QP = l.First+index, l.QP
-			s.AckNow = s.AckNow || l.AckNow && int(index) == l.packets-1
-			return true
-		}
-	}
-	return false
-}
-
-func (in *inbound) expectRun(l lead) {
-	if in.leads == nil {
-		in.leads = new([sharedRuns]lead)
-	}
-	copy(in.leads[1:], in.leads[:])
-	in.leads[0] = l
 }

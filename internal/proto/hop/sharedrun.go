@@ -3,6 +3,9 @@ package hop
 import (
 	"slices"
 
+	"github.com/braid-collectives/braid/internal/proto/hop/ack"
+	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
+	"github.com/braid-collectives/braid/internal/proto/hop/segment"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -25,7 +28,7 @@ type sharedSender struct {
 // An offer is a hop that may send results now, and how many.
 type offer struct {
 	hop   *Hop
-	queue *queue
+	queue *backlog.Queue
 	grant grant
 }
 
@@ -46,12 +49,12 @@ func (h *Hop) mayShare() bool {
 
 // offer returns how the hop could take part in a shared run. It grants nothing if the hop has more urgent things to send.
 func (h *Hop) offer(now packet.Time) offer {
-	if h.backlog.len*h.Datagram < h.port.ShareFrom || !h.mayShare() || h.backlog.frames > 0 || h.backlog.cutting.fragment != nil {
+	if h.backlog.Len()*h.Datagram < h.port.ShareFrom || !h.mayShare() || h.backlog.Frames() > 0 || h.backlog.Cutting().Fragment != nil {
 		return offer{}
 	}
-	queues := &h.backlog.jobs[0].queues // a rank's hop has one job
-	ready := min(queues[results].Len(), maxSpan-h.out.sent.Len())
-	if ready == 0 || queues[signals].Len() > 0 {
+	q := h.backlog.Queue(backlog.Results) // a rank's hop has one job
+	ready := min(q.Len(), ack.MaxSpan-h.out.sent.Len())
+	if ready == 0 || h.backlog.Queue(backlog.Signals).Len() > 0 {
 		return offer{}
 	}
 	h.initRails()
@@ -59,7 +62,7 @@ func (h *Hop) offer(now packet.Time) offer {
 	if h.out.rails[g.rail].mtu.Limit() < h.Datagram {
 		return offer{}
 	}
-	return offer{h, &queues[results], g}
+	return offer{h, q, g}
 }
 
 // transmit serves the oldest results first, so that hops which lack some, as their leader does, fall into step again.
@@ -158,7 +161,7 @@ func (o *offer) alike(from, most int) (n, size int) {
 }
 
 // has reports whether the hop's next n results are those of another queue.
-func (o *offer) has(other *queue, n int) bool {
+func (o *offer) has(other *backlog.Queue, n int) bool {
 	for i := range n {
 		if *o.queue.At(i) != *other.At(i) {
 			return false
@@ -188,7 +191,7 @@ func (s *sharedSender) send(now packet.Time, group []offer, n int) {
 	s.out.Repeat(s.paths[1:])
 	for i, o := range group {
 		for range n {
-			o.hop.out.add(now, qpID(numbering.Recipients[i].QP), o.hop.backlog.pop(o.queue), part{})
+			o.hop.out.add(now, qpID(numbering.Recipients[i].QP), o.hop.backlog.Pop(o.queue), segment.Part{})
 		}
 		s.end(now, i, o.hop, bytes, last)
 	}
@@ -198,7 +201,7 @@ func (s *sharedSender) send(now packet.Time, group []offer, n int) {
 func (s *sharedSender) begin(h *Hop, packets, length int) {
 	n := &s.numbering
 	n.Sender, n.Packets, n.Length, n.Count = h.Self, packets, length, 0
-	n.Run += runStep
+	n.Run += ack.RunStep
 	s.paths = s.paths[:0]
 }
 

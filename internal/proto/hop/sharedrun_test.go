@@ -141,7 +141,7 @@ func TestOneRanksLossIsItsOwn(t *testing.T) {
 
 func TestARankWithLessCreditHoldsUpNobody(t *testing.T) {
 	f := newFan(t)
-	f.up[3].port.credit.buffer = 2 * datagram
+	f.up[3].port.buffer = 2 * datagram
 	for leader := range wire.Rank(12) {
 		f.stripe(wire.AllGather, leader%3, 8)
 	}

@@ -97,7 +97,7 @@ func (o *outbound) outpaced(now packet.Time, r *rail) bool {
 // far quicker about it.
 func (h *Hop) reinject(now packet.Time) {
 	o := &h.out
-	if len(o.rails) < 2 || h.backlog.len > 0 || o.lost > 0 {
+	if len(o.rails) < 2 || h.backlog.Len() > 0 || o.lost > 0 {
 		return
 	}
 	for i := range o.rails {

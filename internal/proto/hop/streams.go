@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
+	"github.com/braid-collectives/braid/internal/proto/hop/segment"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -107,8 +109,8 @@ func (h *Hop) streamsTake(now packet.Time, f *packet.Fragment) bool {
 }
 
 // streamFrame hands the first fragment of a queue to the least loaded stream, if that is its way and one has room.
-func (h *Hop) streamFrame(now packet.Time, q *queue) volume {
-	if q.Len() == 0 || h.backlog.cutting.fragment != nil || !isFrame(*q.At(0)) || !h.streamsTake(now, *q.At(0)) {
+func (h *Hop) streamFrame(now packet.Time, q *backlog.Queue) volume {
+	if q.Len() == 0 || h.backlog.Cutting().Fragment != nil || !segment.IsFrame(*q.At(0)) || !h.streamsTake(now, *q.At(0)) {
 		return volume{}
 	}
 	var best *Stream
@@ -120,10 +122,10 @@ func (h *Hop) streamFrame(now packet.Time, q *queue) volume {
 	if best == nil {
 		return volume{}
 	}
-	f := h.backlog.pop(q)
+	f := h.backlog.Pop(q)
 	sent := volume{h.segmentsOf(f), wire.PreambleLen + len(f.Payload)}
 	h.level = f.Level
-	h.backlog.turn++
+	h.backlog.EndTurn()
 	h.Bytes.Sent += uint64(sent.bytes)
 	h.countStreamed(sent.bytes)
 	h.port.Sent++

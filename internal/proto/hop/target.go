@@ -21,7 +21,7 @@ func (p *Port) Retargeted() bool {
 // TellPunctuality has an acknowledgement sent though no data has come, so that an idle hop's Target is ready for data.
 func (h *Hop) TellPunctuality(now packet.Time) {
 	if h.port.Jitter.Punctuality() > 0 {
-		h.in.due = now
+		h.in.SetDue(now)
 		h.port.scheduler.wake(h)
 	}
 }

@@ -1,4 +1,4 @@
-package hop
+package ack
 
 import (
 	"slices"
@@ -51,7 +51,7 @@ func (rs *ranges) advance(next wire.Seq) wire.Seq {
 
 // report fills in an Ack's ranges, and reports whether there are more that have never been told. Of too many it takes
 // the least told, so that a long path with many losses mends them all in one round trip.
-func (rs ranges) report(ack *wire.Ack) (untold bool) {
+func (rs ranges) report(a *wire.Ack) (untold bool) {
 	var places [retell + 1]int // by times told
 	for _, r := range rs {
 		places[r.told]++
@@ -66,8 +66,8 @@ func (rs ranges) report(ack *wire.Ack) (untold bool) {
 		if r := &rs[i]; places[r.told] > 0 {
 			places[r.told]--
 			r.told = min(r.told+1, retell)
-			ack.Ranges[ack.Count].Start, ack.Ranges[ack.Count].End = uint16(r.start-ack.Next), uint16(r.end-ack.Next)
-			ack.Count++
+			a.Ranges[a.Count].Start, a.Ranges[a.Count].End = uint16(r.start-a.Next), uint16(r.end-a.Next)
+			a.Count++
 		}
 	}
 	return untold

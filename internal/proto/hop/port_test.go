@@ -21,6 +21,6 @@ func TestPortsOfOneSocketDivideItsBuffer(t *testing.T) {
 		p.Open(Config{}).Accept(0, &wire.HopHeader{})
 	}
 	for _, p := range ports {
-		require.EqualValues(t, 30, p.credit.each(datagram))
+		require.EqualValues(t, 30, p.senders.Credit(p.buffer, datagram))
 	}
 }
