@@ -10,11 +10,9 @@ package tcp
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -24,13 +22,8 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-const (
-	// maxConnections bounds the accepted connections, and again the dialled ones.
-	maxConnections = 16384
-	readBytes      = 256 << 10 // from one connection in one turn
-	// answerSource, as a Path's Source, stands for the accepted connection whose far end is the Path's Remote.
-	answerSource = packet.MaxSources
-)
+// answerSource, as a Path's Source, stands for the accepted connection whose far end is the Path's Remote.
+const answerSource = packet.MaxSources
 
 // Options configure a Carrier.
 type Options struct {
@@ -60,28 +53,36 @@ type Options struct {
 	Refused func(error)
 }
 
-// Carrier implements loop.Carrier. Apart from Close, its methods are called under the loop's lock.
+func (o *Options) role() role {
+	switch {
+	case o.Hub != nil:
+		return hubRole
+	case o.Directory:
+		return directoryRole
+	}
+	return rankRole
+}
+
+func (o *Options) keys(id wire.KeyID) []wire.Key {
+	if o.OtherKeys == nil {
+		return []wire.Key{o.Key}
+	}
+	return append([]wire.Key{o.Key}, o.OtherKeys(id)...)
+}
+
+func (o *Options) always(addr netip.AddrPort) bool { return o.Always != nil && o.Always(addr) }
+
+// Carrier implements loop.Carrier. It hands each run and each frame to the part that it is for. Apart from Close, its
+// methods are called under the loop's lock.
 type Carrier struct {
-	Options
-	listener *net.TCPListener
-	port     uint16
-	limit    int // of connections, each way
-	most     int // the limit while memory is not short
-	set      *poll.Set
-	do       func(func(now packet.Time))
+	Options // of which Fits and Streams may be set until Open
 
-	ctx        context.Context // ends the goroutines, which accept, dial and greet
-	cancel     context.CancelFunc
-	goroutines sync.WaitGroup
-
-	conns    map[int]*conn            // by descriptor
-	accepted map[netip.AddrPort]*conn // by far end
-	dials    map[netip.AddrPort]*dial
-	staged   []*conn // those with something for Flush
-	space    []byte  // that all connections read into
-	sweepAt  packet.Time
-	warned   bool
-	shortage error
+	background background
+	quota      quota
+	sockets    sockets
+	listener   listener
+	fallback   fallback
+	notice     notice
 
 	tunnels *tunnels // nil unless it is a rank's that may use them
 	mail    *mail    // likewise
@@ -94,128 +95,62 @@ func Listen(addr netip.AddrPort, o Options) (*Carrier, error) {
 	if addr.Addr().Is4() {
 		network = "tcp4"
 	}
-	listener, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(addr))
+	socket, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(addr))
 	if err != nil {
 		return nil, err
 	}
-	c := &Carrier{
-		Options: o, listener: listener, port: addrOf(listener.Addr()).Port(), limit: maxConnections, sweepAt: packet.Never,
-		conns: map[int]*conn{}, accepted: map[netip.AddrPort]*conn{}, dials: map[netip.AddrPort]*dial{},
+	var files unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &files) != nil {
+		files.Cur = unix.RLIM_INFINITY
 	}
-	if files := new(unix.Rlimit); unix.Getrlimit(unix.RLIMIT_NOFILE, files) == nil {
-		c.limit = int(min(maxConnections, files.Cur/4)) // the rest are the program's own
-	}
-	c.most = c.limit
+
+	c := &Carrier{Options: o, notice: notice{log: o.Log}}
+	c.background.ctx, c.background.cancel = context.WithCancel(context.Background())
+	c.quota = newQuota(&c.Options, files.Cur)
+	c.sockets = sockets{options: &c.Options, background: &c.background, quota: &c.quota, conns: map[int]*conn{}}
 	if o.Hub != nil {
-		c.hub = &hub{Hub: *o.Hub, c: c, guests: map[*guest]struct{}{}, boxes: map[mailbox][]*guest{}}
+		c.hub = makeHub(&c.Options, &c.background, &c.quota, &c.sockets)
 	}
-	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.listener = listener{
+		options: &c.Options, background: &c.background, quota: &c.quota, sockets: &c.sockets, hub: c.hub,
+		socket: socket, accepted: map[netip.AddrPort]*conn{},
+	}
+	c.fallback = fallback{
+		options: &c.Options, port: addrOf(socket.Addr()).Port(), dialler: &c.sockets, quota: &c.quota, notice: &c.notice,
+		dials: map[netip.AddrPort]*dial{}, sweepAt: packet.Never,
+	}
 	return c, nil
 }
 
 // TunnelTo lets a rank's Carrier use tunnels. It is called before Open.
 func (c *Carrier) TunnelTo(s Switches) {
-	c.tunnels = &tunnels{Switches: s, c: c, all: map[netip.AddrPort]*tunnel{}, tickAt: packet.Never}
-	c.mail = &mail{tunnels: c.tunnels, routes: map[wire.Nonce]*tunnel{}}
-}
-
-func addrOf(a net.Addr) netip.AddrPort {
-	tcp, _ := a.(*net.TCPAddr)
-	return netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
+	c.tunnels = &tunnels{Switches: s, key: c.Key, sockets: &c.sockets, notice: &c.notice, all: map[netip.AddrPort]*tunnel{}, tickAt: packet.Never}
+	c.mail = &mail{tunnels: c.tunnels, sockets: &c.sockets, log: c.Log, routes: map[wire.Nonce]*tunnel{}}
 }
 
 // Open implements loop.Carrier.
 func (c *Carrier) Open(set *poll.Set, do func(func(now packet.Time))) error {
-	c.set, c.do = set, do
-	c.goroutines.Go(c.accept)
+	c.sockets.set, c.background.do = set, do
+	c.background.goroutines.Go(c.listener.accept)
 	return nil
-}
-
-// adopt takes a greeted connection's socket out of Go's poller, and into the loop's.
-func (c *Carrier) adopt(n *conn, from *net.TCPConn) error {
-	raw, err := from.SyscallConn()
-	if err != nil {
-		return err
-	}
-	fd := none
-	if closed := raw.Control(func(theirs uintptr) { fd, err = unix.FcntlInt(theirs, unix.F_DUPFD_CLOEXEC, 0) }); closed != nil {
-		return closed
-	} else if err != nil {
-		return fmt.Errorf("duplicate a socket: %w", err)
-	}
-	if err := c.set.Watch(fd, poll.Readable); err != nil {
-		_ = unix.Close(fd)
-		return fmt.Errorf("watch a socket: %w", err)
-	}
-	if c.TrafficClass != 0 { // one of these fits the socket's family
-		_ = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_TOS, c.TrafficClass)
-		_ = unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_TCLASS, c.TrafficClass)
-	}
-	n.fd, c.conns[fd] = fd, n
-	if c.space == nil {
-		c.space = make([]byte, readBytes)
-	}
-	c.fit()
-	return nil
-}
-
-// fit sets aside memory for one more connection. If there is none, the next takes the place of an old one.
-func (c *Carrier) fit() {
-	switch {
-	case c.Fits == nil:
-	case c.fits():
-		c.limit = c.most
-	default:
-		c.limit = max(1, len(c.conns))
-	}
-}
-
-func (c *Carrier) fits() bool {
-	n := len(c.conns) + 1
-	if c.hub != nil {
-		n += (c.hub.held + guestBytes + connectionBytes - 1) / connectionBytes
-	}
-	return c.Fits == nil || c.Fits(n)
-}
-
-// hangUp closes a connection, and forgets all about it.
-func (c *Carrier) hangUp(n *conn) {
-	if n.fd != none {
-		c.set.Forget(n.fd)
-		_ = unix.Close(n.fd)
-		delete(c.conns, n.fd)
-	}
-	if c.accepted[n.far] == n {
-		delete(c.accepted, n.far)
-	} else if d := c.dials[n.far]; d != nil && &d.conn == n {
-		d.giveUp()
-		delete(c.dials, n.far)
-	}
-	n.fd = none
-	if n.guest != nil {
-		c.hub.leave(n.guest)
-	} else if n.tunnel != nil {
-		n.tunnel.chosen = false
-	}
-	c.fit()
 }
 
 // Read implements loop.Carrier.
 func (c *Carrier) Read(now packet.Time, handle func(from packet.Path, datagram []byte)) (more bool) {
-	if now >= c.sweepAt {
-		c.sweep(now)
+	if now >= c.fallback.sweepAt {
+		c.fallback.sweep(now)
 	}
 	if c.tunnels != nil && now >= c.tunnels.tickAt {
 		c.tunnels.tick(now)
 	}
-	if len(c.conns) == 0 {
+	if len(c.sockets.conns) == 0 {
 		return false
 	}
-	return c.set.Ready(func(fd int, events poll.Events) {
-		if n := c.conns[fd]; n != nil && events&poll.Writable != 0 {
-			c.write(n)
+	return c.sockets.set.Ready(func(fd int, events poll.Events) {
+		if n := c.sockets.conns[fd]; n != nil && events&poll.Writable != 0 {
+			c.sockets.write(n)
 		}
-		if n := c.conns[fd]; n != nil && events&poll.Readable != 0 {
+		if n := c.sockets.conns[fd]; n != nil && events&poll.Readable != 0 {
 			more = c.read(now, n, handle) || more
 		}
 	}) || more
@@ -223,7 +158,7 @@ func (c *Carrier) Read(now packet.Time, handle func(from packet.Path, datagram [
 
 func (c *Carrier) read(now packet.Time, n *conn, handle func(packet.Path, []byte)) (more bool) {
 	unasked := false // the far end, which dialled us, has sent more than requests
-	more, err := n.read(c.space, func(f frame) {
+	more, err := n.read(c.sockets.space, func(f frame) {
 		switch {
 		case n.guest != nil:
 			c.hub.receive(n.guest, f, handle)
@@ -234,16 +169,16 @@ func (c *Carrier) read(now packet.Time, n *conn, handle func(packet.Path, []byte
 		}
 	})
 	if n.guest != nil {
-		c.Flush(now) // what it has forwarded lies in space
+		c.sockets.flush() // what it has forwarded lies in space
 	}
 	n.heardAt = now
 	if err != nil {
 		c.Log.Debug("tcp: connection ended", "with", n.far, "error", err)
-		c.hangUp(n)
+		c.sockets.hangUp(n)
 		return false
 	}
 	if unasked {
-		c.reciprocate(now, n.main)
+		c.fallback.reciprocate(now, n.main)
 	}
 	return more
 }
@@ -291,14 +226,14 @@ func isLookup(datagram []byte) bool {
 func (c *Carrier) Send(now packet.Time, r packet.Run) (taken bool) {
 	f := frame{segment: r.Segment, bytes: r.Bytes}
 	if c.hub != nil && Tunnelled(r.Path) {
-		if n := c.hub.connTo(r.Path.Remote); n != nil {
-			c.hub.stage(n, f)
+		if g := c.hub.guests[r.Path.Remote]; g != nil {
+			c.hub.stage(g.conn, f)
 		}
 		return true
 	}
 	var n *conn
 	if r.Path.Source == answerSource {
-		n, taken = c.accepted[r.Path.Remote], true
+		n, taken = c.listener.accepted[r.Path.Remote], true
 	} else if c.tunnels != nil {
 		if owner, is := join.MailboxOwner(r.Path.Remote.Addr()); is {
 			c.mail.send(now, owner, r)
@@ -307,55 +242,62 @@ func (c *Carrier) Send(now packet.Time, r packet.Run) (taken bool) {
 		n, taken = c.tunnels.connFor(now, r.Path.Remote)
 	}
 	if !taken {
-		n, taken = c.connFor(now, r)
+		n, taken = c.fallback.connFor(now, r)
 	}
 	if n != nil {
-		c.stage(n, f)
+		c.sockets.stage(n, f)
 	}
 	return taken
 }
 
-func (c *Carrier) stage(n *conn, f frame) {
-	if n.stage(f) {
-		c.staged = append(c.staged, n)
-	}
-}
-
 // Flush implements loop.Carrier.
-func (c *Carrier) Flush(packet.Time) {
-	for _, n := range c.staged {
-		c.write(n)
-	}
-	clear(c.staged)
-	c.staged = c.staged[:0]
-}
-
-func (c *Carrier) write(n *conn) {
-	events := poll.Readable
-	err := n.write()
-	if n.backlog.Len() > 0 {
-		events |= poll.Writable
-	}
-	if n.fd != none && (err != nil || c.set.Watch(n.fd, events) != nil) {
-		c.hangUp(n)
-	}
-}
+func (c *Carrier) Flush(packet.Time) { c.sockets.flush() }
 
 // Doze implements loop.Carrier.
 func (c *Carrier) Doze(packet.Time) packet.Time {
 	if c.tunnels != nil {
-		return min(c.sweepAt, c.tunnels.tickAt)
+		return min(c.fallback.sweepAt, c.tunnels.tickAt)
 	}
-	return c.sweepAt
+	return c.fallback.sweepAt
 }
 
 // Close implements loop.Carrier.
 func (c *Carrier) Close() {
-	c.cancel()
-	_ = c.listener.Close()
-	c.goroutines.Wait()
-	for fd := range c.conns {
-		_ = unix.Close(fd)
-	}
-	clear(c.conns)
+	c.background.cancel()
+	_ = c.listener.socket.Close()
+	c.background.goroutines.Wait()
+	c.sockets.close()
 }
+
+// Silent is told whenever an address is asked again that has answered nothing since the given time. A mailbox, which
+// may be this process's own, makes it keep tunnels to all switches for some seconds.
+func (c *Carrier) Silent(now packet.Time, addr netip.AddrPort, since packet.Time) {
+	owner, isMailbox := join.MailboxOwner(addr.Addr())
+	switch {
+	case isMailbox && c.mail != nil:
+		c.mail.silent(now, owner, since)
+	case isMailbox || now-since < dialAfter:
+	case c.tunnels != nil && c.tunnels.Has(addr):
+		c.tunnels.silent(now, addr, since)
+	case !c.OnlyTunnels:
+		c.fallback.silent(now, addr, since)
+	}
+}
+
+// Crawls is told again and again of an address that answers over UDP, but gets next to no data that way.
+func (c *Carrier) Crawls(now packet.Time, addr netip.AddrPort) {
+	if !c.OnlyTunnels && !c.Carries(addr) {
+		c.fallback.crawls(now, addr)
+	}
+}
+
+// Carries reports whether an address's datagrams go by TCP: those of a rank, of a switch that is tunnelled to, or of a mailbox.
+func (c *Carrier) Carries(addr netip.AddrPort) bool {
+	return c.fallback.carries(addr) || c.Forwards(addr) || c.tunnels != nil && c.tunnels.carries(addr)
+}
+
+// Forwards reports whether the rank whose hop has an address is reached only by way of a switch.
+func (c *Carrier) Forwards(addr netip.AddrPort) bool { return c.mail != nil && join.IsMailbox(addr) }
+
+// Shortage returns why a connection could not be had for want of descriptors, if that has ever happened.
+func (c *Carrier) Shortage() error { return c.quota.shortage }

@@ -64,7 +64,7 @@ func newEnd(t *testing.T, addr netip.AddrPort, o Options, switches ...Switches) 
 		e.TunnelTo(s)
 	}
 	require.NoError(t, e.Open(set, e.locked))
-	e.addr, e.stop = addrOf(e.listener.Addr()), sync.OnceFunc(func() { set.Close(); e.Close() })
+	e.addr, e.stop = addrOf(e.listener.socket.Addr()), sync.OnceFunc(func() { set.Close(); e.Close() })
 	t.Cleanup(e.stop)
 	return e
 }
@@ -117,7 +117,7 @@ func (e *end) expect(datagram []byte) {
 
 func (e *end) connected(to netip.AddrPort) {
 	e.t.Helper()
-	e.until(func() bool { return e.dials[to] != nil && e.dials[to].conn.fd != none })
+	e.until(func() bool { return e.fallback.dials[to] != nil && e.fallback.dials[to].conn.fd != none })
 }
 
 // silent tells e of so many unanswered questions, a tenth of a second apart.
@@ -131,7 +131,7 @@ func (e *end) silent(to netip.AddrPort, since packet.Time, rounds int) {
 func TestFallsBackOnlyAfterATrial(t *testing.T) {
 	a, b := newEnd(t, anyPort, Options{}), newEnd(t, anyPort, Options{})
 	a.silent(b.addr, 0, 2)
-	require.Empty(t, a.dials, "a short silence is no reason to dial")
+	require.Empty(t, a.fallback.dials, "a short silence is no reason to dial")
 	a.silent(b.addr, 0, 1)
 	a.connected(b.addr)
 	a.silent(b.addr, 0, 3)
@@ -155,7 +155,7 @@ func TestProcessThatWasOnlySlowStaysOnUDP(t *testing.T) {
 	frozen, err := Listen(anyPort, b.Options)
 	require.NoError(t, err)
 	defer frozen.Close()
-	to := addrOf(frozen.listener.Addr())
+	to := addrOf(frozen.listener.socket.Addr())
 	a.silent(to, 0, 30)
 	require.False(t, a.send(packet.Path{Remote: to}, probe))
 
@@ -167,8 +167,8 @@ func TestProcessThatWasOnlySlowStaysOnUDP(t *testing.T) {
 		require.False(t, a.send(b.path(), probe))
 	}
 	a.pass(idleFor)
-	a.until(func() bool { return len(a.dials) == 0 })
-	b.until(func() bool { return len(b.conns) == 0 })
+	a.until(func() bool { return len(a.fallback.dials) == 0 })
+	b.until(func() bool { return len(b.sockets.conns) == 0 })
 	require.Empty(t, a.log.String())
 }
 
@@ -184,7 +184,7 @@ func TestOnlyAFewAddressesAreOnTrialAtOnce(t *testing.T) {
 			for _, to := range peers {
 				a.Silent(now, to, 0)
 			}
-			n = len(a.dials)
+			n = len(a.fallback.dials)
 		})
 		return n
 	}
@@ -218,7 +218,7 @@ func TestDirectoryAnswersLookupsAndNothingElse(t *testing.T) {
 	require.True(t, d.send(d.from, found))
 	a.expect(found)
 	require.Equal(t, d.path(), a.from)
-	require.Empty(t, d.dials)
+	require.Empty(t, d.fallback.dials)
 
 	a.Always = nil
 	require.True(t, a.send(d.path(), lookup))
@@ -232,9 +232,9 @@ func TestRestartedListenerIsReachedAgain(t *testing.T) {
 	a.send(b.path(), lookup)
 	b.expect(lookup)
 	b.stop()
-	a.until(func() bool { return len(a.dials) == 0 })
+	a.until(func() bool { return len(a.fallback.dials) == 0 })
 	require.True(t, a.send(b.path(), lookup), "what may not go by UDP is dropped")
-	a.until(func() bool { return a.dials[b.addr].failed })
+	a.until(func() bool { return a.fallback.dials[b.addr].failed })
 
 	b = newEnd(t, b.addr, Options{})
 	a.pass(maxRest)
@@ -259,11 +259,11 @@ func TestSlowReaderLosesOnlyWholeRuns(t *testing.T) {
 				lengths[next], sent, next = [2]int{4 * n, segment}, sent+4*n, next+1
 			}
 			a.Flush(now)
-			require.LessOrEqual(t, a.dials[b.addr].conn.backlog.Len(), dataBacklog+1<<16)
+			require.LessOrEqual(t, a.fallback.dials[b.addr].conn.backlog.Len(), dataBacklog+1<<16)
 		})
 		b.turn()
 	}
-	a.until(func() bool { return a.dials[b.addr].conn.backlog.Len() == 0 }, b)
+	a.until(func() bool { return a.fallback.dials[b.addr].conn.backlog.Len() == 0 }, b)
 	a.send(b.path(), lookup)
 	b.until(func() bool { return bytes.Equal(b.got[len(b.got)-1], lookup) }, a)
 
@@ -288,7 +288,7 @@ func TestWrongKeyIsReported(t *testing.T) {
 	a.send(b.path(), lookup)
 	a.until(func() bool { return refused != nil }, b)
 	require.ErrorContains(t, refused, b.addr.String()+" refused: wrong key")
-	b.until(func() bool { return len(b.conns)+len(b.got) == 0 })
+	b.until(func() bool { return len(b.sockets.conns)+len(b.got) == 0 })
 }
 
 func connect(t *testing.T, to netip.AddrPort) net.Conn {
@@ -326,7 +326,7 @@ func TestIdleConnectionsKeepNobodyOut(t *testing.T) {
 
 func TestAdmittedConnectionsAreBounded(t *testing.T) {
 	b := newEnd(t, anyPort, Options{})
-	b.locked(func(packet.Time) { b.limit = 2 })
+	b.locked(func(packet.Time) { b.quota.limit = 2 })
 	var all []net.Conn
 	say := func(c net.Conn) {
 		b.pass(time.Second)
@@ -345,7 +345,7 @@ func TestAdmittedConnectionsAreBounded(t *testing.T) {
 
 	_, err := all[2].Write([]byte{0, 0, 1, 0})
 	require.NoError(t, err)
-	b.until(func() bool { return len(b.conns) == 1 && len(b.accepted) == 1 })
+	b.until(func() bool { return len(b.sockets.conns) == 1 && len(b.listener.accepted) == 1 })
 	requireHungUp(t, all[2])
 }
 
@@ -358,7 +358,7 @@ func TestNoAllocation(t *testing.T) {
 	b.expect(probe)
 	a.connected(b.addr)
 	b.connected(a.addr)
-	a.until(func() bool { return len(a.accepted) == 1 })
+	a.until(func() bool { return len(a.listener.accepted) == 1 })
 	run, received := packet.Run{Path: b.path(), Segment: 1000, Bytes: make([]byte, 20_000)}, 0
 	count := func(packet.Path, []byte) { received++ }
 	require.Zero(t, testing.AllocsPerRun(10, func() {
@@ -393,5 +393,5 @@ func TestAddressesThatLeadNowhereKeepNoOtherFromItsTrial(t *testing.T) {
 		a.silent(blackhole(t), 0, 1)
 	}
 	a.silent(b.addr, 0, 3)
-	a.locked(func(packet.Time) { require.Contains(t, a.dials, b.addr) })
+	a.locked(func(packet.Time) { require.Contains(t, a.fallback.dials, b.addr) })
 }

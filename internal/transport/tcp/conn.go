@@ -50,6 +50,8 @@ type conn struct {
 	// grow, if set, is asked for the memory that the backlog is about to take, and told when it takes none.
 	grow func(capacity int) bool
 
+	closed []func() // make its owners forget it; they may be called more than once
+
 	confined bool    // see confine
 	tunnel   *tunnel // at a rank's end of one
 	guest    *guest  // at the switch's

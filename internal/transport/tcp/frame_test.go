@@ -85,7 +85,7 @@ func FuzzGreeting(f *testing.F) {
 	f.Add(append(recorded, admitted))
 	f.Add(hello(key, recorded, 7))
 	f.Fuzz(func(t *testing.T, heard []byte) {
-		_, _, err := greet(&script{Reader: bytes.NewReader(heard)}, Options{Key: key}.keys, rankRole)
+		_, _, err := greet(&script{Reader: bytes.NewReader(heard)}, (&Options{Key: key}).keys, rankRole)
 		require.Error(t, err, "no hello can be made before the greeting is known")
 		if _, err = introduce(&script{Reader: bytes.NewReader(heard)}, key, 1); err == nil {
 			require.True(t, bytes.HasPrefix(heard, recorded[:roleAt]) && heard[greetingLen] == admitted)

@@ -12,9 +12,7 @@ import (
 )
 
 const (
-	// connectionBytes is what Options.Fits counts in.
-	connectionBytes = 4 << 10
-	guestBytes      = 12 << 10 // beyond that, for the start of a datagram
+	guestBytes      = 12 << 10 // beyond connectionBytes, for the start of a datagram
 	minGuestBacklog = 64 << 10
 	reviewEvery     = time.Second
 	goneReviews     = 30 // without a byte from a rank, which sends a claim every second
@@ -51,31 +49,41 @@ type mailbox struct {
 // A hub is a switch's side of its tunnels. It forwards between them, and like a router drops what it has no room for.
 type hub struct {
 	Hub
-	c         *Carrier
-	guests    map[*guest]struct{}
-	boxes     map[mailbox][]*guest // a rank has several if it knows several addresses of the switch, or has dialled again
-	held      int                  // bytes, for all guests
+	options    *Options
+	background *background
+	quota      *quota
+	sockets    *sockets
+
+	guests    map[netip.AddrPort]*guest // by far end
+	boxes     map[mailbox][]*guest      // a rank has several if it knows several addresses of the switch, or has dialled again
 	reviewing bool
 }
 
+func makeHub(o *Options, b *background, q *quota, s *sockets) *hub {
+	q.nextHeld = guestBytes
+	return &hub{Hub: *o.Hub, options: o, background: b, quota: q, sockets: s, guests: map[netip.AddrPort]*guest{}, boxes: map[mailbox][]*guest{}}
+}
+
+// enter makes a tunnel of an accepted connection, whose dialler has shown a key.
 func (h *hub) enter(n *conn, key wire.Key) {
 	g := &guest{conn: n, box: mailbox{key: string(key)}}
 	n.guest, n.grow = g, func(capacity int) bool { return h.hold(g, capacity) }
-	h.guests[g] = struct{}{}
-	h.held += guestBytes
+	n.closed = append(n.closed, func() { h.leave(g) })
+	h.guests[n.far] = g
+	h.quota.charge(guestBytes)
 	n.keepKernelQueueShort()
 	if !h.reviewing {
 		h.reviewing = true
-		h.c.goroutines.Go(h.review)
+		h.background.goroutines.Go(h.review)
 	}
 }
 
 func (h *hub) leave(g *guest) {
-	if _, here := h.guests[g]; !here {
+	if h.guests[g.conn.far] != g {
 		return
 	}
-	delete(h.guests, g)
-	h.held -= guestBytes + g.held
+	delete(h.guests, g.conn.far)
+	h.quota.charge(-guestBytes - g.held)
 	g.held, g.conn.grow = 0, func(int) bool { return false }
 	h.boxes[g.box] = slices.DeleteFunc(h.boxes[g.box], func(other *guest) bool { return other == g })
 	if len(h.boxes[g.box]) == 0 {
@@ -85,10 +93,7 @@ func (h *hub) leave(g *guest) {
 
 // hold sets aside so many bytes for a guest's backlog, if there is memory for them.
 func (h *hub) hold(g *guest, bytes int) bool {
-	more := bytes - g.held
-	h.held += more
-	if more != 0 && !h.c.fits() && more > 0 {
-		h.held -= more
+	if !h.quota.resize(bytes - g.held) {
 		return false
 	}
 	g.held = bytes
@@ -97,7 +102,7 @@ func (h *hub) hold(g *guest, bytes int) bool {
 
 func (h *hub) stage(n *conn, f frame) {
 	n.room = min(max(h.Backlog/max(1, len(h.guests)), minGuestBacklog), dataBacklog)
-	h.c.stage(n, f)
+	h.sockets.stage(n, f)
 }
 
 // receive handles a frame from a guest. What it stages must be flushed before the next read.
@@ -149,13 +154,13 @@ func (h *hub) find(box mailbox) *guest {
 // OtherKeys may wait for somebody who waits for the loop.
 func (h *hub) review() {
 	revoked := map[string]bool{}
-	for more := true; more && h.c.ctx.Err() == nil; {
-		wait(h.c.ctx, reviewEvery)
+	for more := true; more && h.background.ctx.Err() == nil; {
+		wait(h.background.ctx, reviewEvery)
 		for key := range revoked {
-			known := h.c.keys(wire.Key(key).ID())
+			known := h.options.keys(wire.Key(key).ID())
 			revoked[key] = !slices.ContainsFunc(known, func(k wire.Key) bool { return bytes.Equal(k, []byte(key)) })
 		}
-		h.c.do(func(packet.Time) {
+		h.background.do(func(packet.Time) {
 			revoked = h.dismiss(revoked)
 			more = len(h.guests) > 0
 			h.reviewing = more
@@ -166,20 +171,13 @@ func (h *hub) review() {
 // dismiss returns the keys of the guests that stay.
 func (h *hub) dismiss(revoked map[string]bool) (keys map[string]bool) {
 	keys = map[string]bool{}
-	for g := range h.guests {
+	for _, g := range h.guests {
 		g.quiet++
 		if g.quiet > goneReviews || revoked[g.box.key] {
-			h.c.hangUp(g.conn)
+			h.sockets.hangUp(g.conn)
 		} else {
 			keys[g.box.key] = false
 		}
 	}
 	return keys
-}
-
-func (h *hub) connTo(far netip.AddrPort) *conn {
-	if n := h.c.accepted[far]; n != nil && n.guest != nil {
-		return n
-	}
-	return nil
 }

@@ -1,6 +1,8 @@
 package tcp
 
 import (
+	"log/slog"
+
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
@@ -10,8 +12,11 @@ import (
 // from, for as long as it answers. Until then control packets go by all, since it may have a tunnel to any switch.
 type mail struct {
 	tunnels *tunnels
-	routes  map[wire.Nonce]*tunnel
-	openAt  packet.Time // when the list of switches is next read
+	sockets *sockets
+	log     *slog.Logger
+
+	routes map[wire.Nonce]*tunnel
+	openAt packet.Time // when the list of switches is next read
 
 	usedUntil packet.Time // until when some rank counts as depending on the tunnels
 	warned    bool        // that one does
@@ -29,7 +34,7 @@ func (m *mail) open(now packet.Time) {
 		cutOff = m.tunnels.want(now, addr).failures > 0 && cutOff
 	}
 	if cutOff && !m.cutOff {
-		m.tunnels.c.Log.Warn("no switchd is left to forward to the ranks that have no direct path: they count as lost unless one is back within BRAID_DEAD_AFTER")
+		m.log.Warn("no switchd is left to forward to the ranks that have no direct path: they count as lost unless one is back within BRAID_DEAD_AFTER")
 	}
 	m.cutOff = cutOff
 }
@@ -60,7 +65,7 @@ func (m *mail) noteUse(now packet.Time, data bool) {
 	}
 	if data && !m.warned {
 		m.warned = true
-		m.tunnels.c.Log.Warn("some ranks have no direct path, so a switchd forwards between them: the job needs one for as long as that lasts")
+		m.log.Warn("some ranks have no direct path, so a switchd forwards between them: the job needs one for as long as that lasts")
 	}
 }
 
@@ -68,16 +73,16 @@ func (m *mail) send(now packet.Time, to wire.Nonce, r packet.Run) {
 	kind, _, _ := wire.Peek(r.Bytes)
 	data := kind.Bulk() || len(r.Bytes) > r.Segment
 	m.noteUse(now, data)
-	c, f := m.tunnels.c, frame{segment: r.Segment, bytes: r.Bytes, addressed: true, nonce: to}
+	f := frame{segment: r.Segment, bytes: r.Bytes, addressed: true, nonce: to}
 	if t := m.routes[to]; t != nil && t.up() {
 		t.idle = 0
-		c.stage(&t.conn, f)
+		m.sockets.stage(&t.conn, f)
 		return
 	}
 	if data {
 		return // hops send data again, and their probes find the route
 	}
 	for _, t := range m.tunnels.all {
-		c.stage(&t.conn, f)
+		m.sockets.stage(&t.conn, f)
 	}
 }

@@ -20,7 +20,7 @@ func TestConnectionBeyondMemoryTakesThePlaceOfAnOldOne(t *testing.T) {
 		a := newEnd(t, anyPort, Options{Always: always})
 		a.send(d.path(), lookup)
 		d.expect(lookup)
-		require.LessOrEqual(t, len(d.conns), 2)
+		require.LessOrEqual(t, len(d.sockets.conns), 2)
 		diallers = append(diallers, a)
 	}
 	for _, a := range diallers {
@@ -35,8 +35,8 @@ func TestDirectoryKeepsNoLongDatagram(t *testing.T) {
 	d.expect(lookup)
 	a.locked(func(packet.Time) {
 		header := frame{segment: wire.MaxDatagram, bytes: make([]byte, wire.MaxDatagram)}.appendHeader(nil)
-		_, err := a.dials[d.addr].conn.send([][]byte{header, make([]byte, 2*confinedBytes)})
+		_, err := a.fallback.dials[d.addr].conn.send([][]byte{header, make([]byte, 2*confinedBytes)})
 		require.NoError(t, err)
 	})
-	d.until(func() bool { return len(d.conns) == 0 })
+	d.until(func() bool { return len(d.sockets.conns) == 0 })
 }

@@ -1,10 +1,8 @@
 package tcp
 
 import (
-	"context"
 	"errors"
 	"io"
-	"net"
 	"net/netip"
 	"time"
 
@@ -37,9 +35,9 @@ type Switches struct {
 // A tunnel is a rank's connection to a switch, which both send on. It is always the rank's mailbox there, and if
 // chosen it also carries the datagrams between the two.
 type tunnel struct {
-	conn   conn
-	giveUp context.CancelFunc // nil unless it is being dialled
-	chosen bool
+	conn    conn
+	abandon func() // nil unless it is being dialled
+	chosen  bool
 
 	failures, rest     int // in a row, and the ticks until the next try
 	ticks, quiet, idle int // since it was dialled, heard from, and wanted
@@ -67,7 +65,10 @@ func (t *tunnel) up() bool { return t.conn.fd != none }
 // tunnels are all of a rank's. None is dialled until something is silent.
 type tunnels struct {
 	Switches
-	c      *Carrier
+	key     wire.Key
+	sockets *sockets
+	notice  *notice
+
 	all    map[netip.AddrPort]*tunnel
 	tickAt packet.Time
 }
@@ -86,44 +87,34 @@ func (ts *tunnels) want(now packet.Time, addr netip.AddrPort) *tunnel {
 }
 
 func (ts *tunnels) dial(now packet.Time, t *tunnel) {
-	c := ts.c
 	t.conn = conn{fd: none, far: t.conn.far, room: 4 * controlBacklog, tunnel: t}
+	t.conn.closed = append(t.conn.closed, func() { t.chosen = false })
 	t.ticks, t.quiet, t.trial = 0, 0, trial{began: now}
 	ts.claim(t)
 	introduce := func(socket io.ReadWriter) error {
-		listener, err := introduce(socket, c.Key, tunnelPort)
-		if err == nil && listener != hubRole {
+		far, err := introduce(socket, ts.key, tunnelPort)
+		if err == nil && far != hubRole {
 			err = errNoHub
 		}
 		return err
 	}
-	t.giveUp = c.connect(t.conn.far, introduce, func(_ packet.Time, socket *net.TCPConn, err error) {
-		if ts.all[t.conn.far] == t {
-			ts.dialled(t, socket, err)
-		}
-	})
+	t.abandon = ts.sockets.dial(&t.conn, t.conn.far, introduce, t.dialled)
 }
 
-func (ts *tunnels) dialled(t *tunnel, socket *net.TCPConn, err error) {
-	t.giveUp = nil
-	if err == nil {
-		err = ts.c.adopt(&t.conn, socket)
-	}
-	if err == nil {
-		t.failures, t.conn.room = 0, dataBacklog
-		t.conn.keepKernelQueueShort()
-		ts.c.write(&t.conn)
+func (t *tunnel) dialled(_ packet.Time, err error) {
+	t.abandon = nil
+	if err != nil {
+		t.failures++
+		t.rest = min(t.failures/4, claimTicks)
 		return
 	}
-	t.conn = conn{fd: none, far: t.conn.far}
-	t.failures++
-	t.rest = min(t.failures/4, claimTicks)
-	ts.c.failed(t.conn.far, err)
+	t.failures = 0
+	t.conn.keepKernelQueueShort()
 }
 
 func (ts *tunnels) claim(t *tunnel) {
 	t.conn.stage(claimFrame(ts.Self))
-	ts.c.write(&t.conn)
+	ts.sockets.write(&t.conn)
 }
 
 // silent is Carrier.Silent for a switch.
@@ -135,7 +126,7 @@ func (ts *tunnels) silent(now packet.Time, addr netip.AddrPort, since packet.Tim
 		ts.claim(t)
 	case t.trial.silent(now):
 		t.chosen = true
-		ts.c.announce("a switch answers TCP and not UDP", addr)
+		ts.notice.usingTCP("a switch answers TCP and not UDP", addr)
 	}
 }
 
@@ -174,14 +165,14 @@ func (ts *tunnels) tick(now packet.Time) {
 		switch {
 		case t.idle >= idleTicks && (!t.chosen || !ts.Has(addr)):
 			ts.close(t)
-		case t.giveUp != nil:
+		case t.abandon != nil:
 			t.quiet = 0
 		case !t.up() && t.rest > 0:
 			t.rest--
 		case !t.up():
 			ts.dial(now, t)
 		case t.quiet >= deadTicks:
-			ts.c.hangUp(&t.conn)
+			ts.sockets.hangUp(&t.conn)
 			ts.dial(now, t)
 		case t.ticks%claimTicks == 0:
 			ts.claim(t)
@@ -194,9 +185,9 @@ func (ts *tunnels) tick(now packet.Time) {
 }
 
 func (ts *tunnels) close(t *tunnel) {
-	if t.giveUp != nil {
-		t.giveUp()
+	if t.abandon != nil {
+		t.abandon()
 	}
-	ts.c.hangUp(&t.conn)
+	ts.sockets.hangUp(&t.conn)
 	delete(ts.all, t.conn.far)
 }

@@ -90,7 +90,7 @@ func TestSwitchIsTunnelledToOnlyAfterATrial(t *testing.T) {
 	require.Equal(t, h.path(), a.from)
 
 	a.stop()
-	h.until(func() bool { return len(h.conns)+len(h.hub.boxes)+h.hub.held == 0 })
+	h.until(func() bool { return len(h.sockets.conns)+len(h.hub.boxes)+h.quota.held == 0 })
 	require.True(t, h.send(h.from, found), "that address in UDP is somebody else")
 }
 
@@ -133,7 +133,7 @@ func TestMailStaysWithinAKey(t *testing.T) {
 	require.True(t, a.Forwards(join.Mailbox(2)) && a.Carries(join.Mailbox(2)))
 
 	revoked.Store(true)
-	c.until(func() bool { return len(c.conns) == 0 })
+	c.until(func() bool { return len(c.sockets.conns) == 0 })
 	a.mails(b, probe, h)
 }
 
@@ -172,7 +172,7 @@ func TestTunnelsAreDialledAgainAndClosedWhenIdle(t *testing.T) {
 
 	h.stop()
 	for _, e := range []*end{a, b} {
-		e.until(func() bool { return len(e.conns) == 0 })
+		e.until(func() bool { return len(e.sockets.conns) == 0 })
 		e.ticks(1)
 		e.until(func() bool { return e.tunnels.all[h.addr].failures > 0 })
 		e.silent(join.Mailbox(3), 0, 6)
@@ -188,7 +188,7 @@ func TestTunnelsAreDialledAgainAndClosedWhenIdle(t *testing.T) {
 	a.mails(b, probe, h)
 
 	a.ticks(deadTicks) // the hub's loop is not turned
-	a.until(func() bool { return len(a.conns) == 1 })
+	a.until(func() bool { return len(a.sockets.conns) == 1 })
 	a.locked(func(packet.Time) {
 		require.False(t, a.tunnels.all[h.addr].trial.echoed, "a silent connection is replaced")
 	})
@@ -205,7 +205,7 @@ func TestVanishedGuestIsDismissed(t *testing.T) {
 			h.hub.dismiss(nil)
 		}
 	})
-	a.until(func() bool { return len(a.conns) == 0 })
+	a.until(func() bool { return len(a.sockets.conns) == 0 })
 }
 
 // A rank that does not read costs the switch no more than it may spend, and keeps no other from its mail.
@@ -234,7 +234,7 @@ func TestForwardingIsBounded(t *testing.T) {
 				a.turn()
 				h.turn()
 				h.locked(func(packet.Time) {
-					for g := range h.hub.guests {
+					for _, g := range h.hub.guests {
 						require.LessOrEqual(t, g.conn.backlog.Cap(), g.held)
 					}
 				})
