@@ -77,7 +77,7 @@ func (d *detour) retry(now packet.Time) bool {
 func (p *Peer) Detoured() bool { return p.detour.taken }
 
 // mailboxRail is the number that probes give the mailbox.
-func (p *Peer) mailboxRail() int { return len(p.rails) }
+func (p *Peer) mailboxRail() int { return len(p.rails.all) }
 
 // probeMailbox also tells Silent of a mailbox that is new or does not answer, which has the driver look for it at every switch.
 func (p *Peer) probeMailbox(now packet.Time, m wire.Probe) {
@@ -95,7 +95,7 @@ func (p *Peer) probeMailbox(now packet.Time, m wire.Probe) {
 func (p *Peer) probeMainPorts(now packet.Time) {
 	m := p.newProbe(now)
 	m.Fault = nil
-	for i := range p.rails {
+	for i := range p.rails.all {
 		p.sendProbe(*m, i, 0)
 	}
 }
@@ -109,7 +109,7 @@ func (p *Peer) retryDirect(now packet.Time) {
 // answeredByMailbox reports whether the answer completes the search for the datagram's size.
 func (p *Peer) answeredByMailbox(now packet.Time) (sized bool) {
 	d, trial := &p.detour, min(maxTrial, p.set.cfg.DeadAfter/4)
-	if len(p.rails) == 0 {
+	if len(p.rails.all) == 0 {
 		trial = 0
 	}
 	if !d.answered(now, trial) {
@@ -117,7 +117,11 @@ func (p *Peer) answeredByMailbox(now packet.Time) (sized bool) {
 	}
 	d.taken, d.direct, d.retries, d.retryAt = true, p.Hop.Path.Remote, 0, now
 	p.Hop.Path.Remote, p.set.mailboxUsed = d.Addr, true
-	return p.assumeSize(int(d.Datagram))
+	if p.Sized() {
+		return false
+	}
+	p.sizer.assume(int(d.Datagram))
+	return p.checkSized()
 }
 
 func (p *Peer) leaveDetour() {

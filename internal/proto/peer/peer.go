@@ -24,9 +24,7 @@ type Peer struct {
 
 	set     *Set
 	rank    wire.Rank
-	rails   []wire.Rail
-	proved  uint8 // a bit for each rail that has answered, and that the hop has
-	search  railSearch
+	rails   railSet
 	sizer   sizer
 	ranging ranging
 	crawl   Crawl
@@ -34,35 +32,28 @@ type Peer struct {
 	pinhole pinhole
 	heard   bool // it has probed this rank
 
-	source, tried        uint8 // the source port of the latest probe that was answered, and the last tried in its place
-	unanswered           bool
-	probedAt, answeredAt packet.Time
-	answerTook           time.Duration
-	aliveAt              packet.Time // when the newest probe that was answered had left
-	checkAt              packet.Time
-	silence              join.Silence
+	source, tried uint8       // the source port of the latest probe that was answered, and the last tried in its place
+	unanswered    bool        // the latest round of probes is
+	probedAt      packet.Time // of that round
+	checkAt       packet.Time // when a request next takes a probe with it
+	answer        lastAnswer
+	silence       join.Silence
 }
 
-// A qp says how a probe travels, as its Rail field tells and its reply repeats: to which of the peer's rails, and from
+// A probePath says how a probe travels, as its Rail field tells and its reply repeats: to which of the peer's rails, and from
 // which source port. The reply leaves from the peer's port of the same number.
-type qp uint8
+type probePath uint8
 
-func (q qp) rail() int     { return int(q % wire.MaxRails) }
-func (q qp) source() uint8 { return uint8(q / wire.MaxRails) }
-
-func stampOf(now packet.Time) uint32 { return uint32(now / time.Microsecond) }
-
-func (p *Peer) uses(rail int) bool { return p.proved&(1<<rail) != 0 }
+func (v probePath) rail() int     { return int(v % wire.MaxRails) }
+func (v probePath) source() uint8 { return uint8(v / wire.MaxRails) }
 
 // Rails lists the addresses that have proved that they lead to the peer.
 func (p *Peer) Rails() (addrs []netip.AddrPort) {
 	if p.detour.taken {
 		return []netip.AddrPort{p.detour.Addr}
 	}
-	for i, rail := range p.rails {
-		if p.uses(i) {
-			addrs = append(addrs, rail.Addr)
-		}
+	for _, addr := range p.rails.inUse {
+		addrs = append(addrs, addr)
 	}
 	return addrs
 }
@@ -73,10 +64,8 @@ func (p *Peer) Tell(m wire.Message) {
 		p.send(packet.Path{Remote: p.detour.Addr}, m)
 		return
 	}
-	for i, rail := range p.rails {
-		if p.uses(i) {
-			p.send(packet.Path{Remote: rail.Addr, Source: p.source}, m)
-		}
+	for _, addr := range p.rails.inUse {
+		p.send(packet.Path{Remote: addr, Source: p.source}, m)
 	}
 }
 
@@ -90,7 +79,7 @@ func (p *Peer) Request(now packet.Time, m wire.Message) {
 	}
 }
 
-// Announce sends this rank's status as a last word, which is not said again, and so from several source ports.
+// Announce sends this rank's final status. That is never repeated, so it goes from several source ports.
 func (p *Peer) Announce(now packet.Time) {
 	p.unanswered = true
 	p.probeProved(p.newProbe(now))
@@ -115,7 +104,7 @@ func (p *Peer) Probe(now packet.Time) {
 		return
 	}
 	silent := p.noteSilence(now) && p.silence.Lasted(now, join.MailboxAfter)
-	if p.detour.possible() && (silent || len(p.rails) == 0 || p.detour.crawled) {
+	if p.detour.possible() && (silent || len(p.rails.all) == 0 || p.detour.crawled) {
 		p.probeMailbox(now, *p.newProbe(now))
 		p.probeMainPorts(now)
 	}
@@ -129,26 +118,16 @@ func (p *Peer) Probe(now packet.Time) {
 
 // ProbeNear sends one probe, on the rail whose address is most like the given one, and so most likely on its network.
 func (p *Peer) ProbeNear(now packet.Time, addr netip.Addr) {
-	if p.detour.taken || len(p.rails) == 0 {
+	if p.detour.taken || len(p.rails.all) == 0 {
 		p.Probe(now)
 		return
 	}
-	nearest, most, want := 0, -1, addr.As16()
-	for i, rail := range p.rails {
-		have, same := rail.Addr.Addr().As16(), 0
-		for same < 8*len(have) && (have[same/8]^want[same/8])>>(7-same%8) == 0 {
-			same++
-		}
-		if p.uses(i) && same > most {
-			nearest, most = i, same
-		}
-	}
-	p.sendProbe(*p.newProbe(now), nearest, p.source)
+	p.sendProbe(*p.newProbe(now), p.rails.nearest(addr), p.source)
 }
 
 // Answered takes in a reply to a probe, and reports whether it completes the search for the datagram's size.
 func (p *Peer) Answered(now packet.Time, m *wire.Probe) (sized bool, err error) {
-	via := qp(m.Rail)
+	via := probePath(m.Rail)
 	switch {
 	case via.rail() == p.mailboxRail() && p.detour.possible():
 		sized = p.answeredByMailbox(now)
@@ -156,7 +135,7 @@ func (p *Peer) Answered(now packet.Time, m *wire.Probe) (sized bool, err error) 
 			p.noteAnswer(now, m)
 		}
 		return sized, nil
-	case via.rail() >= len(p.rails) || via.source() >= p.set.Sources():
+	case via.rail() >= len(p.rails.all) || via.source() >= p.set.Sources():
 		return false, wire.ErrMalformed
 	}
 	if p.noteAnswer(now, m) { // the first reply came by the quickest path
@@ -173,24 +152,26 @@ func (p *Peer) Answered(now packet.Time, m *wire.Probe) (sized bool, err error) 
 	if via.source() != 0 {
 		p.Hop.MainPortOnly = false
 	}
-	if sized = p.measured(via.rail(), int(m.Reached)); sized {
+	if p.Sized() {
+		return false, nil
+	}
+	p.sizer.answered(int(m.Reached), p.rails.all[via.rail()].Addr == p.Hop.Path.Remote)
+	if sized = p.checkSized(); sized {
 		p.testPorts(now)
 	}
 	return sized, nil
 }
 
-// noteAnswer reports whether it is the first of its round. One that a later probe's has overtaken shows no life since.
+// noteAnswer reports whether it is the first of its round.
 func (p *Peer) noteAnswer(now packet.Time, m *wire.Probe) (first bool) {
-	took := time.Duration(stampOf(now)-m.Stamp) * time.Microsecond
-	askedAt := now.Truncate(time.Microsecond) - took
-	if askedAt < p.aliveAt {
+	if !p.answer.update(now, m.Stamp) {
 		return false
 	}
+	took := p.answer.took
 	p.set.cfg.View.Detector.Answered(p.rank)
-	p.aliveAt, p.answeredAt, p.answerTook = askedAt, now, took
 	first, p.unanswered = p.unanswered, false
 	if first {
-		p.set.timeAnswer(p.answerTook)
+		p.set.timeAnswer(took)
 	}
 	if p.ranging.answered(took, first) {
 		p.set.unranged--
@@ -201,16 +182,16 @@ func (p *Peer) noteAnswer(now packet.Time, m *wire.Probe) (first bool) {
 }
 
 // LastAnswer returns when the peer last answered a probe, and how long that took.
-func (p *Peer) LastAnswer() (at packet.Time, took time.Duration) { return p.answeredAt, p.answerTook }
+func (p *Peer) LastAnswer() (at packet.Time, took time.Duration) { return p.answer.at, p.answer.took }
 
 // Reply answers a probe.
 func (p *Peer) Reply(from packet.Path, m *wire.Probe) {
 	reply := p.newProbe(0)
 	reply.Reply, reply.Stamp, reply.Rail, reply.Reached = true, m.Stamp, m.Rail, uint16(m.Length+p.Hop.Seal.Overhead())
-	source, forwarded := qp(m.Rail).source(), join.IsMailbox(from.Remote)
+	source, forwarded := probePath(m.Rail).source(), join.IsMailbox(from.Remote)
 	p.heard, p.set.mailboxUsed = true, p.set.mailboxUsed || forwarded
-	if source > 0 && len(p.rails) > 0 { // only a rank's main port receives, and it is the same on all rails
-		from.Remote = netip.AddrPortFrom(from.Remote.Addr(), p.rails[0].Addr.Port())
+	if source > 0 && len(p.rails.all) > 0 { // only a rank's main port receives, and it is the same on all rails
+		from.Remote = netip.AddrPortFrom(from.Remote.Addr(), p.rails.all[0].Addr.Port())
 	}
 	from.Source = source % p.set.Sources()
 	if reply.Fault != nil && !forwarded && !slices.Contains(p.Rails(), from.Remote) {
@@ -231,10 +212,7 @@ func (p *Peer) nextSource() uint8 {
 
 // probeProved probes the rails that are in use: after a silence, from further ports too.
 func (p *Peer) probeProved(m *wire.Probe) {
-	for i := range p.rails {
-		if !p.uses(i) {
-			continue
-		}
+	for i := range p.rails.inUse {
 		p.sendProbe(*m, i, p.source)
 		for n := uint8(1); p.unanswered && n <= extraSources && n < p.set.Sources(); n++ {
 			p.sendProbe(*m, i, p.nextSource())
@@ -247,7 +225,7 @@ func (p *Peer) probeProved(m *wire.Probe) {
 func (p *Peer) sendProbe(m wire.Probe, rail int, source uint8) {
 	m.Rail = source*wire.MaxRails + uint8(rail)
 	m.Length = max(0, m.Length-p.Hop.Seal.Overhead())
-	to, cfg := packet.Path{Remote: p.rails[rail].Addr, Source: source}, &p.set.cfg
+	to, cfg := packet.Path{Remote: p.rails.all[rail].Addr, Source: source}, &p.set.cfg
 	if m.Length == 0 {
 		p.send(to, &m)
 		return
@@ -268,8 +246,8 @@ func (p *Peer) noteSilence(now packet.Time) bool {
 	if silent == nil || !p.silence.Asked(now) || now-p.silence.Since < 4*p.set.patience() {
 		return false
 	}
-	for i, rail := range p.rails {
-		if p.proved == 0 || p.uses(i) {
+	for i, rail := range p.rails.all {
+		if p.rails.proved == 0 || p.rails.uses(i) {
 			silent(now, rail.Addr, p.silence.Since)
 		}
 	}

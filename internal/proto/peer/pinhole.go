@@ -39,10 +39,7 @@ func (p *Peer) testPorts(now packet.Time) {
 	}
 	m := p.newProbe(now)
 	m.Fault = nil
-	for i := range p.rails {
-		if !p.uses(i) {
-			continue
-		}
+	for i := range p.rails.inUse {
 		p.sendProbe(*m, i, uint8(1+p.pinhole.tests%int(p.set.Sources()-1)))
 		if p.pinhole.tests > 1 {
 			p.sendProbe(*m, i, 0)

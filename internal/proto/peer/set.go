@@ -62,7 +62,7 @@ func New(cfg Config) *Set {
 		}
 		// Only a driver that sets Silent has real firewalls, and calls Crawling, which repeats the test.
 		h.MainPortOnly = cfg.Silent != nil && s.Sources() > 1 && cfg.Card.Host != cfg.Table.Cards[i].Host
-		s.peers[i] = Peer{Hop: h, set: s, rank: r, rails: rails, sizer: newSizer(rails)}
+		s.peers[i] = Peer{Hop: h, set: s, rank: r, rails: railSet{all: rails}, sizer: newSizer(rails)}
 		s.peers[i].ranging.sameHost = cfg.Card.Host == cfg.Table.Cards[i].Host
 		if !s.peers[i].Ranged() {
 			s.unranged++

@@ -23,11 +23,44 @@ func newSizer(rails []wire.Rail) (s sizer) {
 	return s
 }
 
-// Sized reports whether the longest datagram that reaches the peer is known.
-func (p *Peer) Sized() bool {
-	s := &p.sizer
-	return s.first.Done() && s.best >= s.top || s.first.Exhausted()
+func (s *sizer) done() bool { return s.first.Done() && s.best >= s.top || s.first.Exhausted() }
+
+// lengths lists those to try on a rail in this round. First says that it is the rail that answered first, and silent
+// that the last round had no answer.
+func (s *sizer) lengths(rails *railSet, i int, first, silent bool) (lengths []int) {
+	datagram := int(rails.all[i].Datagram)
+	switch {
+	case first:
+		return s.first.Lengths()
+	case rails.proved == 0 && (i == 0 || s.rounds > bestRailRounds):
+		return []int{datagram, 0}
+	case rails.proved == 0:
+		return nil
+	}
+	if datagram > s.best {
+		lengths = append(lengths, datagram)
+	}
+	if silent && rails.uses(i) {
+		lengths = append(lengths, 0)
+	}
+	return lengths
 }
+
+// answered takes in the length of a probe that got through, on the first rail or another. A short one ends a round on any.
+func (s *sizer) answered(length int, first bool) {
+	if first || length < wire.MinDatagram {
+		s.first.Answered(length)
+	}
+	s.best = max(s.best, s.first.Best, min(length, s.top))
+}
+
+// assume ends the search with a given result.
+func (s *sizer) assume(datagram int) {
+	*s = sizer{first: pmtu.Search{Top: datagram, Best: datagram}, top: datagram, best: datagram}
+}
+
+// Sized reports whether the longest datagram that reaches the peer is known.
+func (p *Peer) Sized() bool { return p.sizer.done() }
 
 // FirstRail is what the search of the first rail has found.
 func (p *Peer) FirstRail() pmtu.Search { return p.sizer.first }
@@ -39,58 +72,19 @@ func (p *Peer) probeSizes(m *wire.Probe) {
 		source = p.nextSource()
 	}
 	p.unanswered = true
-	for i := range p.rails {
-		for _, m.Length = range p.lengthsFor(i, silent) {
+	for i, rail := range p.rails.all {
+		for _, m.Length = range p.sizer.lengths(&p.rails, i, rail.Addr == p.Hop.Path.Remote, silent) {
 			p.sendProbe(*m, i, source)
 		}
 	}
 }
 
-// lengthsFor lists the lengths to try on a rail in this round. Silent says that the last round had no answer.
-func (p *Peer) lengthsFor(i int, silent bool) (lengths []int) {
-	rail := p.rails[i]
-	switch {
-	case rail.Addr == p.Hop.Path.Remote:
-		return p.sizer.first.Lengths()
-	case p.proved == 0 && (i == 0 || p.sizer.rounds > bestRailRounds):
-		return []int{int(rail.Datagram), 0}
-	case p.proved == 0:
-		return nil
-	}
-	if int(rail.Datagram) > p.sizer.best {
-		lengths = append(lengths, int(rail.Datagram))
-	}
-	if silent && p.uses(i) {
-		lengths = append(lengths, 0)
-	}
-	return lengths
-}
-
-// assumeSize ends the search, if that is still going on, and reports whether it was.
-func (p *Peer) assumeSize(datagram int) bool {
-	if p.Sized() {
+// checkSized follows a step of a search that was not done. It reports whether that has ended it.
+func (p *Peer) checkSized() bool {
+	if !p.Sized() {
 		return false
 	}
-	p.sizer = sizer{first: pmtu.Search{Top: datagram, Best: datagram}, top: datagram, best: datagram}
-	p.Hop.SetMTU(datagram)
+	p.Hop.SetMTU(p.sizer.first.Best)
 	p.set.unsized--
 	return true
-}
-
-// measured takes in the length of a probe that got through, and reports whether that has ended the search.
-// A short one ends a round on whichever rail it went.
-func (p *Peer) measured(rail, length int) bool {
-	if p.Sized() {
-		return false
-	}
-	s := &p.sizer
-	if p.rails[rail].Addr == p.Hop.Path.Remote || length < wire.MinDatagram {
-		s.first.Answered(length)
-	}
-	s.best = max(s.best, s.first.Best, min(length, s.top))
-	if p.Sized() {
-		p.Hop.SetMTU(s.first.Best)
-		p.set.unsized--
-	}
-	return p.Sized()
 }
