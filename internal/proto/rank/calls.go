@@ -18,16 +18,14 @@ func (g *Group) Start(now packet.Time, op *collective.Operation) {
 	case g.failure != nil:
 		op.Done(g.failure)
 	case op.IsMessage():
-		g.Monitor.messaged = true
+		g.Monitor.reporter.messaged = true
 		to := op.Peer
-		g.countMessage(to, len(op.Src))
+		g.savings.countDirect(to, len(op.Src))
 		g.breakFor(now, g.engine.Messages.Start(now, op))
 		g.checkMessages(now, to)
 	default:
-		g.Monitor.journal.start(now)
-		if g.calls.Len() == 0 {
-			g.node.meter.Start(now)
-		}
+		g.Monitor.reporter.journal.start(now)
+		g.savings.start(now)
 		g.calls.Push(now, op)
 		g.breakFor(now, g.watch.Check(now))
 	}
@@ -40,9 +38,7 @@ func (g *Group) SetTimeout(limit time.Duration) error {
 	}
 	g.node.Timeout = limit
 	g.timeout.SetLimit(limit)
-	if d := g.Monitor.doctor; d != nil {
-		d.SetHungAfter(g.Monitor.hungAfter())
-	}
+	g.Monitor.timeoutChanged()
 	return nil
 }
 
@@ -68,7 +64,7 @@ func (g *Group) complete(now packet.Time) {
 	if op.Number() >= collective.SetupOperations {
 		g.node.stats.Operations++
 		g.Monitor.complete(now, op)
-		g.countCollective(now, op)
+		g.savings.complete(now, op)
 	}
 	op.Done(nil)
 	g.breakFor(now, g.watch.Check(now))
@@ -91,7 +87,7 @@ func (g *Group) breakFor(now packet.Time, fault *wire.Fault) {
 	failure := &Failure{Fault: *fault, Cards: g.table.Cards}
 	g.failure = failure
 	g.Monitor.broke(now, failure)
-	g.bidFarewell(now, failure, false)
+	g.Monitor.farewell(now, nil, false)
 	g.node.Log.Debug("group broken", "fault", failure)
 	g.calls.Progressed(now) // by which the setup's Done knows the time
 	g.engine.Fail(failure)

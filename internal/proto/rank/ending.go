@@ -112,16 +112,18 @@ func (g *Group) checkLeft(now packet.Time) {
 	if g.leave == nil || !g.leave.Over(now) {
 		return
 	}
-	for range 2 { // those peers cannot ask again
+	for range 2 { // in case one is lost, since those peers cannot ask again
 		for _, r := range g.leave.Unaware() {
 			g.peers.At(r).Announce(now)
 		}
 	}
+	var failure *Failure
 	var err error
 	if fault := g.leave.Fault(); fault != nil {
-		err = &Failure{Fault: *fault, Cards: g.table.Cards}
+		failure = &Failure{Fault: *fault, Cards: g.table.Cards}
+		err = failure
 	}
-	g.bidFarewell(now, g.lastFailure(g.leave.Fault()), false)
+	g.Monitor.farewell(now, failure, false)
 	g.leave = nil
 	g.release()
 	g.left(err)

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/braid-collectives/braid/internal/proto/collective"
-	"github.com/braid-collectives/braid/internal/proto/diagnosis"
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/member"
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -39,6 +38,7 @@ type Group struct {
 	sweep   *peer.Sweep
 	uplinks *steer.Uplinks
 	split   *steer.Split
+	savings savings
 
 	view      *member.View
 	watch     *member.Watch
@@ -80,10 +80,11 @@ func newGroup(now packet.Time, n *Node, table *join.Table) *Group {
 		Pool: &n.buffers.fragments, Kernels: n.Kernels, Counters: &n.stats.Blocks, Drops: &n.stats.Drops,
 		Completed: g.complete, Mismatched: func(now packet.Time, f *wire.Fault) { g.breakFor(now, g.watch.Found(now, f)) },
 	})
-	g.Monitor = &Monitor{
-		cfg: &n.Config, self: g.self, table: table, view: g.view, calls: &g.calls, messages: g.engine.Messages, peers: g.peers, uplinks: g.uplinks,
-		journal: journal{calls: &g.calls}, reportAt: packet.Never, worth: g.epochWorth, intake: diagnosis.Intake{Buffer: n.Buffer, Overflows: n.Overflows},
-	}
+	g.savings = newSavings(&n.meter, &n.port.Traffic, g.view, &g.calls)
+	g.Monitor = newMonitor(observed{
+		cfg: &n.Config, self: g.self, table: table, view: g.view, calls: &g.calls, messages: g.engine.Messages,
+		peers: g.peers, uplinks: g.uplinks, savings: &g.savings,
+	})
 
 	if n.Entered != nil {
 		g.memory = n.Entered(g, table.Cards)
@@ -152,7 +153,10 @@ func (g *Group) confirmed(err error) {
 
 func (g *Group) ready(now packet.Time) {
 	g.setup.finish(g.table.Cards)
-	g.beginWorth()
+	sameHost := g.view.Where(func(r wire.Rank) bool { return g.table.Cards[r].Host == g.node.Card.Host })
+	for _, r := range g.savings.begin(sameHost, g.setup.terms.Datagram, g.setup.inMemory) {
+		g.peers.At(r).Hop.OnHost = true
+	}
 	g.Monitor.begin(now, g.setup.inMemory)
 	if g.setup.inMemory {
 		g.memory.Use()

@@ -1,6 +1,7 @@
 package rank
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -16,9 +17,8 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// A Monitor is a Group's part in finding out why the job is slow or stuck. In each round every rank reports to the two
-// judges, which answer with their findings. It only reads the other parts, and no collective waits for it.
-type Monitor struct {
+// observed are the parts of a Group that its diagnosis reads, and sends through.
+type observed struct {
 	cfg      *Config
 	self     wire.Sender
 	table    *join.Table
@@ -27,20 +27,31 @@ type Monitor struct {
 	messages *collective.Messages
 	peers    *peer.Set
 	uplinks  *steer.Uplinks
-	worth    func(now packet.Time) wire.Worth
+	savings  *savings
+}
 
-	ready, inMemory bool
-	failure         *Failure
-	journal         journal
-	intake          diagnosis.Intake
-	messaged        bool // in this round
-	reportAt        packet.Time
-	reports         packet.Queue[*wire.Report] // its own, oldest first
-	doctor          *diagnosis.Doctor          // nil unless it is a judge
-	findings        *wire.Findings             // its latest as a judge
-	bulletin        diagnosis.Bulletin
-	judged          bool // it has had findings
-	verdicts        []faulttol.Verdict
+// A Monitor is a Group's part in finding out why the job is slow or stuck. In each round every rank reports to the two
+// judges, which answer with their findings. It only reads the other parts, and no collective waits for it.
+type Monitor struct {
+	observed
+	reporter reporter
+
+	ready    bool
+	failure  *Failure
+	reportAt packet.Time
+	doctor   *diagnosis.Doctor // nil unless it is a judge
+	findings *wire.Findings    // its latest as a judge
+	bulletin diagnosis.Bulletin
+	judged   bool // it has had findings
+	verdicts []faulttol.Verdict
+}
+
+func newMonitor(o observed) *Monitor {
+	m := &Monitor{observed: o, reportAt: packet.Never}
+	m.reporter = reporter{
+		observed: &m.observed, journal: journal{calls: o.calls}, intake: diagnosis.Intake{Buffer: o.cfg.Buffer, Overflows: o.cfg.Overflows},
+	}
+	return m
 }
 
 // Verdicts returns what is wrong with the job now, or was when the group broke.
@@ -48,12 +59,18 @@ func (m *Monitor) Verdicts() []faulttol.Verdict { return slices.Clone(m.verdicts
 
 func (m *Monitor) hungAfter() time.Duration { return min(m.cfg.HungAfter, m.cfg.Timeout/2) }
 
+func (m *Monitor) timeoutChanged() {
+	if m.doctor != nil {
+		m.doctor.SetHungAfter(m.hungAfter())
+	}
+}
+
 func (m *Monitor) running() bool { return !m.view.Stopped() && !m.view.Broken() }
 
 // begin is called when the group is ready. Ranks take turns through the round, to spare the judges a burst.
 func (m *Monitor) begin(now packet.Time, inMemory bool) {
-	m.ready, m.inMemory = true, inMemory
-	m.journal = journal{calls: m.calls, changedAt: now, roundBegan: now}
+	m.ready = true
+	m.reporter.begin(now, inMemory)
 	size := m.view.Size
 	if m.cfg.HungAfter == 0 || size == 1 {
 		return
@@ -67,7 +84,7 @@ func (m *Monitor) begin(now packet.Time, inMemory bool) {
 
 func (m *Monitor) complete(now packet.Time, op *collective.Operation) {
 	if m.cfg.HungAfter > 0 {
-		m.journal.complete(now, op)
+		m.reporter.journal.complete(now, op)
 	}
 }
 
@@ -80,7 +97,7 @@ func (m *Monitor) expire(now packet.Time) {
 		return
 	}
 	m.reportAt = now + diagnosis.Round(m.view.Size)
-	r := m.report(now)
+	r := m.reporter.report(now)
 	for _, r.To = range diagnosis.Judges(m.view.Size) {
 		if r.To != m.self.Rank {
 			m.peers.At(r.To).Tell(r)
@@ -163,20 +180,15 @@ func without(these, those []faulttol.Verdict) []faulttol.Verdict {
 	})
 }
 
-// broke is called as the group breaks, with its operations still in flight. The judges' verdicts on a hang
-// say more than the fault does, unless that names ranks and they name none.
+// broke is called as the group breaks, with its operations still in flight.
 func (m *Monitor) broke(now packet.Time, f *Failure) {
 	m.failure = f
-	judged, explained := m.bulletin.Verdicts(now), diagnosis.Explain(&f.Fault, f.Cards)
-	hung := f.Cause != wire.Mismatched && len(judged) > 0 && judged[0].Kind.Stops()
-	crawled := f.Cause == wire.Late && len(f.Ranks) == 0 && len(judged) > 0 && judged[0].Kind.Slows()
-	switch {
-	case hung && len(judged[0].Nodes)+len(judged[0].Ranks) == 0 && len(explained) > 0 && len(f.Ranks) > 0:
-		m.verdicts, f.Verdicts = explained, explained
-	case hung || crawled:
-		m.verdicts, f.Verdicts = judged, judged
-	case len(explained) > 0:
-		m.verdicts = append(explained, judged...)
+	verdicts, foreseen := explainFault(&f.Fault, f.Cards, m.bulletin.Verdicts(now))
+	if verdicts != nil {
+		m.verdicts = verdicts
+	}
+	if foreseen {
+		f.Verdicts = verdicts
 	}
 	if m.doctor != nil {
 		m.pronounce(now, m.verdicts)
@@ -184,5 +196,44 @@ func (m *Monitor) broke(now packet.Time, f *Failure) {
 	if m.cfg.Troubled != nil && m.ready {
 		m.cfg.Troubled(m.Record(now))
 	}
-	m.journal.failed = m.journal.inFlight()
+	m.reporter.journal.failed = m.reporter.journal.inFlight()
+}
+
+// explainFault returns the verdicts of a group that has broken, or nil if the fault adds nothing to the judges'. It also
+// reports whether they had found the hang or the crawl that led to it. Their verdicts then say more than the fault does,
+// unless that names ranks and they name none.
+func explainFault(f *wire.Fault, cards []wire.Card, judged []faulttol.Verdict) (verdicts []faulttol.Verdict, foreseen bool) {
+	explained := diagnosis.Explain(f, cards)
+	hung := f.Cause != wire.Mismatched && len(judged) > 0 && judged[0].Kind.Stops()
+	crawled := f.Cause == wire.Late && len(f.Ranks) == 0 && len(judged) > 0 && judged[0].Kind.Slows()
+	switch {
+	case hung && len(judged[0].Nodes)+len(judged[0].Ranks) == 0 && len(explained) > 0 && len(f.Ranks) > 0:
+		return explained, true
+	case hung || crawled:
+		return judged, true
+	case len(explained) > 0:
+		return append(explained, judged...), false
+	}
+	return nil, false
+}
+
+// farewell tells the switches how the epoch has ended: as it breaks, and again as this rank leaves it. If it is not broken,
+// atClose is the failure that Close has found, if any. Resumed says that another epoch follows.
+func (m *Monitor) farewell(now packet.Time, atClose *Failure, resumed bool) {
+	end := diagnosis.End{Cards: m.table.Cards}
+	if failure := cmp.Or(m.failure, atClose); failure != nil {
+		end.Fault, end.Verdicts = &failure.Fault, failure.Verdicts
+		end.Operation = collective.UserNumber(failure.Operation)
+	}
+	end.Silent = m.view.Where(func(r wire.Rank) bool {
+		s := m.view.Of(r)
+		return m.view.Detector.Suspect(r) && !s.Broken && !s.Leaving
+	})
+	f := end.Farewell()
+	f.Job, f.Resumed = m.self.Token, resumed
+	if m.ready {
+		f.Worth = m.savings.ofEpoch(now)
+		f.Worth.Rate = 0
+	}
+	m.uplinks.Tell(f)
 }

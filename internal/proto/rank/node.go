@@ -55,7 +55,7 @@ type Node struct {
 	stats    Stats
 	muxed    muxed
 	meter    worth.Meter
-	waiting  waiting
+	waits    waitTimer
 }
 
 // New returns a Node that starts to join at its first Expire.
@@ -117,7 +117,7 @@ func (n *Node) Receive(now packet.Time, from packet.Path, datagram []byte) {
 	case err != nil || kind.Handshake():
 		n.handshake(now, from, kind, sender.Shard, datagram)
 	case n.group != nil && sender.Token == n.group.self.Token:
-		n.group.Monitor.intake.Bytes += uint64(len(datagram))
+		n.group.Monitor.reporter.intake.Bytes += uint64(len(datagram))
 		if err := n.group.receive(now, from, kind, sender, datagram); err != nil {
 			n.stats.Drops.Unparsed(err)
 		}
@@ -163,7 +163,7 @@ func (n *Node) joined(g *Group, err error) {
 func (n *Node) advance(now packet.Time, d *wire.Decision) *Group {
 	old := n.group
 	n.history.add(old.self, old.peers, old.Size(), d)
-	old.bidFarewell(now, old.lastFailure(nil), true)
+	old.Monitor.farewell(now, nil, true)
 	old.release()
 	table, ranks := old.table.Next(d)
 	n.agent.Enter(now, table)
@@ -197,9 +197,9 @@ func (n *Node) Deadline() packet.Time {
 	case n.closed:
 		return packet.Never
 	case n.group == nil:
-		return min(n.agent.Deadline(), n.waiting.dueAt)
+		return min(n.agent.Deadline(), n.waits.dueAt)
 	}
-	return min(n.agent.Deadline(), n.waiting.dueAt, n.port.Deadline(), n.group.deadline())
+	return min(n.agent.Deadline(), n.waits.dueAt, n.port.Deadline(), n.group.deadline())
 }
 
 // Close leaves the job, and calls done when no peer needs this rank any more, or the wait has reached its
@@ -233,4 +233,12 @@ func (n *Node) Stats() Stats {
 		g.engine.Count(&s.Blocks)
 	}
 	return s
+}
+
+// Worth is what the Node has moved in all its epochs.
+func (n *Node) Worth(now packet.Time) wire.Worth {
+	if n.group == nil {
+		return wire.Worth{}
+	}
+	return n.group.savings.total(now)
 }

@@ -106,7 +106,7 @@ func (g *Group) deliver(now packet.Time, d *wire.Data) error {
 	case d.Signature.Collective < wire.Send:
 		return g.engine.Receive(now, d)
 	}
-	g.countMessage(d.Rank, len(d.Payload))
+	g.savings.countDirect(d.Rank, len(d.Payload))
 	fault, err := g.engine.Messages.Receive(now, d)
 	g.breakFor(now, fault)
 	return err

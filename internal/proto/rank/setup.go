@@ -1,7 +1,6 @@
 package rank
 
 import (
-	"encoding/binary"
 	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/collective"
@@ -16,21 +15,6 @@ import (
 const (
 	switchWait  = 300 * time.Millisecond
 	switchTrips = 6
-)
-
-// The offer is int32s, of which operation 0 leaves the least. So what holds if any rank says so is negated.
-const (
-	termDatagram   = iota
-	termMerging                                           // this rank has a switch
-	termMinStripes                                        // negated
-	termMemory                                            // it has shared memory
-	termTransports                                        // and on: it can use each of those
-	termSwitched   = termTransports + steer.NumTransports // termMerging, negated
-	termDivided    = termSwitched + 1                     // it sees sites; negated
-	termPoolNICs   = termDivided + 1                      // of its steer.Pool
-	termPool       = termPoolNICs + 1                     // the name of that
-	termLastPool   = termPool + 1                         // termPool, negated
-	offerLen       = termLastPool + 1
 )
 
 // The steps of the setup. Each but the last allows one more operation.
@@ -55,7 +39,7 @@ type setup struct {
 	// attaching is set while this rank's shared memory is awaited, and attached if it has come.
 	attaching, attached bool
 
-	offer    [4 * offerLen]byte
+	offer    encodedOffer     // this rank's, and after operation 0 that of all
 	terms    collective.Terms // zero until they are agreed
 	stripe   int
 	inMemory bool
@@ -131,23 +115,14 @@ func (s *setup) makeOffer() {
 	if switches > 1 {
 		stripes = max(stripes, collective.PoolStripes(s.engine.Size, datagram))
 	}
-	terms := [offerLen]int{termDatagram: datagram, termMerging: min(switches, 1), termMinStripes: -stripes, termSwitched: -min(switches, 1)}
-	if s.attached {
-		terms[termMemory] = 1
-	}
-	if steer.Survey(s.peers.RoundTrips()).Divides() {
-		terms[termDivided] = -1
+	o := offer{
+		datagram: datagram, minStripes: stripes, transports: s.transports(), memory: s.attached,
+		allSwitched: switches > 0, anySwitched: switches > 0, divided: steer.Survey(s.peers.RoundTrips()).Divides(),
 	}
 	if pool := s.uplinks.Pool(); pool.NICs > 0 && !s.cfg.SwitchOnly {
-		terms[termPoolNICs], terms[termPool], terms[termLastPool] = pool.NICs, int(pool.Name), -int(pool.Name)
+		o.poolNICs, o.poolName = pool.NICs, pool.Name
 	}
-	transports := s.transports()
-	for i := range steer.NumTransports {
-		terms[termTransports+i] = int(transports >> i & 1)
-	}
-	for i, n := range terms {
-		binary.LittleEndian.PutUint32(s.offer[4*i:], uint32(n))
-	}
+	s.offer = o.encode()
 }
 
 // transports leaves out those that the probes have found closed.
@@ -171,16 +146,15 @@ func (s *setup) transports() steer.Transports {
 
 // agree follows operation 0.
 func (s *setup) agree(now packet.Time) {
-	term := func(i int) int { return int(int32(binary.LittleEndian.Uint32(s.offer[4*i:]))) }
-	s.terms = collective.Terms{Datagram: term(termDatagram), Merging: term(termMerging) != 0, MinStripes: -term(termMinStripes), Encrypt: s.cfg.Encrypt}
-	for i := range steer.NumTransports {
-		s.terms.Transports |= steer.Transports(term(termTransports+i)&1) << i
+	all := s.offer.decode()
+	s.terms = collective.Terms{
+		Datagram: all.datagram, Merging: all.allSwitched, MinStripes: all.minStripes, Transports: all.transports, Encrypt: s.cfg.Encrypt,
 	}
-	if term(termPool) == -term(termLastPool) && term(termDivided) == 0 {
-		s.terms.PoolNICs = max(0, term(termPoolNICs))
+	if !all.divided {
+		s.terms.PoolNICs = all.poolNICs
 	}
-	s.inMemory = s.attached && term(termMemory) != 0
-	s.switched, s.divided = term(termSwitched) != 0, term(termDivided) != 0
+	s.inMemory = s.attached && all.memory
+	s.switched, s.divided = all.anySwitched, all.divided
 	s.stripe = s.engine.Agree(s.terms)
 	s.peers.SetDatagram(s.terms.Datagram)
 	s.uplinks.SetDatagram(now, s.terms.Datagram)

@@ -15,33 +15,38 @@ const (
 	waitEvery = 500 * time.Millisecond
 )
 
-// waiting times a Node's Waits. The zero value begins at the first Expire.
-type waiting struct {
+// A waitTimer says when a Node sends a wire.Wait. The zero value begins at its first expire.
+type waitTimer struct {
 	dueAt       packet.Time
 	begun, told bool
 }
 
-func (n *Node) tellWait(now packet.Time) {
-	w := &n.waiting
-	gathered := n.group != nil && n.group.setup.terms.Datagram > 0
+// expire reports whether a Wait is due. Gathered says that all ranks have come: the switches are then told once that the
+// wait is over, if they had been told of it. A Node that is not joining as one of the job's first ranks tells nothing.
+func (w *waitTimer) expire(now packet.Time, joining, gathered bool) (due bool) {
 	switch {
 	case w.dueAt == packet.Never:
-	case gathered && w.told:
+	case gathered || !joining:
 		w.dueAt = packet.Never
-		n.askSwitches(&wire.Wait{Over: true})
-	case gathered || n.Joined == nil || n.Replacement:
-		w.dueAt = packet.Never
+		return gathered && w.told
 	case !w.begun:
 		w.begun, w.dueAt = true, now+firstWait
 	case now >= w.dueAt:
 		w.told, w.dueAt = true, now+waitEvery
-		missing, words := n.Progress(now)
-		n.askSwitches(&wire.Wait{Missing: missing, Words: words})
+		return true
 	}
+	return false
 }
 
-func (n *Node) askSwitches(w *wire.Wait) {
-	w.Job, w.Node, w.Size, w.Rank = n.Job, n.Card.Name, n.Size, n.Rank
+func (n *Node) tellWait(now packet.Time) {
+	gathered := n.group != nil && n.group.setup.terms.Datagram > 0
+	if !n.waits.expire(now, n.Joined != nil && !n.Replacement, gathered) {
+		return
+	}
+	w := &wire.Wait{Job: n.Job, Node: n.Card.Name, Size: n.Size, Rank: n.Rank, Over: gathered}
+	if !gathered {
+		w.Missing, w.Words = n.Progress(now)
+	}
 	for _, addr := range n.switches.Addresses() {
 		n.agent.Client.Ask(addr, w)
 	}
