@@ -1,6 +1,6 @@
 // Package lb divides a job's stripes among its switches and the direct path. Partials only merge if all ranks
-// send a stripe by the same path, so another implementation must make these very picks: see "Choice of path" in
-// docs/protocol.md.
+// send a stripe by the same path, so another implementation must make these very picks. This code is their
+// definition, so a change to it changes the protocol. "Choice of path" in docs/protocol.md says when each method is called.
 package lb
 
 // MaxShares is the most switches that Shares can divide stripes among.

@@ -200,7 +200,7 @@ type Attached struct {
 	Epoch    Epoch
 	Switch   Nonce // random at each start
 	Attempt  uint32
-	Session  Seq // the first number of the QPs, both ways
+	Session  Seq // the hop's first number, both ways
 	Draining bool
 	Further  uint8  // shards that the switch has beside its first
 	NIC      uint32 // the switch's number for the one that leads to the asker, or 0

@@ -117,7 +117,7 @@ func (k Kind) Request() bool { return k > kindVersion && k < kindChallenge }
 // Sender says who sent a data or control packet, and in which epoch.
 type Sender struct {
 	Token  Token
-	Rank   Rank // 0 from a switch
+	Rank   Rank // from a switch, its id's Tag
 	Switch bool
 	Shard  uint8 // of the switch at either end; 0 between ranks
 }

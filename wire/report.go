@@ -33,16 +33,16 @@ type Report struct {
 	HopLimit uint8 `json:"-"`
 
 	From   Party         `json:"from"`
-	Name   string        `json:"name"` // of the rank's node, or of the switch
-	Span   time.Duration `json:"span_ns"`
-	Buffer uint32        `json:"buffer"` // bytes of datagrams that its socket holds
+	Name   string        `json:"name"`    // of the rank's node, or of the switch
+	Span   time.Duration `json:"span_ns"` // since its last report, which is what Hops and the counts cover
+	Buffer uint32        `json:"buffer"`  // bytes of datagrams that its socket holds
 	// Intake is the KiB that came to that socket in the round, and Overflows the batches that it had no room for.
 	Intake    uint32      `json:"intake_kib,omitempty"`
 	Overflows uint16      `json:"overflows,omitempty"`
 	Hops      []HopReport `json:"hops"`
 
-	// Of a rank. Inside and Outside add up the time with and without a collective in flight, until the latest
-	// completed. Still is the time since it began or completed one, or one made progress.
+	// Of a rank, and only of its caller's collectives. Inside and Outside add up the time with and without one in flight,
+	// until the latest completed. Still is the time since it began or completed one, or one made progress.
 	Entered   Operation     `json:"entered"`
 	Completed Operation     `json:"completed"`
 	Inside    time.Duration `json:"inside_ns"`
