@@ -8,7 +8,7 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/packet"
 )
 
-// What a shard may keep on the heap whatever the limit. docs/datapath.md adds these up to switchd's floor.
+// What a shard may keep on the heap whatever the limit. These, the program (24 MiB) and its history (2) make the floor in docs/datapath.md.
 const (
 	packetFloor  = 8 << 20
 	sessionFloor = 3 << 20
