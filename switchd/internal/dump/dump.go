@@ -99,7 +99,9 @@ var errCut = errors.New("cut by the capture")
 func (p *printer) learn(d capture.Datagram, b *layer.Braid) {
 	switch m := b.Message.(type) {
 	case *wire.Lookup:
-		remember(p.asked, d.From, m.Job)
+		if m.Job != "" { // one with no name only asks for an echo
+			remember(p.asked, d.From, m.Job)
+		}
 	case *wire.Attach:
 		remember(p.asked, d.From, m.Job)
 		remember(p.ranks, d.From, m.Rank)

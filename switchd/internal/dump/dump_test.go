@@ -78,3 +78,17 @@ func TestFilters(t *testing.T) {
 		assert.Equal(t, wanted, got, "%+v", filter)
 	}
 }
+
+// An endpoint asks a silent peer for an echo with a Lookup that names no job.
+func TestAJobKeepsItsNameAfterANamelessLookup(t *testing.T) {
+	rank, key := wire.Sender{Token: 5, Rank: 1}, wire.Key("k")
+	source := frames{
+		frame(t, 10, 7400, key.AppendHandshake(nil, wire.Handshake{Message: &wire.Lookup{Job: "mine"}})),
+		frame(t, 10, 20, key.AppendHandshake(nil, wire.Handshake{Message: &wire.Lookup{}})),
+		frame(t, 10, 20, partial(rank, 1, 0)),
+	}
+	var out strings.Builder
+	_, err := Print(&out, &source, Filter{Job: "mine"})
+	require.NoError(t, err)
+	assert.Contains(t, out.String(), `"mine"] Partial from rank 1`)
+}
