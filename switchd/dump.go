@@ -17,7 +17,7 @@ type dumpCommand struct {
 	Interface string  `short:"i" placeholder:"NAME" help:"Capture on this interface instead, or on \"any\". It needs CAP_NET_RAW."`
 	Job       string  `placeholder:"NAME|TAG" help:"Only this job: its tag from switchd status, or its name if the capture has its start."`
 	Rank      *uint16 `placeholder:"N" help:"Only packets from this rank, to it, or whose set has it."`
-	Operation *uint64 `placeholder:"N" help:"Only data and repairs of this operation, counted from 1."`
+	Operation *uint64 `placeholder:"N" help:"Only data and repairs of this operation, counted from 1 as errors count them."`
 	Port      uint16  `placeholder:"N" help:"Only this UDP port."`
 	Count     uint32  `short:"c" placeholder:"N" help:"Stop after so many packets."`
 }

@@ -78,7 +78,7 @@ func examples() map[string][]byte {
 	ack := wire.Ack{Sender: wire.Sender{Switch: true}, Next: 10, Credit: 64, Count: 1}
 	ack.Ranges[0].Start, ack.Ranges[0].End = 2, 5
 	return map[string][]byte{
-		"Partial from rank 2: op 7 (Sum on 1000 uint8) block 3 of rank 2, leader 1, seq 43 qp 0, 100 bytes": partial(3, []byte{1}),
+		"Partial from rank 2: op 5 (Sum on 1000 uint8) block 3 of rank 2, leader 1, seq 43 qp 0, 100 bytes": partial(3, []byte{1}),
 
 		"Ack from switch: next 10 +12-14, credit 64, delay 0s": ack.Append(nil),
 		"Poll from rank 2: leave=true session=9":               wire.AppendControl(nil, sender, &wire.Poll{Leave: true, Session: 9}),

@@ -8,7 +8,8 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// String describes the packet in one line. It shows no elements, cookies or tokens, and counts operations from 1, as errors do.
+// String describes the packet in one line. It shows no elements, cookies or tokens, and counts the operations of data and
+// repairs from 1, as errors do.
 func (b *Braid) String() string {
 	head := b.Kind.Name()
 	switch {
@@ -41,13 +42,22 @@ func (b *Braid) String() string {
 	return strings.TrimSuffix(head+": "+describeMessage(b.Message), ": ")
 }
 
+// describeOperation leaves out of the count the two operations that set up an epoch.
+func describeOperation(number wire.Operation) string {
+	const setup = 2
+	if number < setup {
+		return fmt.Sprint("setup op ", number)
+	}
+	return fmt.Sprint("op ", number-setup+1)
+}
+
 func describeData(d *wire.Data) string {
 	whose := "of"
 	if d.Kind == wire.KindResult {
 		whose = "for"
 	}
-	text := fmt.Sprintf("op %d (%v) block %d %s %v, leader %d, seq %d qp %d, %d bytes",
-		d.Operation+1, d.Signature, d.Block, whose, d.Ranks, d.Leader, d.Seq, d.QP, len(d.Payload))
+	text := fmt.Sprintf("%s (%v) block %d %s %v, leader %d, seq %d qp %d, %d bytes",
+		describeOperation(d.Operation), d.Signature, d.Block, whose, d.Ranks, d.Leader, d.Seq, d.QP, len(d.Payload))
 	if d.Wide {
 		text += " wide"
 	}
@@ -88,7 +98,7 @@ func describeMessage(message wire.Message) string {
 	case *wire.Flood: // the keys of its records hold tokens
 		return fmt.Sprintf("seq %d, %d records", m.Seq, len(m.Records))
 	case *wire.Repair:
-		return fmt.Sprintf("op %d block %d, datagrams %#x, partials %v", m.Operation+1, m.Block, m.Datagrams, m.Partials)
+		return fmt.Sprintf("%s block %d, datagrams %#x, partials %v", describeOperation(m.Operation), m.Block, m.Datagrams, m.Partials)
 	}
 	return describeFields(reflect.ValueOf(message).Elem())
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/gopacket"
 
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/switchd/internal/capture"
 	"github.com/braid-collectives/braid/wire"
 	"github.com/braid-collectives/braid/wire/layer"
@@ -21,7 +22,7 @@ const maxKnown = 1 << 17
 type Filter struct {
 	Job       string  // a tag; or a name, if the capture has the job's start
 	Rank      *uint16 // packets from it, to it, or whose set has it
-	Operation uint64  // from 1
+	Operation uint64  // from 1, as errors count them
 	Port      uint16
 	Count     int // of packets, after which to stop
 }
@@ -134,7 +135,7 @@ func (p *printer) describeJob(b *layer.Braid) string {
 
 func (p *printer) passes(d capture.Datagram, b *layer.Braid) bool {
 	return (p.Job == "" || p.ofJob(d, b)) && (p.Rank == nil || p.ofRank(d, b, wire.Rank(*p.Rank))) &&
-		(p.Operation == 0 || ofOperation(b, wire.Operation(p.Operation-1))) &&
+		(p.Operation == 0 || ofOperation(b, p.Operation)) &&
 		(p.Port == 0 || d.From.Port() == p.Port || d.To.Port() == p.Port)
 }
 
@@ -154,7 +155,10 @@ func (p *printer) ofRank(d capture.Datagram, b *layer.Braid, rank wire.Rank) boo
 	return sent || at(d.From) || at(d.To) || b.HasData() && b.Data.Ranks.Has(rank)
 }
 
-func ofOperation(b *layer.Braid, number wire.Operation) bool {
+func ofOperation(b *layer.Braid, wanted uint64) bool {
+	is := func(number wire.Operation) bool {
+		return number >= collective.SetupOperations && collective.UserNumber(number) == wanted
+	}
 	repair, ok := b.Message.(*wire.Repair)
-	return ok && repair.Operation == number || b.HasData() && b.Data.Operation == number
+	return ok && is(repair.Operation) || b.HasData() && is(b.Data.Operation)
 }

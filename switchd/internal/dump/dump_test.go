@@ -3,6 +3,7 @@ package dump
 import (
 	"io"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/proto/collective"
 	"github.com/braid-collectives/braid/switchd/internal/capture"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -46,11 +48,11 @@ func TestFilters(t *testing.T) {
 	cut.Data, cut.Cut = cut.Data[:60], true
 	all := frames{
 		frame(t, 10, 7400, wire.Key("k").AppendHandshake(nil, wire.Handshake{Message: &wire.Attach{Job: "mine", Size: 4, Rank: 1}})),
-		frame(t, 10, 7400, partial(one, 1, 0), partial(one, 1, 1)),
+		frame(t, 10, 7400, partial(one, 1, 2), partial(one, 1, 3)),
 		frame(t, 20, 53, []byte("not Braid at all, however long")),
-		frame(t, 20, 7400, partial(other, 0, 1)),
+		frame(t, 20, 7400, partial(other, 0, 3)),
 		frame(t, 7400, 10, (&wire.Ack{Sender: hub}).Append(nil)),
-		frame(t, 7400, 30, partial(hub, 1, 1)),
+		frame(t, 7400, 30, partial(hub, 1, 3)),
 		cut,
 	}
 	dump := func(filter Filter) ([]string, Totals) {
@@ -91,4 +93,21 @@ func TestAJobKeepsItsNameAfterANamelessLookup(t *testing.T) {
 	_, err := Print(&out, &source, Filter{Job: "mine"})
 	require.NoError(t, err)
 	assert.Contains(t, out.String(), `"mine"] Partial from rank 1`)
+}
+
+func TestOperationsAreNumberedAsInErrors(t *testing.T) {
+	dump := func(filter Filter) []string {
+		var source frames
+		for number := range wire.Operation(collective.SetupOperations + 2) {
+			source = append(source, frame(t, 10, 7400, partial(wire.Sender{Token: 5}, 0, number)),
+				frame(t, 10, 20, wire.AppendControl(nil, wire.Sender{Token: 5}, &wire.Repair{Operation: number})))
+		}
+		var out strings.Builder
+		_, err := Print(&out, &source, filter)
+		require.NoError(t, err)
+		return regexp.MustCompile(`: ((setup )?op \d+)`).FindAllString(out.String(), -1)
+	}
+	require.EqualValues(t, 1, collective.UserNumber(collective.SetupOperations))
+	assert.Equal(t, []string{": setup op 0", ": setup op 1", ": op 1", ": op 2"}, slices.Compact(dump(Filter{})))
+	assert.Equal(t, []string{": op 1", ": op 1"}, dump(Filter{Operation: 1}))
 }
