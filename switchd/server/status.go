@@ -7,7 +7,7 @@ import (
 )
 
 // Status is a switch and what it knows of its fabric, at one moment. Counters run from the start of the
-// switch, job or hop that they are of. Names are users' text. docs/monitoring.md describes it as JSON.
+// switch, job or hop that they are of. Names are users' text. As JSON it is /status.json.
 type Status struct {
 	ID       string        `json:"id"`
 	Name     string        `json:"name"`
