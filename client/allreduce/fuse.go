@@ -35,6 +35,7 @@ type Fuser[T Element] struct {
 
 // A lengthHash stands for the lengths of the tensors added since the last operation was started, and goes in the
 // next one's signature. So each length is compared no later than the first of its values would be added.
+// A tag has room for 31 bits of it, and costs no packet.
 type lengthHash uint64
 
 func (h *lengthHash) add(length int) {

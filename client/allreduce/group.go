@@ -149,7 +149,7 @@ type Stats struct {
 	Shared                  uint64 // batches of packets that went through shared memory to ranks of this host
 	Resent                  uint64 // again, because the next hop did not acknowledge them
 	Repaired                uint64 // again from end to end, because a switch lost them
-	Dropped                 uint64 // datagrams that were junk, damaged or not for this job
+	Dropped                 uint64 // datagrams that were junk, damaged or for no group on this one's port
 	SwitchFailures          uint64 // times that a switch in use stopped working
 	Switches                int    // in use now
 	Datagram                int    // the size that reaches every rank and switch, in bytes

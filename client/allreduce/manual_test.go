@@ -14,15 +14,18 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// A manualRow is a row of the table in docs/settings.md.
+// A manualRow is a row of the tables of settings in docs/settings.md.
 type manualRow struct{ variable, field, fallback, example string }
 
 func readManual(t *testing.T) (rows []manualRow) {
 	page, err := os.ReadFile("../../docs/settings.md")
 	require.NoError(t, err)
-	_, table, _ := strings.Cut(string(page), "|---|---|---|---|---|\n")
-	table, _, _ = strings.Cut(table, "\n\n")
-	for line := range strings.Lines(table) {
+	var lines []string
+	for _, rest := range strings.Split(string(page), "|---|---|---|---|---|\n")[1:] {
+		table, _, _ := strings.Cut(rest, "\n\n")
+		lines = slices.AppendSeq(lines, strings.Lines(table))
+	}
+	for _, line := range lines {
 		cells := strings.Split(line, "|")
 		require.Len(t, cells, 7, line)
 		code := func(i int) string { // the cell, if it is all in backquotes
