@@ -153,15 +153,15 @@ func TestAimedTestsNotice(t *testing.T) {
 			"TestUnlikeLengthsAreFound", "blames the wrong ranks|a part of another length|" + stuck,
 		},
 		"no checksum on a stream": {
-			edit{"internal/proto/hop/stream_reader.go", "r.crc != r.preamble.CRC", "r.crc != r.preamble.CRC && !" + on},
+			edit{"internal/proto/hop/streams/reader.go", "r.crc != r.preamble.CRC", "r.crc != r.preamble.CRC && !" + on},
 			"TestStreamsMayEndAtAnyByte", "wrong result",
 		},
 		"no resend after a stream is lost": {
-			edit{"internal/proto/hop/stream.go", "h.Send(f)", "if !" + on + " { h.Send(f) }"},
+			edit{"internal/proto/hop/streams.go", "o.h.Send(f)", "if !" + on + " { o.h.Send(f) }"},
 			"TestStreamsMayEndAtAnyByte", stuck,
 		},
 		"a lost stream keeps its frame": {
-			edit{"internal/proto/hop/stream_reader.go", "r.frame.Release()", "if !" + on + " { r.frame.Release() }"},
+			edit{"internal/proto/hop/streams/reader.go", "r.frame.Release()", "if !" + on + " { r.frame.Release() }"},
 			"TestStreamsMayEndAtAnyByte", "still holds",
 		},
 		"a Way is followed early": {

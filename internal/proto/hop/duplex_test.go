@@ -295,7 +295,9 @@ func (d *duplex) quiesce() {
 	d.runUntil("nothing is held or waited for", func() bool {
 		return d.a.pool.Held()+d.b.pool.Held()+len(d.a.port.scheduler.busy)+len(d.b.port.scheduler.busy) == 0
 	})
-	require.Zero(d.t, d.a.out.streamed+d.b.out.streamed)
+	for _, e := range []*frameEnd{d.a, d.b} {
+		require.Equal(d.t, e.Reading(d.now).Busy, e.Reading(d.now+time.Hour).Busy, "the meter must know that nothing is outstanding")
+	}
 }
 
 // finish checks that every frame arrives, and returns how many did so again.

@@ -11,14 +11,6 @@ import (
 // whole on a stream (streams.go), or else in segments (package segment). What a stream had not delivered when it ended
 // waits again, so nothing depends on streams, and a frame may arrive twice.
 
-// A Receiver takes in the frames of a Port's hops. Its methods may close the hop.
-type Receiver interface {
-	// Place returns a fragment for a stream to read the payload of a frame into, or nil to end the stream.
-	Place(now packet.Time, h *Hop, head *wire.Data, length int) *packet.Fragment
-	// Frame is given a frame that a stream has read.
-	Frame(now packet.Time, h *Hop, d *wire.Data)
-}
-
 // headerFor returns the job's size, and fills in what a fragment adds to a hop's own header.
 func (h *Hop) headerFor(f *packet.Fragment) (header wire.HopHeader, size int) {
 	header, size = wire.HopHeader{Sender: h.Self, Level: f.Level, HopLimit: f.HopLimit}, h.Size

@@ -6,6 +6,7 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/hop/ack"
 	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
 	"github.com/braid-collectives/braid/internal/proto/hop/segment"
+	"github.com/braid-collectives/braid/internal/proto/hop/streams"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/seal"
 	"github.com/braid-collectives/braid/wire"
@@ -53,7 +54,7 @@ type Hop struct {
 	in         ack.Tracker
 	sharedRuns ack.SharedRuns
 	frames     segment.Reassembler
-	streams    streams
+	streams    streams.Set
 	level      uint8 // of the latest data that it sent
 	busy       bool  // it is among the scheduler's busy hops
 	period     int64 // of the port's credit, in which it last received
@@ -70,7 +71,7 @@ func (p *Port) Open(cfg Config) *Hop {
 // Close ends the session, and lets go of all that is unsent or unacknowledged.
 func (h *Hop) Close() {
 	h.backlog.Close()
-	h.streams.close()
+	h.streams.Close()
 	h.frames.Close()
 	h.port.scheduler.detach(h)
 	for i := range h.out.rails {
@@ -107,7 +108,7 @@ func (h *Hop) Longest() (bytes int) {
 		}
 		return wire.DataHeaderLen(f.Size) + len(f.Payload)
 	}
-	if h.backlog.Cutting().Fragment != nil || h.out.streamed > 0 {
+	if h.backlog.Cutting().Fragment != nil || h.streams.Oldest() != packet.Never {
 		bytes = h.Datagram
 	}
 	for i := range h.out.sent.Len() {
@@ -144,5 +145,5 @@ func (h *Hop) Open(datagram []byte) ([]byte, error) {
 func (h *Hop) hasPath() bool { return h.Path.Remote.IsValid() }
 
 func (h *Hop) idle() bool {
-	return h.Waiting() == 0 && h.out.sent.Len() == 0 && h.in.Due() == packet.Never && h.streams.deadline() == packet.Never
+	return h.Waiting() == 0 && h.out.sent.Len() == 0 && h.in.Due() == packet.Never && h.streams.Deadline() == packet.Never
 }

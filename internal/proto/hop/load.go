@@ -26,8 +26,8 @@ func (h *Hop) Delay(now packet.Time) time.Duration {
 	if o.sent.Len() > 0 {
 		queue = max(queue, now-o.sent.At(0).first-base-h.out.ackDelay()-o.reverse.Queued())
 	}
-	if o.streamed > 0 {
-		queue = max(queue, now-h.streams.oldest()-base-h.out.ackDelay())
+	if oldest := h.streams.Oldest(); oldest != packet.Never {
+		queue = max(queue, now-oldest-base-h.out.ackDelay())
 	}
 	// What does not fit the window leaves at one window for each round trip.
 	limit := min(o.limit(), windows)
@@ -66,32 +66,23 @@ func (h *Hop) Distance() time.Duration {
 // once; this hop goes on delivering them too.
 func (h *Hop) Recall(unacknowledged bool, take func(*packet.Fragment)) {
 	if unacknowledged {
-		h.recallInFlight(take)
-	}
-	h.backlog.Drain(take)
-}
-
-func (h *Hop) recallInFlight(take func(*packet.Fragment)) {
-	var last *packet.Fragment // the segments of a frame are next to each other
-	once := func(f *packet.Fragment, recalled *bool) {
-		if f != nil && !*recalled {
-			*recalled = true
+		var last *packet.Fragment // the segments of a frame are next to each other
+		once := func(f *packet.Fragment) {
 			if f != last {
 				take(f)
 			}
 			last = f
 		}
-	}
-	for i := range h.out.sent.Len() {
-		p := h.out.sent.At(i)
-		once(p.fragment, &p.recalled)
-	}
-	once(h.backlog.Cutting().Fragment, &h.backlog.Cutting().Recalled)
-	for _, s := range h.streams.all {
-		for r := range s.writer.frames {
-			once(r.fragment, &r.recalled)
+		for i := range h.out.sent.Len() {
+			if p := h.out.sent.At(i); p.fragment != nil && !p.recalled {
+				p.recalled = true
+				once(p.fragment)
+			}
 		}
+		h.backlog.RecallCut(once)
+		h.streams.Recall(once)
 	}
+	h.backlog.Drain(take)
 }
 
 // Busy reports whether any fragment is unsent or unacknowledged.

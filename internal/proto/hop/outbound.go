@@ -7,6 +7,7 @@ import (
 	"github.com/braid-collectives/braid/internal/cpu/prefetch"
 	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/hop/ack"
+	"github.com/braid-collectives/braid/internal/proto/hop/meter"
 	"github.com/braid-collectives/braid/internal/proto/hop/segment"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
@@ -56,7 +57,6 @@ type outbound struct {
 	sent              packet.Queue[sentPacket]
 	oldest            wire.Seq // the number of sent.At(0)
 	inFlight, lost    int
-	streamed          int         // frames that streams have yet to deliver
 	order, ackedOrder uint64      // of the latest transmission, and of the latest that was acknowledged
 	firstLost         wire.Seq    // no packet before this one is marked lost
 	overdueAt         packet.Time // when the next overtaken packet counts as lost
@@ -67,7 +67,7 @@ type outbound struct {
 	ackQP         qpAddr      // it delivered lately and in good time, so acknowledgements take it
 	copyAcksUntil packet.Time // until then they take every other rail too
 	reverse       congestion.ReverseDelay
-	meter         meter
+	meter         meter.Meter
 }
 
 func newOutbound(p *Port, first wire.Seq) outbound {
@@ -118,24 +118,8 @@ func (o *outbound) pacedWindow(r *rail) int {
 	return r.window.Size()
 }
 
-// busy reports whether anything is unacknowledged.
-func (o *outbound) busy() bool { return o.sent.Len() > 0 || o.streamed > 0 }
-
-// beginBusy comes before something is sent, and endBusy after something is acknowledged.
-func (o *outbound) beginBusy(now packet.Time) {
-	if !o.busy() {
-		o.meter.busySince = now
-	}
-}
-
-func (o *outbound) endBusy(now packet.Time) {
-	if !o.busy() {
-		o.meter.total.Busy += now - o.meter.busySince
-	}
-}
-
 func (o *outbound) add(now packet.Time, via qpID, f *packet.Fragment, p segment.Part) wire.Seq {
-	o.beginBusy(now)
+	o.meter.Sent(now)
 	o.sent.Push(sentPacket{transmission: o.depart(now, via, f), fragment: f, first: now, part: p})
 	return o.oldest + wire.Seq(o.sent.Len()-1)
 }
@@ -161,10 +145,11 @@ func (o *outbound) acknowledged(now packet.Time, a *wire.Ack) bool {
 	switch {
 	case progress:
 		o.timer.reset(now)
+		before := o.sent.Len()
 		for ; o.sent.Len() > 0 && o.sent.At(0).fragment == nil; o.oldest++ {
 			o.sent.Pop()
 		}
-		o.endBusy(now)
+		o.meter.Settled(now, before-o.sent.Len())
 		o.findLost(now)
 	case o.timer.timeouts > 0 && a.Count == wire.MaxAckRanges:
 		// The receiver has more gaps than it can report, and the probe fell beyond them.
@@ -191,7 +176,7 @@ func (o *outbound) deliver(start, end int) {
 		}
 		p.fragment.Release()
 		p.fragment, p.lost = nil, false
-		o.meter.total.Delivered++
+		o.meter.Delivered++
 		r := &o.rails[p.via.rail()]
 		r.delivered++
 		if q := &r.qps[p.via.index()]; p.order > q.newest.order {
@@ -234,14 +219,13 @@ func (o *outbound) measure(now packet.Time, r *rail, a *wire.Ack) bool {
 	}
 	if !newest.again {
 		o.timed = true
-		o.meter.time(now, now-newest.at)
 		r.roundTrip.Observe(rtt)
 		r.mtu.Delivered(int(newest.bytes))
 		if r.window.Base() > 0 {
 			o.reverse.Observe(now, a.Stamp, rtt-r.window.Base())
 		}
 		forward := rtt - o.reverse.Queued()
-		o.meter.observe(max(0, forward))
+		o.meter.Observe(now, now-newest.at, forward)
 		r.window.Delivered(now, newest.at, forward, packets)
 		if newest.bytes > probeSize {
 			r.spacing.observe(now, newest.at, forward-r.window.Base(), int(newest.train))

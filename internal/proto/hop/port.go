@@ -24,31 +24,6 @@ import (
 // minSources leaves even a single QP a fair choice of paths.
 const minSources = 16
 
-// Counters count data packets, and what befell them.
-type Counters struct {
-	Sent, Resent, Duplicates uint64
-	Marked                   uint64 // acknowledgements that told of congestion marks
-	Shared                   uint64 // of those sent, the ones whose bytes other hops sent too
-	Replaced                 uint64 // QPs that were given a fresh source port
-	Cut                      uint64 // of those sent or resent, the ones that went in pieces
-	Frames, Streamed         uint64 // frames that were sent, and those of them that went on streams, as one packet each
-	StreamsLost              uint64 // that ended before their hop, or never connected
-}
-
-// Add counts in another Port's.
-func (c *Counters) Add(d *Counters) {
-	c.Sent += d.Sent
-	c.Resent += d.Resent
-	c.Duplicates += d.Duplicates
-	c.Marked += d.Marked
-	c.Shared += d.Shared
-	c.Replaced += d.Replaced
-	c.Cut += d.Cut
-	c.Frames += d.Frames
-	c.Streamed += d.Streamed
-	c.StreamsLost += d.StreamsLost
-}
-
 // Port is the hops that share one receive buffer and one outbox.
 type Port struct {
 	Counters
@@ -94,9 +69,6 @@ func NewPort(out *packet.Outbox, buffer int) *Port {
 		buffer:    buffer, senders: new(Senders),
 	}
 }
-
-// Senders counts the hops that have lately sent to one socket. The zero value is ready.
-type Senders = ack.Senders
 
 // CountSendersIn is for Ports that receive on one socket. It is called before any hop is opened.
 func (p *Port) CountSendersIn(s *Senders) { p.senders = s }
@@ -148,7 +120,7 @@ func (p *Port) Expire(now packet.Time) {
 	for _, h := range p.scheduler.busy {
 		h.acknowledge(now)
 		h.out.expire(now)
-		h.streams.expire(now)
+		h.streams.Expire(now)
 	}
 }
 
@@ -159,7 +131,7 @@ func (p *Port) Deadline() packet.Time {
 		if h.hasPath() {
 			deadline = min(deadline, h.in.Due(), h.out.deadline())
 		}
-		deadline = min(deadline, h.streams.deadline())
+		deadline = min(deadline, h.streams.Deadline())
 	}
 	return deadline
 }

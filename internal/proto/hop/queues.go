@@ -34,7 +34,7 @@ func (h *Hop) Outlasts(now packet.Time) bool {
 		return false
 	}
 	drain := &o.rails[0].drain
-	until := drain.EmptyAt(h.backlog.Len()+o.lost+o.inFlight, o.meter.busySince) - max(pause, drain.Takes(leastAhead))
+	until := drain.EmptyAt(h.backlog.Len()+o.lost+o.inFlight, o.meter.BusySince()) - max(pause, drain.Takes(leastAhead))
 	if now >= until {
 		return false
 	}

@@ -133,7 +133,7 @@ func (o *outbound) takeLost(now packet.Time, via qpID) (wire.Seq, *packet.Fragme
 	p.transmission = o.depart(now, via, p.fragment)
 	p.lost = false
 	p.again, p.moved = true, moved
-	o.meter.total.Resent++
+	o.meter.Resent++
 	return o.firstLost, p.fragment
 }
 

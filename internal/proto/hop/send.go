@@ -62,7 +62,7 @@ func (h *Hop) sendProbe(now packet.Time) {
 	seq, f := h.out.takeProbe(now)
 	via := h.out.lastProbe.via
 	h.port.Resent++
-	h.out.meter.total.Probes++
+	h.out.meter.Probes++
 	h.write(h.pathOf(via), via, seq, f, true)
 	h.probeMTU(now, via)
 }
@@ -122,7 +122,7 @@ func (h *Hop) endRun(now packet.Time, via qpID, n int, seq wire.Seq, f *packet.F
 	r.pacer.Sent(now, n, o.pacedWindow(r), r.window.Spread(r.roundTrip.Recent()))
 	if down, due := o.dueTest(now); due {
 		h.port.Resent++
-		o.meter.total.Probes++
+		o.meter.Probes++
 		test = volume{1, h.write(h.pathOf(down), down, seq, f, false)}
 		o.rails[down.rail()].lost(now, now, f) // the rail may be down because its MTU has fallen
 		h.probeMTU(now, down)

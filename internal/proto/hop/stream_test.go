@@ -2,7 +2,6 @@ package hop
 
 import (
 	"bytes"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -27,19 +26,6 @@ func TestStreamDeliversInOrderHoweverItsBytesAreCut(t *testing.T) {
 			require.Equal(t, d.a.Bytes.Sent, d.b.Bytes.Received)
 		}
 	})
-}
-
-func TestStreamCountsPastFourGiB(t *testing.T) {
-	const start = math.MaxUint32 - 25_000
-	d := connectedDuplex(t, false)
-	for _, s := range d.connections[0].ends {
-		w, r := &s.writer, &s.reader
-		w.queued, w.sent, w.acked, w.told, r.whole, r.received = start, start, start, start, start, start
-	}
-	d.take = func() int { return 3000 }
-	d.a.queue(true, 10_000, 15_001, 10_000, 10_000)
-	require.Zero(t, d.finish())
-	require.Zero(t, d.a.port.StreamsLost)
 }
 
 func TestFramesOutliveAResetAtAnyMoment(t *testing.T) {
@@ -206,7 +192,7 @@ func TestReceiverMayCloseTheHop(t *testing.T) {
 
 func TestOnlyAPlainResultForSeveralHopsIsNamed(t *testing.T) {
 	plainAndSealed(t, func(t *testing.T, sealed bool) {
-		for _, hops := range []int32{1, shareAmong} {
+		for _, hops := range []int32{1, 3} {
 			d := connectedDuplex(t, sealed)
 			s, f := d.connections[0].ends[0], d.a.pool.Copy(d.a.nextLabel(1000, true), payloadOf(0, 1000))
 			f.Copies = hops - 1

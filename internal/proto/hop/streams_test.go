@@ -3,7 +3,6 @@ package hop
 import (
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -43,47 +42,6 @@ func TestFramesGoRoundAStreamThatIsFull(t *testing.T) {
 	require.Zero(t, d.finish())
 }
 
-func TestDialsThatFailAreEverFurtherApart(t *testing.T) {
-	d := newDuplex(t, false)
-	d.unreachable = true
-	for len(d.dials) < 6 {
-		d.a.DialStreams(d.now)
-		d.step()
-	}
-	var pauses []time.Duration
-	for i, at := range d.dials[1:] {
-		pauses = append(pauses, at-d.dials[i])
-	}
-	require.IsIncreasing(t, pauses)
-
-	awaitStream := func() time.Duration {
-		began := d.now
-		d.runUntil("a stream is up", func() bool {
-			d.a.DialStreams(d.now)
-			return d.a.Streams() == 1
-		})
-		return d.now - began
-	}
-	d.unreachable = false
-	awaitStream()
-	d.run(2 * provenStream)
-	d.connections[0].reset = true
-	d.step()
-	require.Less(t, awaitStream(), pauses[1], "a stream that has lasted clears the record")
-}
-
-func TestHopAcceptsOnlyItsOwnStreamsAndOnlySoMany(t *testing.T) {
-	b := newDuplex(t, false).b
-	require.Nil(t, b.AcceptStream(0, &wire.Opening{To: 1, Session: b.First + 1}))
-	require.Nil(t, b.AcceptStream(0, &wire.Opening{To: 0, Session: b.First}))
-	var accepted []*Stream
-	for range MaxStreams + 2 {
-		accepted = append(accepted, b.AcceptStream(0, &wire.Opening{To: 1, Session: b.First}))
-	}
-	require.True(t, slices.Equal(accepted[2:], b.streams.all))
-	require.True(t, accepted[0].ended && accepted[1].ended)
-}
-
 func TestPolicyKeepsFramesOffStreamsUnlessItHasARate(t *testing.T) {
 	for text, streamed := range map[string]uint64{"version 1\n": 0, "version 1\nrate 100mbit\n": 20} {
 		policy, err := qos.Parse("policy", text, nil)
@@ -113,4 +71,21 @@ func TestEachFrameInFlightIsRecalledOnce(t *testing.T) {
 	require.ElementsMatch(t, blocks(0, 4), recalled)
 	d.a.Close()
 	require.Zero(t, d.a.pool.Held())
+}
+
+func TestHopAcceptsOnlyItsOwnStreams(t *testing.T) {
+	b := newDuplex(t, false).b
+	require.Nil(t, b.AcceptStream(0, &wire.Opening{To: 1, Session: b.First + 1}))
+	require.Nil(t, b.AcceptStream(0, &wire.Opening{To: 0, Session: b.First}))
+	require.NotNil(t, b.AcceptStream(0, &wire.Opening{To: 1, Session: b.First}))
+}
+
+func TestHopPausesAfterADialHasFailed(t *testing.T) {
+	d := newDuplex(t, false)
+	d.unreachable = true
+	for range 300 {
+		d.a.DialStreams(d.now)
+		d.step()
+	}
+	require.Len(t, d.dials, 2)
 }

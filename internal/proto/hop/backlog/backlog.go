@@ -48,7 +48,7 @@ type Backlog struct {
 type Cutting struct {
 	Fragment    *packet.Fragment // nil if there is none
 	Next, Count int              // of its segments
-	Recalled    bool             // it has been offered to another hop
+	recalled    bool
 }
 
 type jobQueues struct {
@@ -140,6 +140,14 @@ func (b *Backlog) NextSegment() (*packet.Fragment, segment.Part) {
 		b.endCut()
 	}
 	return f, p
+}
+
+// RecallCut shows take the frame that is being cut, unless it has been shown before. Its segments still go.
+func (b *Backlog) RecallCut(take func(*packet.Fragment)) {
+	if c := &b.cutting; c.Fragment != nil && !c.recalled {
+		c.recalled = true
+		take(c.Fragment)
+	}
 }
 
 func (b *Backlog) endCut() {

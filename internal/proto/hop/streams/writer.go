@@ -1,4 +1,4 @@
-package hop
+package streams
 
 import (
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -43,8 +43,8 @@ func sealedRoom(pool *packet.Pool, length int) *packet.Fragment {
 	return pool.Get(&wire.Label{}, length+seal.TagLen)
 }
 
-// A streamWriter is the sending half of a Stream. It counts bytes of payload, modulo 2^32.
-type streamWriter struct {
+// A writer is the sending half of a Stream. It counts bytes of payload, modulo 2^32.
+type writer struct {
 	cipher  *seal.Cipher // nil unless the hop is sealed
 	entries packet.Queue[entry]
 	written int // entries
@@ -54,22 +54,22 @@ type streamWriter struct {
 	told                uint32 // the reader's count, as the latest encoded entry has it
 }
 
-func (w *streamWriter) pending() bool { return w.written < w.entries.Len() }
+func (w *writer) pending() bool { return w.written < w.entries.Len() }
 
-func (w *streamWriter) roomy() bool {
+func (w *writer) roomy() bool {
 	return w.queued-w.sent < writeAhead && w.entries.Len() < maxKeptFrames && w.unacknowledged() < maxKeptBytes
 }
 
-func (w *streamWriter) unacknowledged() uint32 { return w.queued - w.acked }
+func (w *writer) unacknowledged() uint32 { return w.queued - w.acked }
 
-func (w *streamWriter) push(r entry) {
+func (w *writer) push(r entry) {
 	w.queued += uint32(r.length)
 	r.end = w.queued
 	w.entries.Push(r)
 }
 
 // frames yields the entries that have one, oldest first.
-func (w *streamWriter) frames(yield func(*entry) bool) {
+func (w *writer) frames(yield func(*entry) bool) {
 	for i := range w.entries.Len() {
 		if r := w.entries.At(i); r.fragment != nil && !yield(r) {
 			return
@@ -79,12 +79,12 @@ func (w *streamWriter) frames(yield func(*entry) bool) {
 
 // unsent appends the entries that are not written, as far as parts has capacity. It encodes each as late as it can, so
 // that the news in it is fresh.
-func (w *streamWriter) unsent(parts [][]byte, h *Hop, news wire.Preamble) [][]byte {
+func (w *writer) unsent(parts [][]byte, owner Owner, news wire.Preamble) [][]byte {
 	skip := w.offset
 	for i := w.written; i < w.entries.Len() && len(parts)+2 <= cap(parts); i++ {
 		r := w.entries.At(i)
 		if r.headLen == 0 {
-			w.encode(r, h, news)
+			w.encode(r, owner, news)
 		}
 		for _, b := range [...][]byte{r.head[:r.headLen], r.body()} {
 			if skip < len(b) {
@@ -96,7 +96,7 @@ func (w *streamWriter) unsent(parts [][]byte, h *Hop, news wire.Preamble) [][]by
 	return parts
 }
 
-func (w *streamWriter) encode(r *entry, h *Hop, news wire.Preamble) {
+func (w *writer) encode(r *entry, owner Owner, news wire.Preamble) {
 	w.told, r.headLen = news.Received, wire.PreambleLen
 	if f := r.fragment; f == nil {
 		news.Put(r.head[:], 0, nil, nil)
@@ -105,7 +105,7 @@ func (w *streamWriter) encode(r *entry, h *Hop, news wire.Preamble) {
 		if w.cipher == nil {
 			news.CRC = f.Checksum()
 		}
-		header, size := h.headerFor(f)
+		header, size := owner.Header(f)
 		news.Put(r.head[:], size, &header, &f.Label)
 	}
 	if w.cipher == nil {
@@ -118,7 +118,7 @@ func (w *streamWriter) encode(r *entry, h *Hop, news wire.Preamble) {
 	}
 }
 
-func (w *streamWriter) wrote(n int) (more bool) {
+func (w *writer) wrote(n int) (more bool) {
 	w.offset += n
 	for w.pending() {
 		r := w.entries.At(w.written)
@@ -140,7 +140,7 @@ func (w *streamWriter) wrote(n int) (more bool) {
 }
 
 // acknowledged lets go of the frames that the neighbour's count covers, and reports whether that count is possible.
-func (w *streamWriter) acknowledged(received uint32, delivered func(*entry)) bool {
+func (w *writer) acknowledged(received uint32, delivered func(*entry)) bool {
 	if received-w.acked > w.queued-w.acked {
 		return false
 	}
@@ -158,7 +158,7 @@ func (w *streamWriter) acknowledged(received uint32, delivered func(*entry)) boo
 }
 
 // abandon lets go of all, and returns how many frames there were.
-func (w *streamWriter) abandon(undelivered func(*packet.Fragment)) (frames int) {
+func (w *writer) abandon(undelivered func(*packet.Fragment)) (frames int) {
 	for ; w.entries.Len() > 0; w.written-- {
 		r := w.entries.Pop()
 		r.sealed.Release()
@@ -171,6 +171,6 @@ func (w *streamWriter) abandon(undelivered func(*packet.Fragment)) (frames int) 
 		}
 		r.fragment.Release()
 	}
-	*w = streamWriter{}
+	*w = writer{}
 	return frames
 }

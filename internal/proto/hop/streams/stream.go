@@ -1,4 +1,6 @@
-package hop
+// Package streams carries frames over the reliable connections of one hop. It has no sockets: whoever has them asks a
+// Stream for the bytes to write, and gives it those that were read.
+package streams
 
 import (
 	"time"
@@ -7,9 +9,9 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// streamStall is how long a stream may bring nothing while it owes an acknowledgement. TCP keeps to a dead path for
+// stallAfter is how long a stream may bring nothing while it owes an acknowledgement. TCP keeps to a dead path for
 // minutes. This leaves it two timeouts of its own.
-const streamStall = time.Second
+const stallAfter = time.Second
 
 // shareAmong so many hops, it pays to give the kernel a result once for all of them.
 const shareAmong = 3
@@ -20,64 +22,58 @@ const shareAmong = 3
 // Unsent, Space and Filled do the passes over payloads and change nothing outside the Stream, so different Streams
 // may be in them on different goroutines, while nothing else calls the Machine.
 type Stream struct {
-	hop     *Hop
+	cfg     Config
+	set     *Set
 	dialled bool
 	// A Stream is connected, and then up once the neighbour's first preamble has shown that it knows the session.
 	connected, up, ended bool
 	since, heardAt       packet.Time
 	untoldSince          packet.Time // of the first payload that the neighbour has not been told of
-	writer               streamWriter
-	reader               streamReader
+	writer               writer
+	reader               reader
 }
 
 // Connected gives the Stream its connection. The salt is the dialler's, and then the listener's.
 func (s *Stream) Connected(now packet.Time, salt []byte) {
-	s.stir()
-	s.connected, s.since, s.heardAt = true, now, now
-	s.writer.cipher, s.reader.cipher = s.hop.Seal.Stream(salt)
+	s.cfg.Owner.Stirred()
+	s.connected = true
+	s.since, s.heardAt = now, now
+	s.writer.cipher, s.reader.cipher = s.cfg.Seal.Stream(salt)
 	s.push(entry{})
 }
 
 // Lost says that the connection has ended, or could not be made.
 func (s *Stream) Lost(now packet.Time) {
-	s.stir()
+	s.cfg.Owner.Stirred()
 	s.fail(now)
 }
 
-func (s *Stream) stir() {
-	if stirred := s.hop.port.Stirred; stirred != nil {
-		stirred()
-	}
-}
-
 // Class is the DSCP to send with.
-func (s *Stream) Class() packet.Mark { return s.hop.port.Marks[s.hop.level] }
+func (s *Stream) Class() packet.Mark { return s.cfg.Owner.Class() }
 
 func (s *Stream) push(r entry) {
 	s.writer.push(r)
-	s.hop.port.Sockets.Wake(s)
-	s.hop.port.scheduler.wake(s.hop)
+	s.cfg.Sockets.Wake(s)
+	s.cfg.Owner.Wake()
 }
 
 // send takes over the caller's hold.
 func (s *Stream) send(now packet.Time, f *packet.Fragment) {
 	r := entry{fragment: f, length: len(f.Payload), at: now}
 	if s.writer.cipher != nil {
-		r.sealed = sealedRoom(s.hop.port.Pool, r.length)
+		r.sealed = sealedRoom(s.cfg.Pool, r.length)
 	} else if !f.Borrowed() {
 		f.SetChecksum(f.Checksum()) // other streams may send it too
 	}
 	if s.writer.unacknowledged() == 0 {
 		s.heardAt = now
 	}
-	s.hop.out.beginBusy(now)
-	s.hop.out.streamed++
 	s.push(r)
 }
 
 // Unsent appends what is to be written next. It is valid until the Machine is next called.
 func (s *Stream) Unsent(now packet.Time, parts [][]byte) [][]byte {
-	return s.writer.unsent(parts, s.hop, wire.Preamble{Received: s.reader.received, Held: now - s.reader.latest})
+	return s.writer.unsent(parts, s.cfg.Owner, wire.Preamble{Received: s.reader.received, Held: now - s.reader.latest})
 }
 
 // NextResult names the payload that follows the first part of that, if it is a result which several hops send unsealed.
@@ -95,8 +91,8 @@ func (s *Stream) NextResult() (order uint64) {
 
 // Wrote says how much of that the connection has taken, and reports whether more is waiting.
 func (s *Stream) Wrote(n int) (more bool) {
-	s.stir()
-	s.hop.port.scheduler.wake(s.hop) // an acknowledgement may have been waiting for this
+	s.cfg.Owner.Stirred()
+	s.cfg.Owner.Wake() // an acknowledgement may have been waiting for this
 	return s.writer.wrote(n)
 }
 
@@ -108,8 +104,8 @@ func (s *Stream) Filled(n int) { s.reader.filled(n) }
 
 // Deliver follows Filled, and acts on what has come. An error has ended the Stream.
 func (s *Stream) Deliver(now packet.Time) (err error) {
-	s.stir()
-	r, h := &s.reader, s.hop
+	s.cfg.Owner.Stirred()
+	r := &s.reader
 	s.heardAt = now
 	if r.received == s.writer.told {
 		s.untoldSince = now
@@ -124,57 +120,47 @@ func (s *Stream) Deliver(now packet.Time) (err error) {
 	if err != nil {
 		s.fail(now)
 	} else if !s.ended {
-		h.port.scheduler.wake(h)
+		s.cfg.Owner.Wake()
 	}
 	return err
 }
 
 func (s *Stream) deliverFrame(now packet.Time, f *packet.Fragment) {
-	r, h := &s.reader, s.hop
+	r := &s.reader
 	f.Park() // if its memory is the caller's tensor, that is not to be copied out now
 	r.head.Payload, r.head.Buffer = f.Payload, f
 	if r.cipher == nil {
 		f.SetChecksum(r.preamble.CRC)
 	}
-	h.Bytes.Received += uint64(wire.PreambleLen + len(f.Payload))
-	h.countStreamed(wire.PreambleLen + len(f.Payload))
-	h.port.Receiver.Frame(now, h, &r.head)
+	s.cfg.Owner.Receive(now, &r.head)
 	r.head.Payload, r.head.Buffer = nil, nil
 	f.Unpark()
 	f.Release()
 }
 
 func (s *Stream) beginFrame(now packet.Time) error {
-	r, h := &s.reader, s.hop
+	r := &s.reader
 	if err := r.parsePreamble(); err != nil {
 		return err
 	}
 	s.up = true
-	if !s.writer.acknowledged(r.preamble.Received, func(sent *entry) { s.delivered(now, sent) }) {
+	delivered := func(e *entry) { s.cfg.Owner.Delivered(now, e.length, now-e.at, r.preamble.Held) }
+	if !s.writer.acknowledged(r.preamble.Received, delivered) {
 		return wire.ErrMalformed
 	}
 	if r.preamble.Length == 0 {
 		return nil
 	}
-	f := h.port.Receiver.Place(now, h, &r.head, r.preamble.Length)
+	f := s.cfg.Owner.Place(now, &r.head, r.preamble.Length)
 	switch {
 	case f == nil:
-		return ErrRefused
+		return errRefused
 	case s.ended:
 		f.Release()
 	default:
-		r.begin(f, h.port.Pool)
+		r.begin(f, s.cfg.Pool)
 	}
 	return nil
-}
-
-func (s *Stream) delivered(now packet.Time, r *entry) {
-	o := &s.hop.out
-	o.meter.total.Delivered += uint64(1 + r.length/max(1, s.hop.Datagram))
-	o.meter.observe(max(0, now-r.at-min(s.reader.preamble.Held, o.ackDelay())))
-	o.meter.time(now, now-r.at)
-	o.streamed--
-	o.endBusy(now)
 }
 
 // ackAt is when a preamble is to go by itself, since none with a frame has said what has come.
@@ -182,14 +168,14 @@ func (s *Stream) ackAt() packet.Time {
 	if s.reader.received == s.writer.told || s.writer.pending() {
 		return packet.Never
 	}
-	return s.untoldSince + s.hop.out.ackDelay()
+	return s.untoldSince + s.cfg.Owner.AckDelay()
 }
 
 func (s *Stream) stallAt() packet.Time {
 	if !s.connected || s.up && s.writer.unacknowledged() == 0 && s.reader.frame == nil {
 		return packet.Never
 	}
-	return s.heardAt + streamStall + 4*s.hop.Base()
+	return s.heardAt + stallAfter + 4*s.cfg.Owner.RoundTrip()
 }
 
 func (s *Stream) expire(now packet.Time) {
@@ -201,29 +187,22 @@ func (s *Stream) expire(now packet.Time) {
 	}
 }
 
-// fail ends the Stream, and has its hop send anew what may not have arrived.
+// fail ends the Stream, and has its Owner send anew what may not have arrived.
 func (s *Stream) fail(now packet.Time) {
 	if s.ended {
 		return
 	}
-	h := s.hop
-	h.streams.forget(now, s)
-	h.port.StreamsLost++
-	wasBusy := h.out.busy()
-	s.end(func(f *packet.Fragment) {
-		h.port.Resent++
-		h.out.meter.total.Resent++
-		h.Send(f)
-	})
-	if wasBusy {
-		h.out.endBusy(now)
-	}
+	s.set.remove(now, s)
+	frames := s.end(s.cfg.Owner.Resend)
+	s.cfg.Owner.Lost(now, frames)
 }
 
-// end hangs up, and shows undelivered the frames that are unacknowledged and still wanted.
-func (s *Stream) end(undelivered func(*packet.Fragment)) {
+// end hangs up, and shows undelivered the frames that are unacknowledged and still wanted. It returns how many were
+// unacknowledged.
+func (s *Stream) end(undelivered func(*packet.Fragment)) (frames int) {
 	s.ended = true
-	s.hop.port.Sockets.Hangup(s)
-	s.hop.out.streamed -= s.writer.abandon(undelivered)
+	s.cfg.Sockets.Hangup(s)
+	frames = s.writer.abandon(undelivered)
 	s.reader.abandon()
+	return frames
 }

@@ -1,4 +1,4 @@
-package hop
+package streams
 
 import (
 	"errors"
@@ -9,12 +9,12 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// ErrRefused ends a stream for whose frame the Receiver has no place.
-var ErrRefused = errors.New("no place for a frame")
+// errRefused ends a stream for whose frame the Owner has no place.
+var errRefused = errors.New("no place for a frame")
 
-// A streamReader is the receiving half of a Stream. It asks for the rest of a payload and the next preamble together, so
+// A reader is the receiving half of a Stream. It asks for the rest of a payload and the next preamble together, so
 // that a frame takes one read, straight to its place.
-type streamReader struct {
+type reader struct {
 	cipher *seal.Cipher // nil unless the hop is sealed
 	next   [wire.PreambleLen + seal.TagLen]byte
 	have   int // of next
@@ -32,14 +32,14 @@ type streamReader struct {
 	latest          packet.Time
 }
 
-func (r *streamReader) preambleLen() int {
+func (r *reader) preambleLen() int {
 	if r.cipher == nil {
 		return wire.PreambleLen
 	}
 	return len(r.next)
 }
 
-func (r *streamReader) space() (payload, preamble []byte) {
+func (r *reader) space() (payload, preamble []byte) {
 	switch {
 	case r.sealed != nil:
 		payload = r.sealed.Payload[r.at:]
@@ -49,7 +49,7 @@ func (r *streamReader) space() (payload, preamble []byte) {
 	return payload, r.next[r.have:r.preambleLen()]
 }
 
-func (r *streamReader) filled(n int) {
+func (r *reader) filled(n int) {
 	payload, _ := r.space()
 	got := min(n, len(payload))
 	r.at += got
@@ -67,7 +67,7 @@ func (r *streamReader) filled(n int) {
 }
 
 // progress counts what has been read of a frame. Once that is complete and intact, it gives up its hold to the caller.
-func (r *streamReader) progress(now packet.Time) (complete *packet.Fragment) {
+func (r *reader) progress(now packet.Time) (complete *packet.Fragment) {
 	if r.frame == nil || r.at == 0 || r.err != nil {
 		return nil
 	}
@@ -84,9 +84,9 @@ func (r *streamReader) progress(now packet.Time) (complete *packet.Fragment) {
 	return complete
 }
 
-func (r *streamReader) hasPreamble() bool { return r.have == r.preambleLen() }
+func (r *reader) hasPreamble() bool { return r.have == r.preambleLen() }
 
-func (r *streamReader) parsePreamble() error {
+func (r *reader) parsePreamble() error {
 	r.have = 0
 	if r.cipher != nil {
 		if err := r.cipher.Open(r.next[:], r.next[:]); err != nil {
@@ -97,14 +97,14 @@ func (r *streamReader) parsePreamble() error {
 }
 
 // begin takes over the hold on the fragment that the preamble's payload is to be read into.
-func (r *streamReader) begin(f *packet.Fragment, pool *packet.Pool) {
+func (r *reader) begin(f *packet.Fragment, pool *packet.Pool) {
 	r.frame, r.at, r.crc = f, 0, 0
 	if r.cipher != nil {
 		r.sealed = sealedRoom(pool, r.preamble.Length)
 	}
 }
 
-func (r *streamReader) abandon() {
+func (r *reader) abandon() {
 	r.frame.Release()
 	r.sealed.Release()
 	r.frame, r.sealed = nil, nil
