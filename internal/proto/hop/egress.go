@@ -9,6 +9,7 @@ import (
 
 	"github.com/braid-collectives/braid/internal/proto/congestion"
 	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
+	"github.com/braid-collectives/braid/internal/proto/hop/recovery"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/qos"
 )
@@ -48,9 +49,8 @@ type egress struct {
 	members []member // the users that have data, during a transmit
 	turn    int      // among the members
 
-	arbiter        qos.Arbiter
-	window         congestion.Window
-	shallow        congestion.Shallow
+	arbiter qos.Arbiter
+	recovery.LinkWindows
 	contestedUntil packet.Time
 
 	link    *commonLink
@@ -68,7 +68,7 @@ func (e *egress) dismiss() { e.members = slices.Delete(e.members, 0, len(e.membe
 // lanes returns those in which a hop has something to send, as a mask.
 func (e *egress) lanes(h *Hop) (mask uint16) {
 	levels := h.backlog.Levels()
-	if levels == 0 && h.out.lost > 0 {
+	if levels == 0 && h.out.Lost() > 0 {
 		levels = 1 << h.level
 	}
 	for ; levels != 0; levels &= levels - 1 {
@@ -81,7 +81,7 @@ func (e *egress) lanes(h *Hop) (mask uint16) {
 func (e *egress) arbitrate(now packet.Time) turn {
 	var ready uint16
 	for _, m := range e.members {
-		if m.hop.out.wantsProbe() {
+		if m.hop.out.WantsProbe() {
 			return turn{hop: m.hop}
 		} else if !m.blocked {
 			ready |= e.lanes(m.hop)
@@ -93,7 +93,7 @@ func (e *egress) arbitrate(now packet.Time) turn {
 	}
 	if now < at {
 		h := e.nextMember(ready)
-		h.out.pacedAt = min(h.out.pacedAt, at)
+		h.out.WakeAt(at)
 		return turn{}
 	}
 	lane, bytes := a.lane, a.bytes
@@ -148,7 +148,7 @@ func (e *egress) request(now packet.Time, ready uint16, paidUntil packet.Time) r
 	}
 	for _, m := range e.members {
 		r.datagram = max(r.datagram, m.hop.Datagram)
-		if o := &m.hop.out; !r.paced && o.timer.timeouts == 0 && 2*o.inFlight < o.limit() {
+		if o := &m.hop.out; !r.paced && !o.Timer.TimedOut() && 2*o.InFlight() < o.Limit() {
 			r.claimed |= e.lanes(m.hop)
 		}
 	}
@@ -196,11 +196,11 @@ func (e *egress) bound(now packet.Time, ready uint16, waiting int) (packets int,
 	if !guards && !e.contested(now) {
 		return 0, false
 	}
-	packets, wanted := e.window.Size(), e.inFlight()+waiting
+	packets, wanted := e.Window.Size(), e.inFlight()+waiting
 	if guards {
-		shallow := e.shallow.Size(&e.window)
+		shallow := e.Shallow.Size(&e.Window)
 		if shallow < min(packets, wanted) {
-			e.shallow.Filled()
+			e.Shallow.Filled()
 		}
 		if ready&e.policy.Tables.HighLanes() != 0 { // a high lane is not to wait for the others' acknowledgements
 			shallow *= 2
@@ -210,7 +210,7 @@ func (e *egress) bound(now packet.Time, ready uint16, waiting int) (packets int,
 		}
 	}
 	if packets < wanted {
-		e.window.Filled()
+		e.Window.Filled()
 	}
 	return packets, true
 }
@@ -222,7 +222,7 @@ func (e *egress) guards(now packet.Time, ready uint16) bool {
 	if ready&high != 0 {
 		e.link.guardedUntil.Store(int64(now + guardLife))
 	}
-	return ready&^high != 0 && now < packet.Time(e.link.guardedUntil.Load()) && !e.window.Long()
+	return ready&^high != 0 && now < packet.Time(e.link.guardedUntil.Load()) && !e.Window.Long()
 }
 
 // contested reports whether the lanes of several hops have lately had data at the same time.
@@ -232,7 +232,7 @@ func (e *egress) contested(now packet.Time) bool {
 	}
 	var lanes uint16
 	for _, m := range e.members {
-		if m.hop.out.timer.timeouts == 0 {
+		if !m.hop.out.Timer.TimedOut() {
 			lanes |= e.lanes(m.hop)
 		}
 	}
@@ -245,8 +245,8 @@ func (e *egress) contested(now packet.Time) bool {
 // inFlight leaves out the packets to a neighbour that has timed out, so that they hold up nobody else.
 func (e *egress) inFlight() (packets int) {
 	for _, m := range e.members {
-		if o := &m.hop.out; o.timer.timeouts == 0 || e.users == 1 {
-			packets += o.inFlight
+		if o := &m.hop.out; !o.Timer.TimedOut() || e.users == 1 {
+			packets += o.InFlight()
 		}
 	}
 	return packets

@@ -1,71 +1,49 @@
 package hop
 
 import (
-	"time"
-
 	"github.com/braid-collectives/braid/internal/proto/hop/ack"
 	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
+	"github.com/braid-collectives/braid/internal/proto/hop/rail"
+	"github.com/braid-collectives/braid/internal/proto/hop/recovery"
 	"github.com/braid-collectives/braid/internal/proto/hop/segment"
 	"github.com/braid-collectives/braid/internal/proto/hop/streams"
 	"github.com/braid-collectives/braid/internal/proto/packet"
-	"github.com/braid-collectives/braid/internal/proto/seal"
 	"github.com/braid-collectives/braid/wire"
 )
 
-// Config describes one session with a neighbour.
-type Config struct {
-	Self     wire.Sender
-	Size     int      // ranks in the job; 0 between switches, where a hop carries many jobs
-	First    wire.Seq // the first packet's number, both ways
-	Name     string   // the neighbour's, by which a policy may know its link
-	Path     packet.Path
-	Datagram int
-	Seal     *seal.Session // nil unless the session is encrypted
-	// Downlink marks the direction from a switch to a rank, whose windows tolerate twice the queue. Acknowledgements
-	// wait behind the other direction's data, so the direction with the larger window stays busy at the cost of the
-	// other. That should be the one that brings a rank its results.
-	Downlink bool
-	// ToRank says that the neighbour is that Rank, which can be sent the same bytes as others.
-	ToRank bool
-	Rank   wire.Rank
-}
-
-// Hop is one neighbour, reached over some QPs on each of its rails. Until it has a Path, which is its first
-// rail, it receives but sends nothing. Path and Datagram may be set at any time.
+// A Hop is one session with a Neighbour. It passes packets between its parts, which the package's comment lists.
 type Hop struct {
-	Config
-	// MainPortOnly makes all QPs leave from the main port, for a neighbour whose firewall may let in no other.
-	MainPortOnly bool
-	// OnHost says that the neighbour is reached without a link, and so is no part of the Port's Traffic.
-	OnHost bool
-
-	// Bytes counts data packets, for monitoring. Received is kept by whoever parses them.
-	Bytes struct{ Sent, Received uint64 }
+	Neighbour
 	// MaxCredit, if not 0, is the most packets that the neighbour is told it may have on their way.
 	MaxCredit uint16
 
-	port       *Port
-	further    []packet.Path // the other rails
-	firstMTU   int           // see SetMTU; 0 if it was not called
-	mtuRounds  uint8         // of probes that it has answered
-	expected   time.Duration // see Expect
-	backlog    backlog.Backlog
-	out        outbound
+	port    *Port
+	backlog backlog.Backlog
+	out     recovery.Sender
+	streams streams.Set
+	prober  prober
+
 	in         ack.Tracker
 	sharedRuns ack.SharedRuns
 	frames     segment.Reassembler
-	streams    streams.Set
-	level      uint8 // of the latest data that it sent
-	busy       bool  // it is among the scheduler's busy hops
-	period     int64 // of the port's credit, in which it last received
+	period     int64 // of the Port's Senders, in which it last received
+
+	// These are the scheduler's.
+	scheduled bool    // it is among the busy hops
+	egress    *egress // under a policy
 }
 
 // Open starts a session.
 func (p *Port) Open(cfg Config) *Hop {
-	return &Hop{
-		Config: cfg, port: p, backlog: backlog.Backlog{OneJob: cfg.Size > 0},
-		out: newOutbound(p, cfg.First), in: ack.NewTracker(cfg.First),
+	h := &Hop{
+		Neighbour: Neighbour{Config: cfg, local: &p.Endpoint},
+		port:      p,
+		backlog:   backlog.Backlog{OneJob: cfg.Size > 0},
+		out:       recovery.NewSender(rail.NewSet(&p.rails), cfg.First),
+		in:        ack.NewTracker(cfg.First),
 	}
+	h.prober = prober{to: &h.Neighbour, out: &h.out, cfg: &p.rails}
+	return h
 }
 
 // Close ends the session, and lets go of all that is unsent or unacknowledged.
@@ -74,10 +52,7 @@ func (h *Hop) Close() {
 	h.streams.Close()
 	h.frames.Close()
 	h.port.scheduler.detach(h)
-	for i := range h.out.rails {
-		h.port.recollection.keep(h.railPath(i).Remote, &h.out.rails[i].window)
-	}
-	h.out.abandon()
+	h.out.Close(h.address)
 	h.in.SetDue(packet.Never)
 }
 
@@ -91,14 +66,45 @@ func (h *Hop) Send(f *packet.Fragment) {
 	h.port.scheduler.wake(h)
 }
 
-// Waiting is the number of fragments that have not been sent yet.
-func (h *Hop) Waiting() int { return h.backlog.Len() }
-
-// Ahead is how many of those are of the same job as f.
-func (h *Hop) Ahead(f *packet.Fragment) int { return h.backlog.LenOf(f.Token) }
-
 // Forget drops what a job has waiting. What is in flight has its numbers, and is still delivered.
 func (h *Hop) Forget(job wire.Token) { h.backlog.Forget(job) }
+
+// Recall takes back the fragments that have not been sent, and passes each to take, which must hold one that
+// it keeps and may send it on another hop. With unacknowledged it first passes those in flight, each at most
+// once; this hop goes on delivering them too.
+func (h *Hop) Recall(unacknowledged bool, take func(*packet.Fragment)) {
+	if unacknowledged {
+		var last *packet.Fragment // the segments of a frame are next to each other
+		once := func(f *packet.Fragment) {
+			if f != last {
+				take(f)
+			}
+			last = f
+		}
+		h.out.Recall(packet.Never, func(f *packet.Fragment) bool {
+			once(f)
+			return true
+		})
+		h.backlog.RecallCut(once)
+		h.streams.Recall(once)
+	}
+	h.backlog.Drain(take)
+}
+
+// Stragglers passes take the results that have been in flight since a time, if the hop has no more than a run and so is not
+// itself the cause. take must hold one that it keeps. Each is passed once, as by Recall, and this hop goes on delivering it.
+func (h *Hop) Stragglers(since packet.Time, take func(*packet.Fragment)) {
+	if h.backlog.Len()+h.out.Len() > packet.RunLength(h.Datagram) {
+		return
+	}
+	h.out.Recall(since, func(f *packet.Fragment) bool {
+		wanted := f.Shareable() && !segment.IsFrame(f)
+		if wanted {
+			take(f)
+		}
+		return wanted
+	})
+}
 
 // Longest is the longest datagram that a hop between switches has yet to deliver; 0 if there is none.
 func (h *Hop) Longest() (bytes int) {
@@ -111,10 +117,8 @@ func (h *Hop) Longest() (bytes int) {
 	if h.backlog.Cutting().Fragment != nil || h.streams.Oldest() != packet.Never {
 		bytes = h.Datagram
 	}
-	for i := range h.out.sent.Len() {
-		if f := h.out.sent.At(i).fragment; f != nil {
-			bytes = max(bytes, length(f))
-		}
+	for f := range h.out.Unacknowledged {
+		bytes = max(bytes, length(f))
 	}
 	for f := range h.backlog.All {
 		bytes = max(bytes, length(f))
@@ -123,27 +127,10 @@ func (h *Hop) Longest() (bytes int) {
 }
 
 // Spare is about how many bytes Trim would free.
-func (h *Hop) Spare() int { return h.out.sent.Spare() + h.backlog.Spare() }
+func (h *Hop) Spare() int { return h.out.Spare() + h.backlog.Spare() }
 
 // Trim shrinks the hop's queues to what they hold.
 func (h *Hop) Trim() {
-	h.out.sent.Trim()
+	h.out.Trim()
 	h.backlog.Trim()
-}
-
-// Stalled reports whether, for about a second or more, the neighbour has acknowledged nothing that it was sent.
-func (h *Hop) Stalled() bool { return h.out.timer.silence >= stalledAfter }
-
-// Open returns the packet that a datagram from the neighbour holds. It is valid until the next Open on the Port.
-func (h *Hop) Open(datagram []byte) ([]byte, error) {
-	if h.Seal != nil && h.port.opened == nil {
-		h.port.opened = make([]byte, wire.MaxDatagram)
-	}
-	return h.Seal.Open(h.port.opened, datagram)
-}
-
-func (h *Hop) hasPath() bool { return h.Path.Remote.IsValid() }
-
-func (h *Hop) idle() bool {
-	return h.Waiting() == 0 && h.out.sent.Len() == 0 && h.in.Due() == packet.Never && h.streams.Deadline() == packet.Never
 }

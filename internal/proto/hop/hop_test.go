@@ -92,7 +92,7 @@ func TestOneMissingPacketBoundsTheSpan(t *testing.T) {
 func TestSlowNeighbourCostsOnlyProbes(t *testing.T) {
 	l := newLink(t, 0, roomy)
 	l.fate = func(*wire.Data) []time.Duration { return []time.Duration{20 * ms} }
-	l.queue(wire.KindPartial, firstCredit)
+	l.queue(wire.KindPartial, ack.InitialCredit)
 	l.finish()
 	require.EqualValues(t, 1, l.sender.port.Resent)
 }
@@ -115,7 +115,7 @@ func TestSenderKeepsWithinCredit(t *testing.T) {
 		l, most := newLink(t, 0, credit*datagram), 0
 		near := []time.Duration{ms / 10}
 		l.fate = func(d *wire.Data) []time.Duration {
-			if d != nil && d.Block >= firstCredit {
+			if d != nil && d.Block >= ack.InitialCredit {
 				most = max(most, int(d.Block)+1-len(l.got))
 			}
 			return near

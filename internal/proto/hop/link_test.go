@@ -8,13 +8,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/proto/hop/rail"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
 
 const (
-	ms       = time.Millisecond
-	datagram = 1000 // as far as credit is concerned
+	stalledAfter = 6 * rail.MaxBackoff
+	ms           = time.Millisecond
+	datagram     = 1000 // as far as credit is concerned
 )
 
 var somewhere = packet.Path{Remote: netip.MustParseAddrPort("192.0.2.1:1")}

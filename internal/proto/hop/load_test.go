@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/internal/proto/congestion"
+	"github.com/braid-collectives/braid/internal/proto/hop/ack"
 	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
@@ -46,16 +47,16 @@ func TestDelayRisesInSilenceAndWithABacklog(t *testing.T) {
 
 func TestRecall(t *testing.T) {
 	l := newLink(t, 0, roomy)
-	l.queue(wire.KindPartial, firstCredit+2)
+	l.queue(wire.KindPartial, ack.InitialCredit+2)
 	l.run(0)
 	recall := func(unacknowledged bool) (blocks []wire.Block) {
 		l.sender.Recall(unacknowledged, func(f *packet.Fragment) { blocks = append(blocks, f.Block) })
 		return blocks
 	}
 	require.Equal(t, []wire.Block{8, 9}, recall(false))
-	require.Len(t, recall(true), firstCredit)
+	require.Len(t, recall(true), ack.InitialCredit)
 	require.Empty(t, recall(true))
-	l.queued = firstCredit
+	l.queued = ack.InitialCredit
 	l.finish()
 }
 

@@ -3,8 +3,12 @@ package hop
 import (
 	"github.com/braid-collectives/braid/internal/proto/hop/ack"
 	"github.com/braid-collectives/braid/internal/proto/hop/meter"
+	"github.com/braid-collectives/braid/internal/proto/hop/rail"
 	"github.com/braid-collectives/braid/internal/proto/hop/streams"
 )
+
+// MaxQPs is the most QPs that a hop can have on each rail.
+const MaxQPs = rail.MaxQPs
 
 // These types belong to the parts, and are named here so that callers need no package but this one.
 type (
@@ -12,6 +16,8 @@ type (
 	Counters = meter.Counters
 	// A Reading is what the sending half of a hop has done since it was opened.
 	Reading = meter.Reading
+	// A QPReading is what one QP has done.
+	QPReading = rail.QPReading
 	// Senders counts the hops that have lately sent to one socket. The zero value is ready.
 	Senders = ack.Senders
 	// A Stream is one reliable connection of a hop, as bytes to write and room to read into.

@@ -1,21 +1,10 @@
-// Package hop carries data packets to one neighbour and no further: it numbers them, keeps and resends
-// what is unacknowledged, and keeps within the neighbour's credit and the path's window.
-//
-// A hop makes loss cheap; it is not what makes sums right. It delivers out of order, and a new session
-// may deliver again what an old one did.
-//
-// A rail is one of the neighbour's addresses, and a QP is a rail and a source port, which routers hash onto one path.
-// A fragment waits in its hop's backlog until the Port's scheduler gives the hop a turn. The hop's outbound half then
-// chooses a rail (rail.go) and a QP (qp.go), and keeps the fragment until the neighbour's inbound half acknowledges it.
 package hop
 
 import (
 	"net/netip"
 
 	"github.com/braid-collectives/braid/internal/proto/congestion"
-	"github.com/braid-collectives/braid/internal/proto/hop/ack"
-	"github.com/braid-collectives/braid/internal/proto/hop/piece"
-	"github.com/braid-collectives/braid/internal/proto/hop/segment"
+	"github.com/braid-collectives/braid/internal/proto/hop/rail"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/qos"
 	"github.com/braid-collectives/braid/wire"
@@ -26,13 +15,9 @@ const minSources = 16
 
 // Port is the hops that share one receive buffer and one outbox.
 type Port struct {
-	Counters
-	// Traffic is the bytes of data and acknowledgements on links, both ways and with all headers: see CountDatagrams.
-	Traffic uint64
+	Endpoint
 	// StaticQPs makes QPs take turns whatever their load. One that loses packets is still replaced.
 	StaticQPs bool
-	// Marks has the DSCP of each service level.
-	Marks [wire.Levels]packet.Mark
 	// ShareFrom is the least bytes of results that hops send as one shared run.
 	ShareFrom int
 	// Jitter is that of the process, for its driver to measure.
@@ -46,28 +31,21 @@ type Port struct {
 	// Stirred, if set, is called whenever a connection acts on its Stream, which it does without calling the Machine.
 	Stirred func()
 
-	retargeted   bool
-	qps, sources int  // on each rail of a hop; source ports in all
-	wary         bool // see sources.go
-
-	out          *packet.Outbox
-	scheduler    scheduler
-	buffer       int // bytes that the socket holds
-	senders      *ack.Senders
-	pieces       piece.Reassembler
-	recollection recollection
-	opened       []byte // the buffer that Hop.Open decrypts into
-	whole        []byte // the buffer for a packet that is being cut into pieces
-	segments     segment.Encoder
+	rails      rail.Config
+	scheduler  scheduler
+	buffer     int // bytes that the socket holds
+	senders    *Senders
+	retargeted bool
 }
 
 // NewPort returns a Port whose socket can hold the given number of bytes of datagrams.
 func NewPort(out *packet.Outbox, buffer int) *Port {
-	return &Port{
-		ShareFrom: shareFrom, Jitter: new(congestion.Jitter), qps: 1, sources: 1, out: out,
+	p := &Port{
+		Endpoint: Endpoint{out: out}, ShareFrom: shareFrom, Jitter: new(congestion.Jitter), buffer: buffer, senders: new(Senders),
 		scheduler: scheduler{out: out, shared: sharedSender{out: out}, common: new(Common)},
-		buffer:    buffer, senders: new(Senders),
 	}
+	p.rails = rail.Config{QPs: 1, Sources: 1, Counters: &p.Counters}
+	return p
 }
 
 // CountSendersIn is for Ports that receive on one socket. It is called before any hop is opened.
@@ -77,15 +55,15 @@ func (p *Port) CountSendersIn(s *Senders) { p.senders = s }
 // ports from a pool that all hops share. Without it, or with 0, all that is sent leaves from the main port.
 func (p *Port) Spread(qps int) {
 	if qps > 0 {
-		p.qps = min(qps, MaxQPs)
-		p.sources = SourcesFor(qps)
+		p.rails.QPs = min(qps, MaxQPs)
+		p.rails.Sources = SourcesFor(qps)
 	}
 }
 
-// SpreadWarily is Spread for a switch: data leaves from no port but the main one until the neighbour has heard it.
-func (p *Port) SpreadWarily(qps int) {
+// SpreadValidated is Spread for a switch: data leaves from no port but the main one until the neighbour has heard it.
+func (p *Port) SpreadValidated(qps int) {
 	p.Spread(qps)
-	p.wary = qps > 0
+	p.rails.Validate = qps > 0
 }
 
 // SourcesFor is the number of source ports that a Port with so many QPs may use.
@@ -97,7 +75,7 @@ func SourcesFor(qps int) int {
 }
 
 // Sources is the number of source ports that may be used.
-func (p *Port) Sources() int { return p.sources }
+func (p *Port) Sources() int { return p.rails.Sources }
 
 // Govern makes the Port serve lanes as a policy says; or with nil, all hops alike.
 func (p *Port) Govern(policy *qos.Policy) {
@@ -119,7 +97,7 @@ func (p *Port) Transmit(now packet.Time) (more bool) { return p.scheduler.transm
 func (p *Port) Expire(now packet.Time) {
 	for _, h := range p.scheduler.busy {
 		h.acknowledge(now)
-		h.out.expire(now)
+		h.out.Expire(now)
 		h.streams.Expire(now)
 	}
 }
@@ -129,9 +107,16 @@ func (p *Port) Deadline() packet.Time {
 	deadline := packet.Never
 	for _, h := range p.scheduler.busy {
 		if h.hasPath() {
-			deadline = min(deadline, h.in.Due(), h.out.deadline())
+			deadline = min(deadline, h.in.Due(), h.out.Deadline())
 		}
 		deadline = min(deadline, h.streams.Deadline())
 	}
 	return deadline
+}
+
+// Retargeted reports whether the Target of any hop has changed since it was last called.
+func (p *Port) Retargeted() bool {
+	changed := p.retargeted
+	p.retargeted = false
+	return changed
 }

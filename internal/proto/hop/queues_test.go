@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/internal/proto/hop/ack"
+	"github.com/braid-collectives/braid/internal/proto/hop/rail"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -14,7 +15,7 @@ const perPacket = time.Microsecond
 
 // bottleneck makes a link carry one packet at a time, each long enough to be timed. It returns when the link will be free, and the count of acknowledgements.
 func (l *link) bottleneck(oneWay time.Duration) (freeAt *time.Duration, acks *int) {
-	l.width = 2 * probeSize
+	l.width = 2 * rail.ProbeSize
 	freeAt, acks = new(time.Duration), new(int)
 	l.fate = func(d *wire.Data) []time.Duration {
 		if d == nil {
@@ -44,7 +45,7 @@ func TestAPunctualSenderKeepsItsLinkBusyWithAShortQueue(t *testing.T) {
 			longest = max(longest, *freeAt-l.now)
 		}
 	}
-	require.Less(t, longest, 2*leastAhead*perPacket)
+	require.Less(t, longest, 3*ack.Every*perPacket)
 	require.Less(t, *freeAt, packets*perPacket*21/20)
 	l.finish()
 }

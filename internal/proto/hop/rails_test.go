@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/proto/hop/rail"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/seal"
 	"github.com/braid-collectives/braid/wire"
@@ -194,7 +195,7 @@ func TestAMendedRailIsInFullUseAtOnce(t *testing.T) {
 		p.exchange(400)
 	}
 	cut = false
-	for mended := p.now; p.now < mended+2*maxBackoff; {
+	for mended := p.now; p.now < mended+2*rail.MaxBackoff; {
 		p.exchange(400)
 	}
 	require.Less(t, p.exchange(400), before*5/4)

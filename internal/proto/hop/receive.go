@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/braid-collectives/braid/internal/proto/congestion"
+	"github.com/braid-collectives/braid/internal/proto/hop/rail"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -16,7 +17,7 @@ func (h *Hop) Accept(now packet.Time, header *wire.HopHeader) (fresh bool) {
 		return h.sharedRuns.Accept(header.Seq)
 	}
 	h.port.scheduler.wake(h)
-	fresh = h.in.Accept(now, header, qpID(header.QP).rail(), h.out.ackDelay())
+	fresh = h.in.Accept(now, header, rail.QP(header.QP).Rail(), h.out.Rails.AckDelay())
 	if !fresh {
 		h.port.Duplicates++
 	}
@@ -79,12 +80,12 @@ func (h *Hop) Assemble(now packet.Time, s *wire.Segment, marked bool, keep func(
 func (h *Hop) Intake() (next wire.Seq, gap bool) { return h.in.Next() }
 
 // Acknowledged handles an acknowledgement, and reports whether it belongs to this session.
-func (h *Hop) Acknowledged(now packet.Time, ack *wire.Ack) bool {
-	h.out.mostInFlight = maxFlight / max(1, h.Datagram)
-	if !h.out.acknowledged(now, ack) {
+func (h *Hop) Acknowledged(now packet.Time, a *wire.Ack) bool {
+	if !h.out.Acknowledged(now, a, h.Datagram) {
 		return false
 	}
-	h.retarget(congestion.Punctuality(ack.Punctuality))
+	changed := h.out.Rails.Retarget(min(congestion.Punctuality(a.Punctuality), h.port.Jitter.Punctuality()))
+	h.port.retargeted = h.port.retargeted || changed
 	return true
 }
 
@@ -95,7 +96,7 @@ func Absorbs(kind wire.Kind) bool { return kind == wire.KindPiece || kind == wir
 // that one and its kind, for the caller to handle as if it had come whole.
 func (h *Hop) Absorb(now packet.Time, kind wire.Kind, datagram []byte) (wire.Kind, []byte, error) {
 	if kind == wire.KindMTUProbe {
-		return 0, nil, h.receiveMTUProbe(now, datagram)
+		return 0, nil, h.prober.receive(now, datagram)
 	}
 	whole, err := h.port.Reassemble(now, datagram)
 	kind, _, _ = wire.Peek(whole)

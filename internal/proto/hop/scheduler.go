@@ -37,8 +37,8 @@ type turn struct {
 }
 
 func (s *scheduler) wake(h *Hop) {
-	if !h.busy {
-		h.busy = true
+	if !h.scheduled {
+		h.scheduled = true
 		s.busy = append(s.busy, h)
 	}
 }
@@ -47,9 +47,11 @@ func (s *scheduler) wake(h *Hop) {
 func (s *scheduler) transmit(now packet.Time) (more bool) {
 	for _, h := range s.busy {
 		h.acknowledge(now)
-		h.reinject(now)
-		if h.port.wary {
-			h.explore(now)
+		if h.backlog.Len() == 0 {
+			h.out.Reinject(now)
+		}
+		if h.port.rails.Validate {
+			h.prober.explore(now, h.backlog.Len())
 		}
 	}
 	if s.policy == nil {
@@ -59,28 +61,33 @@ func (s *scheduler) transmit(now packet.Time) (more bool) {
 	} else {
 		more = s.rotate(now, s.gather(), backlog.Partials)
 		for _, h := range s.heads {
-			h.out.egress.dismiss()
+			h.egress.dismiss()
 		}
 		clear(s.heads)
 	}
 	if !more {
 		s.busy = slices.DeleteFunc(s.busy, func(h *Hop) bool {
-			h.busy = !h.idle()
-			return !h.busy
+			h.scheduled = !idle(h)
+			return !h.scheduled
 		})
 	}
 	return more
 }
 
+// idle reports whether a hop has nothing to send, and no timer.
+func idle(h *Hop) bool {
+	return !h.Busy() && h.in.Due() == packet.Never && h.streams.Deadline() == packet.Never
+}
+
 // rotate gives out turns until a whole round has been of no use. It reports true if the outbox filled up first.
 func (s *scheduler) rotate(now packet.Time, hops []*Hop, lastClass backlog.Class) (more bool) {
-	for idle := 0; idle < len(hops); s.turn++ {
+	for wasted := 0; wasted < len(hops); s.turn++ {
 		if !s.out.Roomy() {
 			return true
 		}
-		idle++
+		wasted++
 		if s.serve(now, hops[s.turn%len(hops)], lastClass) {
-			idle = 0
+			wasted = 0
 		}
 	}
 	return false
@@ -90,19 +97,19 @@ func (s *scheduler) rotate(now packet.Time, hops []*Hop, lastClass backlog.Class
 func (s *scheduler) serve(now packet.Time, h *Hop, lastClass backlog.Class) (again bool) {
 	t := turn{hop: h, levels: backlog.AllLevels, packets: math.MaxInt}
 	if s.policy != nil {
-		t = h.out.egress.arbitrate(now)
+		t = h.egress.arbitrate(now)
 	}
 	h = t.hop
-	if h == nil || h.backlog.Len() == 0 && h.out.lost == 0 && !h.out.timer.probeDue || !h.hasPath() {
+	if h == nil || h.backlog.Len() == 0 && h.out.Lost() == 0 && !h.out.Timer.Due() || !h.hasPath() {
 		return false
 	}
-	if h.out.wantsProbe() {
+	if h.out.WantsProbe() {
 		h.sendProbe(now)
 		return true
 	}
 	sent := h.sendRun(now, h.backlog.Next(t.levels, lastClass), t.packets, t.egressWindow)
 	if s.policy != nil {
-		h.out.egress.endTurn(now, sent)
+		h.egress.endTurn(now, sent)
 		return true // if this hop was blocked, another of the egress may not be
 	}
 	return sent.packets > 0
@@ -113,7 +120,7 @@ func (s *scheduler) gather() []*Hop {
 	s.heads = s.heads[:0]
 	for _, h := range s.busy {
 		// A hop with no data may have been closed, and would then never be detached again.
-		if h.hasPath() && h.backlog.Len()+h.out.sent.Len() > 0 {
+		if h.hasPath() && h.Busy() {
 			e := s.attach(h)
 			if len(e.members) == 0 {
 				s.heads = append(s.heads, h)
@@ -132,9 +139,9 @@ func (s *scheduler) attach(h *Hop) *egress {
 		e = &egress{policy: s.policy, addr: addr, link: s.common.hold(addr), shard: s.shard}
 		s.egresses[addr] = e
 	}
-	if h.out.egress != e {
+	if h.egress != e {
 		s.detach(h)
-		h.out.egress = e
+		h.egress, h.out.Link = e, &e.LinkWindows
 		e.users++
 		e.rate = paceFraction * float64(s.policy.Rate(h.Name, addr.String())) / 8
 	}
@@ -143,12 +150,12 @@ func (s *scheduler) attach(h *Hop) *egress {
 
 // detach ends a hop's use of its egress, which may be left over from an earlier policy.
 func (s *scheduler) detach(h *Hop) {
-	if e := h.out.egress; e != nil && s.egresses[e.addr] == e {
+	if e := h.egress; e != nil && s.egresses[e.addr] == e {
 		e.users--
 		if e.users == 0 {
 			delete(s.egresses, e.addr)
 			s.common.release(e.addr)
 		}
 	}
-	h.out.egress = nil
+	h.egress, h.out.Link = nil, nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid-collectives/braid/internal/proto/hop/ack"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/qos"
 	"github.com/braid-collectives/braid/wire"
@@ -32,11 +33,15 @@ func defaultPolicy(t *testing.T) *qos.Policy {
 func loaded(p *Port, machine byte, port uint16, packets int) *Hop {
 	to := netip.AddrPortFrom(netip.AddrFrom4([4]byte{192, 0, 2, machine}), port)
 	h := p.Open(Config{Size: 2, Datagram: wire.MaxDatagram, Path: packet.Path{Remote: to}})
+	load(h, packets)
+	return h
+}
+
+func load(h *Hop, packets int) {
 	var pool packet.Pool
 	for range packets {
 		h.Send(pool.Get(&wire.Label{Kind: wire.KindPartial}, wire.MaxDatagram-wire.DataHeaderLen(2)))
 	}
-	return h
 }
 
 // servedPorts transmits until nothing more can go, and lists the port that each run went to.
@@ -63,10 +68,12 @@ func TestAFullOutboxCostsNobodyATurn(t *testing.T) {
 
 func TestAHopWithoutCreditHoldsUpNobody(t *testing.T) {
 	bothWays(t, func(t *testing.T, p *Port) {
-		blocked, other := loaded(p, 1, 1, 3*firstCredit), loaded(p, 1, 2, 2)
-		blocked.out.credit = 0
+		blocked := loaded(p, 1, 1, ack.InitialCredit)
+		servedPorts(p)
+		load(blocked, 3*ack.InitialCredit)
+		other := loaded(p, 1, 2, 2)
 		require.Equal(t, []uint16{2}, servedPorts(p))
-		require.Equal(t, []int{3 * firstCredit, 0}, []int{blocked.Waiting(), other.Waiting()})
+		require.Equal(t, []int{3 * ack.InitialCredit, 0}, []int{blocked.Waiting(), other.Waiting()})
 	})
 }
 

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/braid-collectives/braid/internal/proto/hop/ack"
 	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
+	"github.com/braid-collectives/braid/internal/proto/hop/rail"
 	"github.com/braid-collectives/braid/internal/proto/hop/segment"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
@@ -28,7 +28,7 @@ func SegmentRun(datagram int) int {
 type segmentOffer struct {
 	hop *Hop
 	backlog.Cutting
-	grant grant
+	grant rail.Grant
 }
 
 func (o *segmentOffer) compare(p *segmentOffer) int {
@@ -38,10 +38,10 @@ func (o *segmentOffer) compare(p *segmentOffer) int {
 	return o.Next - p.Next
 }
 
-// segmentOffer grants nothing if the hop has more urgent things to send, or no room for all of the run.
-func (h *Hop) segmentOffer(now packet.Time) segmentOffer {
+// segmentOfferOf grants nothing if the hop has more urgent things to send, or no room for all of the run.
+func segmentOfferOf(now packet.Time, h *Hop) segmentOffer {
 	b := &h.backlog
-	if b.Frames() == 0 && b.Cutting().Fragment == nil || !h.mayShare() || packet.RunLength(h.Datagram) < minSharingRun {
+	if b.Frames() == 0 && b.Cutting().Fragment == nil || !mayShare(h) || packet.RunLength(h.Datagram) < minSharingRun {
 		return segmentOffer{}
 	}
 	o, q := segmentOffer{hop: h, Cutting: *b.Cutting()}, b.Queue(backlog.Results)
@@ -52,12 +52,12 @@ func (h *Hop) segmentOffer(now packet.Time) segmentOffer {
 		return segmentOffer{}
 	}
 	ready := h.datagramsReady(now, q)
-	if ready*h.Datagram < h.port.ShareFrom || ready > ack.MaxSpan-h.out.sent.Len() {
+	if ready*h.Datagram < h.port.ShareFrom || ready > h.out.Room() {
 		return segmentOffer{}
 	}
 	h.initRails()
-	o.Count, o.grant = h.segmentsOf(o.Fragment), h.out.allow(now, ready, ready)
-	if o.grant.n < ready || h.out.rails[o.grant.rail].mtu.Limit() < h.Datagram {
+	o.Count, o.grant = h.segmentsOf(o.Fragment), h.out.Allow(now, ready, ready)
+	if o.grant.Packets < ready || h.out.Rails.List[o.grant.Rail].MTU.Limit() < h.Datagram {
 		return segmentOffer{}
 	}
 	return o
@@ -68,7 +68,7 @@ func (h *Hop) segmentOffer(now packet.Time) segmentOffer {
 func (s *sharedSender) transmitSegments(now packet.Time, hops []*Hop) (more bool) {
 	all := s.segmentOffers[:0]
 	for _, h := range hops {
-		if o := h.segmentOffer(now); o.hop != nil {
+		if o := segmentOfferOf(now, h); o.hop != nil {
 			all = append(all, o)
 		}
 	}
@@ -80,10 +80,10 @@ func (s *sharedSender) transmitSegments(now packet.Time, hops []*Hop) (more bool
 		if len(group) > 1 {
 			s.sendSegments(now, group)
 		} else {
-			first.hop.sendRun(now, first.hop.backlog.Queue(backlog.Results), first.grant.n, false)
+			first.hop.sendRun(now, first.hop.backlog.Queue(backlog.Results), first.grant.Packets, false)
 		}
 		for i := range group {
-			group[i] = group[i].hop.segmentOffer(now)
+			group[i] = segmentOfferOf(now, group[i].hop)
 		}
 		all = slices.DeleteFunc(all, func(o segmentOffer) bool { return o.hop == nil })
 	}
@@ -108,7 +108,7 @@ func gatherBehind(all []segmentOffer) []segmentOffer {
 
 func (s *sharedSender) sendSegments(now packet.Time, group []segmentOffer) {
 	first, numbering := &group[0], &s.numbering
-	f, n := first.Fragment, first.grant.n
+	f, n := first.Fragment, first.grant.Packets
 	s.begin(first.hop, n, first.hop.segmentLength(f))
 	for _, o := range group {
 		s.address(now, o.hop, o.grant, f.Level)
@@ -121,11 +121,6 @@ func (s *sharedSender) sendSegments(now packet.Time, group []segmentOffer) {
 	}
 	s.out.Repeat(s.paths[1:])
 	for i, o := range group {
-		h := o.hop
-		for range n {
-			held, p := h.takeDatagram(h.backlog.Queue(backlog.Results))
-			h.out.add(now, qpID(numbering.Recipients[i].QP), held, p)
-		}
-		s.end(now, i, h, (1+n)*numbering.Length, f)
+		s.count(now, i, o.hop, o.hop.backlog.Queue(backlog.Results), (1+n)*numbering.Length)
 	}
 }

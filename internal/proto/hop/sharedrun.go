@@ -5,7 +5,8 @@ import (
 
 	"github.com/braid-collectives/braid/internal/proto/hop/ack"
 	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
-	"github.com/braid-collectives/braid/internal/proto/hop/segment"
+	"github.com/braid-collectives/braid/internal/proto/hop/rail"
+	"github.com/braid-collectives/braid/internal/proto/hop/recovery"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -29,7 +30,7 @@ type sharedSender struct {
 type offer struct {
 	hop   *Hop
 	queue *backlog.Queue
-	grant grant
+	grant rail.Grant
 }
 
 func (o *offer) head() *packet.Fragment { return *o.queue.At(0) }
@@ -43,23 +44,23 @@ func (s *sharedSender) order(f *packet.Fragment) {
 	}
 }
 
-func (h *Hop) mayShare() bool {
-	return h.ToRank && h.Seal == nil && h.out.lost == 0 && !h.out.timer.probeDue && h.hasPath()
+func mayShare(h *Hop) bool {
+	return h.ToRank && h.Seal == nil && h.out.Lost() == 0 && !h.out.Timer.Due() && h.hasPath()
 }
 
-// offer returns how the hop could take part in a shared run. It grants nothing if the hop has more urgent things to send.
-func (h *Hop) offer(now packet.Time) offer {
-	if h.backlog.Len()*h.Datagram < h.port.ShareFrom || !h.mayShare() || h.backlog.Frames() > 0 || h.backlog.Cutting().Fragment != nil {
+// offerOf returns how a hop could take part in a shared run. It grants nothing if the hop has more urgent things to send.
+func offerOf(now packet.Time, h *Hop) offer {
+	if h.backlog.Len()*h.Datagram < h.port.ShareFrom || !mayShare(h) || h.backlog.Frames() > 0 || h.backlog.Cutting().Fragment != nil {
 		return offer{}
 	}
 	q := h.backlog.Queue(backlog.Results) // a rank's hop has one job
-	ready := min(q.Len(), ack.MaxSpan-h.out.sent.Len())
+	ready := min(q.Len(), h.out.Room())
 	if ready == 0 || h.backlog.Queue(backlog.Signals).Len() > 0 {
 		return offer{}
 	}
 	h.initRails()
-	g := h.out.allow(now, ready, packet.RunLength(h.Datagram))
-	if h.out.rails[g.rail].mtu.Limit() < h.Datagram {
+	g := h.out.Allow(now, ready, packet.RunLength(h.Datagram))
+	if h.out.Rails.List[g.Rail].MTU.Limit() < h.Datagram {
 		return offer{}
 	}
 	return offer{h, q, g}
@@ -70,7 +71,7 @@ func (h *Hop) offer(now packet.Time) offer {
 func (s *sharedSender) transmit(now packet.Time, hops []*Hop) (more bool) {
 	all := s.offers[:0]
 	for _, h := range hops {
-		if o := h.offer(now); o.grant.n > 0 {
+		if o := offerOf(now, h); o.grant.Packets > 0 {
 			all = append(all, o)
 		}
 	}
@@ -92,9 +93,9 @@ func (s *sharedSender) serveOldest(now packet.Time, all []offer) []offer {
 		group[0].hop.sendRun(now, group[0].queue, n, false)
 	}
 	for i := range group {
-		group[i] = group[i].hop.offer(now)
+		group[i] = offerOf(now, group[i].hop)
 	}
-	return slices.DeleteFunc(all, func(o offer) bool { return o.grant.n == 0 })
+	return slices.DeleteFunc(all, func(o offer) bool { return o.grant.Packets == 0 })
 }
 
 // gatherOldest moves the hops whose next result is the oldest to the front, and returns them.
@@ -117,23 +118,23 @@ func gatherOldest(all []offer) []offer {
 func plan(group []offer) (n, recipients int) {
 	most := 0
 	for i := range group {
-		if group[i].grant.n > group[most].grant.n {
+		if group[i].grant.Packets > group[most].grant.Packets {
 			most = i
 		}
 	}
 	group[0], group[most] = group[most], group[0]
 	first := group[0]
 	least := first.hop.port.ShareFrom
-	n, size := first.alike(0, min(first.grant.n, wire.MaxSharedRun))
+	n, size := first.alike(0, min(first.grant.Packets, wire.MaxSharedRun))
 	if n*size < least {
 		if after, size := first.alike(n, wire.MaxSharedRun); after*size >= least {
 			return n, 1 // a longer run would cut into what can be shared
 		}
-		return first.grant.n, 1
+		return first.grant.Packets, 1
 	}
 	room := wire.RecipientsIn(packet.RunRoom(size, n))
 	for i := 0; i < len(group) && recipients < room; i++ {
-		if group[i].grant.n >= n && group[i].has(first.queue, n) {
+		if group[i].grant.Packets >= n && group[i].has(first.queue, n) {
 			group[recipients], group[i] = group[i], group[recipients]
 			recipients++
 		}
@@ -178,22 +179,18 @@ func (s *sharedSender) send(now packet.Time, group []offer, n int) {
 		s.address(now, o.hop, o.grant, first.head().Level)
 	}
 	s.out.Cut()
-	var last *packet.Fragment
 	bytes := 0
 	for i := range n {
-		last = *first.queue.At(i)
-		header := wire.HopHeader{Sender: numbering.Sender, Seq: numbering.Run + wire.Seq(i), Level: last.Level, HopLimit: last.HopLimit, Shared: true}
-		datagram := first.hop.encode(&header, last)
+		f := *first.queue.At(i)
+		header := wire.HopHeader{Sender: numbering.Sender, Seq: numbering.Run + wire.Seq(i), Level: f.Level, HopLimit: f.HopLimit, Shared: true}
+		datagram := first.hop.encode(&header, f)
 		s.out.Data(s.paths[0], datagram)
 		bytes += len(datagram)
 	}
 	s.out.Data(s.paths[0], numbering.Append(s.out.Tail()))
 	s.out.Repeat(s.paths[1:])
 	for i, o := range group {
-		for range n {
-			o.hop.out.add(now, qpID(numbering.Recipients[i].QP), o.hop.backlog.Pop(o.queue), segment.Part{})
-		}
-		s.end(now, i, o.hop, bytes, last)
+		s.count(now, i, o.hop, o.queue, bytes)
 	}
 }
 
@@ -206,20 +203,24 @@ func (s *sharedSender) begin(h *Hop, packets, length int) {
 }
 
 // address adds a hop to its recipients.
-func (s *sharedSender) address(now packet.Time, h *Hop, g grant, level uint8) {
-	via, n := h.nextQP(now, g.rail), &s.numbering
-	n.Recipients[n.Count] = wire.Recipient{Rank: h.Rank, First: h.out.oldest + wire.Seq(h.out.sent.Len()), QP: uint8(via), AckNow: g.ackNow}
+func (s *sharedSender) address(now packet.Time, h *Hop, g rail.Grant, level uint8) {
+	via, n := h.out.Rails.List[g.Rail].NextQP(now, h.port.StaticQPs), &s.numbering
+	n.Recipients[n.Count] = wire.Recipient{Rank: h.Rank, First: h.out.Next(), QP: uint8(via), AckNow: g.AckNow}
 	n.Count++
-	s.paths = append(s.paths, h.pathOf(via))
+	s.paths = append(s.paths, h.pathFrom(h.out.Rails.Addr(via)))
 	h.level = level
 }
 
-// end follows the run on the hop of its i-th recipient.
-func (s *sharedSender) end(now packet.Time, i int, h *Hop, bytes int, last *packet.Fragment) {
-	recipient, n := &s.numbering.Recipients[i], s.numbering.Packets
+// count takes the run from a queue of its i-th recipient's hop, and counts it as sent there.
+func (s *sharedSender) count(now packet.Time, i int, h *Hop, q *backlog.Queue, bytes int) {
+	via, n := rail.QP(s.numbering.Recipients[i].QP), s.numbering.Packets
+	var last recovery.Packet
+	for range n {
+		last = h.takeNew(now, q, via)
+	}
 	h.Bytes.Sent += uint64(bytes)
 	h.CountDatagrams(n, bytes)
 	h.port.Sent += uint64(n)
 	h.port.Shared += uint64(n)
-	h.endRun(now, qpID(recipient.QP), n, recipient.First+wire.Seq(n-1), last)
+	h.endRun(now, via, n, last)
 }

@@ -11,6 +11,10 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
+// A frame is a fragment whose blocks are too long for a datagram. It waits in the backlog like any other, and then goes
+// whole on a stream, or else in segments. What a stream had not delivered when it ended waits again, so nothing depends on
+// streams, and a frame may arrive twice.
+
 // A Receiver takes in the frames of a Port's hops. Its methods may close the hop.
 type Receiver interface {
 	// Place returns a fragment for a stream to read the payload of a frame into, or nil to end the stream.
@@ -31,9 +35,9 @@ func (h *Hop) DialStreams(now packet.Time) {
 	}
 	h.initRails()
 	to := make([]netip.AddrPort, 0, wire.MaxRails)
-	for i := range h.out.rails {
-		if r := &h.out.rails[i]; !r.down && !h.out.outpaced(now, r) {
-			to = append(to, h.railPath(i).Remote)
+	for i := range h.out.Rails.List {
+		if h.out.Rails.Usable(now, i) {
+			to = append(to, h.address(i))
 		}
 	}
 	h.streams.Dial(streamConfig(h), want, to, h.Self, wire.Opening{To: h.Rank, Session: h.First})
@@ -53,7 +57,7 @@ func (h *Hop) Streams() int { return h.streams.Up() }
 // streamsTake reports whether a frame is to go on a stream. TCP would fill the queue of a link whose rate is not
 // stated, and leave a policy nothing to arbitrate.
 func (h *Hop) streamsTake(now packet.Time, f *packet.Fragment) bool {
-	if !f.Streamed || h.port.scheduler.policy != nil && h.out.egress.rate == 0 {
+	if !f.Streamed || h.port.scheduler.policy != nil && h.egress.rate == 0 {
 		return false
 	}
 	h.DialStreams(now)
@@ -73,7 +77,7 @@ func (h *Hop) streamFrame(now packet.Time, q *backlog.Queue) volume {
 	h.backlog.EndTurn()
 	sent := volume{h.segmentsOf(f), wire.PreambleLen + len(f.Payload)}
 	h.level = f.Level
-	h.out.meter.Sent(now)
+	h.out.Meter.Sent(now)
 	h.Bytes.Sent += uint64(sent.bytes)
 	h.countStreamed(sent.bytes)
 	h.port.Sent++
@@ -92,7 +96,7 @@ type streamOwner struct{ h *Hop }
 func (o streamOwner) Header(f *packet.Fragment) (wire.HopHeader, int) { return o.h.headerFor(f) }
 
 func (o streamOwner) Class() packet.Mark       { return o.h.port.Marks[o.h.level] }
-func (o streamOwner) AckDelay() time.Duration  { return o.h.out.ackDelay() }
+func (o streamOwner) AckDelay() time.Duration  { return o.h.out.Rails.AckDelay() }
 func (o streamOwner) RoundTrip() time.Duration { return o.h.Base() }
 func (o streamOwner) Wake()                    { o.h.port.scheduler.wake(o.h) }
 
@@ -114,7 +118,7 @@ func (o streamOwner) Receive(now packet.Time, frame *wire.Data) {
 }
 
 func (o streamOwner) Delivered(now packet.Time, length int, took, held time.Duration) {
-	m := &o.h.out.meter
+	m := &o.h.out.Meter
 	m.Delivered += uint64(1 + length/max(1, o.h.Datagram))
 	m.Observe(now, took, took-min(held, o.AckDelay()))
 	m.Settled(now, 1)
@@ -122,11 +126,11 @@ func (o streamOwner) Delivered(now packet.Time, length int, took, held time.Dura
 
 func (o streamOwner) Resend(f *packet.Fragment) {
 	o.h.port.Resent++
-	o.h.out.meter.Resent++
+	o.h.out.Meter.Resent++
 	o.h.Send(f)
 }
 
 func (o streamOwner) Lost(now packet.Time, frames int) {
 	o.h.port.StreamsLost++
-	o.h.out.meter.Settled(now, frames)
+	o.h.out.Meter.Settled(now, frames)
 }

@@ -12,19 +12,19 @@ func StreamBytes(bytes uint64, datagram int) uint64 {
 	return bytes + bytes*tcpHeaders/uint64(max(1, datagram+udpHeaders-tcpHeaders))
 }
 
-// CountDatagrams adds to the Port's Traffic. The hop counts what it sends, and its streams both ways.
-func (h *Hop) CountDatagrams(n, bytes int) {
+// CountDatagrams adds to the Endpoint's Traffic. The hop counts what it sends, and its streams both ways.
+func (n *Neighbour) CountDatagrams(datagrams, bytes int) {
 	headers := udpHeaders
-	if h.Path.Remote.Addr().Is6() {
+	if n.Path.Remote.Addr().Is6() {
 		headers += ipv6Extra
 	}
-	if !h.OnHost {
-		h.port.Traffic += uint64(bytes + n*headers)
+	if !n.OnHost {
+		n.local.Traffic += uint64(bytes + datagrams*headers)
 	}
 }
 
-func (h *Hop) countStreamed(bytes int) {
-	if !h.OnHost {
-		h.port.Traffic += StreamBytes(uint64(bytes), h.Datagram)
+func (n *Neighbour) countStreamed(bytes int) {
+	if !n.OnHost {
+		n.local.Traffic += StreamBytes(uint64(bytes), n.Datagram)
 	}
 }

@@ -110,7 +110,7 @@ func New(cfg Config, out *packet.Outbox) *Switch {
 func newShard(cfg Config, self *shard.Self, shared *budget.Budget, secret *rand.Rand) *Switch {
 	self.Name, self.Encrypt, self.Random, self.Log = cfg.Name, cfg.Encrypt, cfg.Random, cfg.Log
 	self.Port.ShareFrom = cmp.Or(cfg.ShareFrom, self.Port.ShareFrom)
-	self.Port.SpreadWarily(cfg.QPs)
+	self.Port.SpreadValidated(cfg.QPs)
 	memory := budget.NewAllowances(shared, cfg.Memory)
 	records, entries := &budget.Claim{Of: &memory.Sessions}, &budget.Claim{Of: &memory.Caches}
 	// Links and members tell the placer of changes, so it exists before them and is filled in last.

@@ -5,6 +5,9 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/packet"
 )
 
+// InitialCredit is assumed until the first acknowledgement.
+const InitialCredit = 8
+
 // A hop counts as a sender for one to two creditPeriods after its last packet, or over a pause of all for idlePeriods.
 const (
 	creditPeriod = 12 * congestion.MaxTarget

@@ -1,7 +1,6 @@
-package hop
+package rail
 
 import (
-	"math"
 	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
@@ -72,63 +71,4 @@ func (s *spacing) at(now packet.Time) time.Duration {
 		return 0
 	}
 	return max(1, s.each>>min((now-s.measuredAt)/s.halfLife(), 63))
-}
-
-// finish is how long a rail would take to deliver n more packets; packet.Never if that is not known.
-func (r *rail) finish(now packet.Time, n int) time.Duration {
-	each := r.spacing.at(now)
-	if each == 0 {
-		return packet.Never
-	}
-	return r.window.Base() + each*time.Duration(r.inFlight+n)
-}
-
-// outpaced reports whether another rail is known to be several times as fast.
-func (o *outbound) outpaced(now packet.Time, r *rail) bool {
-	for i := range o.rails {
-		if each := o.rails[i].spacing.at(now); !o.rails[i].down && each > 0 && 4*each < r.spacing.at(now) {
-			return true
-		}
-	}
-	return false
-}
-
-// reinject sends again what a slow rail is still carrying, if another rail has nothing better to do and would be
-// far quicker about it.
-func (h *Hop) reinject(now packet.Time) {
-	o := &h.out
-	if len(o.rails) < 2 || h.backlog.Len() > 0 || o.lost > 0 {
-		return
-	}
-	for i := range o.rails {
-		slow := &o.rails[i]
-		if slow.inFlight > 0 && o.outpaced(now, slow) && slow.finish(now, 0) > 2*o.soonest(now, slow.inFlight) {
-			slow.spacing.setBack(now, now)
-			o.giveUpRail(i)
-		}
-	}
-}
-
-// soonest is how long the best rail alone would take to deliver n more packets.
-func (o *outbound) soonest(now packet.Time, n int) time.Duration {
-	soonest := packet.Never
-	for i := range o.rails {
-		if r := &o.rails[i]; !r.down {
-			soonest = min(soonest, r.finish(now, n))
-		}
-	}
-	return soonest
-}
-
-// allotment is how many packets a rail may take, of a backlog that the best rail alone would deliver in the given time.
-// Estimates are rough, so a rail that could add little leaves a margin.
-func (o *outbound) allotment(now packet.Time, r *rail, backlog int, alone time.Duration) int {
-	if r.finish(now, backlog) > alone && o.outpaced(now, r) {
-		alone /= 2
-	}
-	each := r.spacing.at(now)
-	if each == 0 || alone == packet.Never {
-		return math.MaxInt // a rail that is not measured may try
-	}
-	return int((alone-r.window.Base())/each) - r.inFlight
 }
