@@ -7,6 +7,7 @@
 // A Hop joins parts that know nothing of it. A fragment meets them in this order:
 //
 //	backlog   keeps it until the Port's scheduler gives the hop a turn
+//	egress    decides whose turn that is, under a policy
 //	rail      chooses one of the neighbour's addresses and a source port, and says how much they have room for
 //	recovery  numbers it, keeps it until it is acknowledged, and finds out if it is lost
 //	ack       notes its arrival at the other end, and says when to acknowledge it

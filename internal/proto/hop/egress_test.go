@@ -17,7 +17,8 @@ import (
 type bottleneck struct {
 	now       packet.Time
 	near, far *Port
-	shards    []*Port // near is the first
+	shards    []*Port       // near is the first
+	policies  []*qos.Policy // theirs
 	common    Common
 	asleep    *Port              // a shard that does not run
 	hops      map[uint16][2]*Hop // by port
@@ -37,6 +38,7 @@ type queued struct {
 const (
 	linkBytes    = 25e6 // a second
 	testDatagram = 1472
+	framing      = 66 // bytes that Ethernet, IPv4 and UDP add
 )
 
 func newBottleneck(t *testing.T, policy string) *bottleneck {
@@ -47,6 +49,7 @@ func newBottleneck(t *testing.T, policy string) *bottleneck {
 		require.NoError(t, err)
 		b.shards[i].Join(&b.common, uint8(i))
 		b.shards[i].Govern(p)
+		b.policies = append(b.policies, p)
 	}
 	return b
 }
@@ -189,14 +192,15 @@ func TestEmptyPacketsOvertakeData(t *testing.T) {
 	require.Equal(t, wire.KindPartial, kind)
 }
 
-func TestAnEgressGoesWithItsLastHop(t *testing.T) {
+func TestAHopHasTheEgressOfItsPathUntilItIsClosed(t *testing.T) {
 	b := newBottleneck(t, "\n")
 	b.run(t, time.Millisecond, func() { b.offer(0, false, 10) })
 	h := b.hops[1][0]
+	before := h.egress
 	h.Path.Remote = netip.MustParseAddrPort("192.0.2.2:1")
 	b.near.Transmit(b.now)
-	require.Len(t, b.near.scheduler.egresses, 1, "after the hop has moved")
+	require.NotSame(t, before, h.egress)
 	h.Close()
 	b.near.Transmit(b.now)
-	require.Empty(t, b.near.scheduler.egresses, "after it was closed while busy")
+	require.Nil(t, h.egress, "it was closed while busy")
 }

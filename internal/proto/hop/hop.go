@@ -3,6 +3,7 @@ package hop
 import (
 	"github.com/braid-collectives/braid/internal/proto/hop/ack"
 	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
+	"github.com/braid-collectives/braid/internal/proto/hop/egress"
 	"github.com/braid-collectives/braid/internal/proto/hop/rail"
 	"github.com/braid-collectives/braid/internal/proto/hop/recovery"
 	"github.com/braid-collectives/braid/internal/proto/hop/segment"
@@ -29,8 +30,8 @@ type Hop struct {
 	period     int64 // of the Port's Senders, in which it last received
 
 	// These are the scheduler's.
-	scheduled bool    // it is among the busy hops
-	egress    *egress // under a policy
+	scheduled bool           // it is among the busy hops
+	egress    *egress.Egress // under a policy
 }
 
 // Open starts a session.

@@ -2,6 +2,7 @@ package hop
 
 import (
 	"github.com/braid-collectives/braid/internal/proto/hop/ack"
+	"github.com/braid-collectives/braid/internal/proto/hop/egress"
 	"github.com/braid-collectives/braid/internal/proto/hop/meter"
 	"github.com/braid-collectives/braid/internal/proto/hop/rail"
 	"github.com/braid-collectives/braid/internal/proto/hop/streams"
@@ -20,6 +21,8 @@ type (
 	QPReading = rail.QPReading
 	// Senders counts the hops that have lately sent to one socket. The zero value is ready.
 	Senders = ack.Senders
+	// Common is what the Ports of a switch's shards keep together under a policy. The zero value is ready.
+	Common = egress.Common
 	// A Stream is one reliable connection of a hop, as bytes to write and room to read into.
 	Stream = streams.Stream
 	// Sockets give Streams their connections.

@@ -1,9 +1,8 @@
 package hop
 
 import (
-	"net/netip"
-
 	"github.com/braid-collectives/braid/internal/proto/congestion"
+	"github.com/braid-collectives/braid/internal/proto/hop/egress"
 	"github.com/braid-collectives/braid/internal/proto/hop/rail"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/proto/qos"
@@ -42,7 +41,7 @@ type Port struct {
 func NewPort(out *packet.Outbox, buffer int) *Port {
 	p := &Port{
 		Endpoint: Endpoint{out: out}, ShareFrom: shareFrom, Jitter: new(congestion.Jitter), buffer: buffer, senders: new(Senders),
-		scheduler: scheduler{out: out, shared: sharedSender{out: out}, common: new(Common)},
+		scheduler: scheduler{out: out, shared: sharedSender{out: out}, egresses: egress.NewTable(new(Common), 0)},
 	}
 	p.rails = rail.Config{QPs: 1, Sources: 1, Counters: &p.Counters}
 	return p
@@ -77,13 +76,12 @@ func SourcesFor(qps int) int {
 // Sources is the number of source ports that may be used.
 func (p *Port) Sources() int { return p.rails.Sources }
 
+// Join makes the Port one shard among those that have c in common. It comes before Govern.
+func (p *Port) Join(c *Common, shard uint8) { p.scheduler.egresses = egress.NewTable(c, shard) }
+
 // Govern makes the Port serve lanes as a policy says; or with nil, all hops alike.
 func (p *Port) Govern(policy *qos.Policy) {
-	p.scheduler.policy = policy
-	for addr := range p.scheduler.egresses {
-		p.scheduler.common.release(addr)
-	}
-	p.scheduler.egresses = map[netip.Addr]*egress{}
+	p.scheduler.egresses.Govern(policy)
 	clear(p.Marks[:])
 	for level := 0; policy != nil && level < wire.Levels; level++ {
 		p.Marks[level] = packet.MarkOf(policy.DSCP[level])

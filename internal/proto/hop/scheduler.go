@@ -2,12 +2,11 @@ package hop
 
 import (
 	"math"
-	"net/netip"
 	"slices"
 
 	"github.com/braid-collectives/braid/internal/proto/hop/backlog"
+	"github.com/braid-collectives/braid/internal/proto/hop/egress"
 	"github.com/braid-collectives/braid/internal/proto/packet"
-	"github.com/braid-collectives/braid/internal/proto/qos"
 )
 
 // A scheduler decides which hop sends next. Acknowledgements go first. Then hops take turns, a run each, until none
@@ -21,19 +20,8 @@ type scheduler struct {
 	turn   int
 	shared sharedSender
 
-	policy   *qos.Policy // or nil
-	egresses map[netip.Addr]*egress
+	egresses egress.Table
 	heads    []*Hop // the first member of each egress, during transmit
-	common   *Common
-	shard    uint8
-}
-
-// A turn lets a hop send one run.
-type turn struct {
-	hop          *Hop   // nil if none may send
-	levels       uint16 // the service levels that it may serve, as a mask
-	packets      int    // at most
-	egressWindow bool   // the egress's congestion window has allowed them, in place of the hop's own
 }
 
 func (s *scheduler) wake(h *Hop) {
@@ -54,14 +42,14 @@ func (s *scheduler) transmit(now packet.Time) (more bool) {
 			h.prober.explore(now, h.backlog.Len())
 		}
 	}
-	if s.policy == nil {
+	if !s.egresses.Governed() {
 		// All results go before any partial: a result frees window at every rank, and a partial only uses it.
 		more = s.shared.transmit(now, s.busy) || s.shared.transmitSegments(now, s.busy) ||
 			s.rotate(now, s.busy, backlog.Results) || s.rotate(now, s.busy, backlog.Partials)
 	} else {
 		more = s.rotate(now, s.gather(), backlog.Partials)
 		for _, h := range s.heads {
-			h.egress.dismiss()
+			h.egress.Dismiss()
 		}
 		clear(s.heads)
 	}
@@ -95,21 +83,26 @@ func (s *scheduler) rotate(now packet.Time, hops []*Hop, lastClass backlog.Class
 
 // serve gives a turn to a hop, or under a policy to its egress, and reports whether another may be of use.
 func (s *scheduler) serve(now packet.Time, h *Hop, lastClass backlog.Class) (again bool) {
-	t := turn{hop: h, levels: backlog.AllLevels, packets: math.MaxInt}
-	if s.policy != nil {
-		t = h.egress.arbitrate(now)
+	t := egress.Turn{Levels: backlog.AllLevels, Packets: math.MaxInt}
+	governed := s.egresses.Governed()
+	if governed {
+		var ok bool
+		t, ok = h.egress.Arbitrate(now)
+		if !ok {
+			return false
+		}
+		h = s.busy[t.ID]
 	}
-	h = t.hop
-	if h == nil || h.backlog.Len() == 0 && h.out.Lost() == 0 && !h.out.Timer.Due() || !h.hasPath() {
+	if h.backlog.Len() == 0 && h.out.Lost() == 0 && !h.out.Timer.Due() || !h.hasPath() {
 		return false
 	}
 	if h.out.WantsProbe() {
 		h.sendProbe(now)
 		return true
 	}
-	sent := h.sendRun(now, h.backlog.Next(t.levels, lastClass), t.packets, t.egressWindow)
-	if s.policy != nil {
-		h.egress.endTurn(now, sent)
+	sent := h.sendRun(now, h.backlog.Next(t.Levels, lastClass), t.Packets, t.Windowed)
+	if governed {
+		h.egress.EndTurn(now, sent.packets, sent.bytes)
 		return true // if this hop was blocked, another of the egress may not be
 	}
 	return sent.packets > 0
@@ -118,44 +111,23 @@ func (s *scheduler) serve(now packet.Time, h *Hop, lastClass backlog.Class) (aga
 // gather tells each egress which of its hops have data, and returns the first of each.
 func (s *scheduler) gather() []*Hop {
 	s.heads = s.heads[:0]
-	for _, h := range s.busy {
+	for i, h := range s.busy {
 		// A hop with no data may have been closed, and would then never be detached again.
-		if h.hasPath() && h.Busy() {
-			e := s.attach(h)
-			if len(e.members) == 0 {
-				s.heads = append(s.heads, h)
-			}
-			e.members = append(e.members, member{hop: h})
+		if !h.hasPath() || !h.Busy() {
+			continue
+		}
+		h.egress = s.egresses.Attach(h.egress, h.Path.Remote.Addr(), h.Name)
+		h.out.Link = &h.egress.LinkWindows
+		first := h.egress.Enlist(egress.Member{ID: i, Backlog: &h.backlog, Sender: &h.out, Datagram: h.Datagram, Level: &h.level})
+		if first {
+			s.heads = append(s.heads, h)
 		}
 	}
 	return s.heads
 }
 
-// attach returns the egress that a hop's Path leads to now, and makes the hop one of its users.
-func (s *scheduler) attach(h *Hop) *egress {
-	addr := h.Path.Remote.Addr()
-	e := s.egresses[addr]
-	if e == nil {
-		e = &egress{policy: s.policy, addr: addr, link: s.common.hold(addr), shard: s.shard}
-		s.egresses[addr] = e
-	}
-	if h.egress != e {
-		s.detach(h)
-		h.egress, h.out.Link = e, &e.LinkWindows
-		e.users++
-		e.rate = paceFraction * float64(s.policy.Rate(h.Name, addr.String())) / 8
-	}
-	return e
-}
-
-// detach ends a hop's use of its egress, which may be left over from an earlier policy.
+// detach ends a hop's use of its egress.
 func (s *scheduler) detach(h *Hop) {
-	if e := h.egress; e != nil && s.egresses[e.addr] == e {
-		e.users--
-		if e.users == 0 {
-			delete(s.egresses, e.addr)
-			s.common.release(e.addr)
-		}
-	}
+	s.egresses.Detach(h.egress)
 	h.egress, h.out.Link = nil, nil
 }

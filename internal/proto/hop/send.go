@@ -36,7 +36,7 @@ func (h *Hop) sendAck(now packet.Time) {
 		bytes = h.writeAck(via, &a)
 	}
 	if h.egress != nil {
-		h.egress.pay(now, volume{1, bytes})
+		h.egress.Pay(now, 1, bytes)
 	}
 }
 

@@ -57,7 +57,7 @@ func (h *Hop) Streams() int { return h.streams.Up() }
 // streamsTake reports whether a frame is to go on a stream. TCP would fill the queue of a link whose rate is not
 // stated, and leave a policy nothing to arbitrate.
 func (h *Hop) streamsTake(now packet.Time, f *packet.Fragment) bool {
-	if !f.Streamed || h.port.scheduler.policy != nil && h.egress.rate == 0 {
+	if !f.Streamed || h.port.scheduler.egresses.Governed() && !h.egress.Paced() {
 		return false
 	}
 	h.DialStreams(now)

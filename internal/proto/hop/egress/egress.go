@@ -1,4 +1,6 @@
-package hop
+// Package egress shares out the link to a machine among lanes, as a policy says, and across the shards of a switch. It
+// chooses which hop sends next and how much, and sends nothing itself.
+package egress
 
 import (
 	"math"
@@ -35,22 +37,23 @@ const (
 	unpacedTurn = 64 << 10
 )
 
-// An egress is the link to one machine, under a policy. Its lanes can only be arbitrated while the queue is here and
+// An Egress is the link to one machine, under a policy. Its lanes can only be arbitrated while the queue is here and
 // not in the link, so it sends no faster than the link's rate. Where the policy states none, a congestion window
 // finds it: the hop's own if there is one hop, and otherwise one for all. A window leaves a queue in the link, so
 // while a high lane is in use the other lanes also keep to a shallow bound.
 //
-// Each shard has its own egress. They keep one pace, and while several have data their commonLink arbitrates.
-type egress struct {
+// Each shard has its own Egress. They keep one pace, and while several have data their commonLink arbitrates.
+type Egress struct {
+	recovery.LinkWindows // for the Senders of its hops to feed
+
 	policy  *qos.Policy
 	addr    netip.Addr
 	rate    float64  // bytes a second; 0 if unknown
 	users   int      // hops
-	members []member // the users that have data, during a transmit
+	members []Member // the users that have data, during a transmit
 	turn    int      // among the members
 
-	arbiter qos.Arbiter
-	recovery.LinkWindows
+	arbiter        qos.Arbiter
 	contestedUntil packet.Time
 
 	link    *commonLink
@@ -58,18 +61,42 @@ type egress struct {
 	awarded award // of the turn that is going on, if that is the link's and not the arbiter's
 }
 
-type member struct {
-	hop     *Hop
+// A Member is a hop that has data for an Egress.
+type Member struct {
+	ID       int // the caller's name for it
+	Backlog  *backlog.Backlog
+	Sender   *recovery.Sender
+	Datagram int
+	Level    *uint8 // of the latest data that it sent, in which it resends
+
 	blocked bool // its own windows have let nothing go
 }
 
-func (e *egress) dismiss() { e.members = slices.Delete(e.members, 0, len(e.members)) }
+// A Turn lets a Member send one run.
+type Turn struct {
+	ID       int
+	Levels   uint16 // the service levels that it may serve, as a mask
+	Packets  int    // at most
+	Windowed bool   // the Egress's congestion window has allowed them, in place of the hop's own
+}
+
+// Enlist adds a Member until Dismiss, and reports whether it is the first.
+func (e *Egress) Enlist(m Member) (first bool) {
+	e.members = append(e.members, m)
+	return len(e.members) == 1
+}
+
+// Dismiss removes all Members.
+func (e *Egress) Dismiss() { e.members = slices.Delete(e.members, 0, len(e.members)) }
+
+// Paced reports whether the policy states the link's rate.
+func (e *Egress) Paced() bool { return e.rate > 0 }
 
 // lanes returns those in which a hop has something to send, as a mask.
-func (e *egress) lanes(h *Hop) (mask uint16) {
-	levels := h.backlog.Levels()
-	if levels == 0 && h.out.Lost() > 0 {
-		levels = 1 << h.level
+func (e *Egress) lanes(m *Member) (mask uint16) {
+	levels := m.Backlog.Levels()
+	if levels == 0 && m.Sender.Lost() > 0 {
+		levels = 1 << *m.Level
 	}
 	for ; levels != 0; levels &= levels - 1 {
 		mask |= 1 << e.policy.Lanes[bits.TrailingZeros16(levels)]
@@ -77,45 +104,46 @@ func (e *egress) lanes(h *Hop) (mask uint16) {
 	return mask
 }
 
-// arbitrate chooses a lane, and then the next member that has data in it. A probe goes before all lanes.
-func (e *egress) arbitrate(now packet.Time) turn {
+// Arbitrate chooses a lane, and then the next Member that has data in it. A probe goes before all lanes. It reports false if
+// none may send.
+func (e *Egress) Arbitrate(now packet.Time) (Turn, bool) {
 	var ready uint16
-	for _, m := range e.members {
-		if m.hop.out.WantsProbe() {
-			return turn{hop: m.hop}
+	for i := range e.members {
+		m := &e.members[i]
+		if m.Sender.WantsProbe() {
+			return Turn{ID: m.ID}, true
 		} else if !m.blocked {
-			ready |= e.lanes(m.hop)
+			ready |= e.lanes(m)
 		}
 	}
 	a, at := e.choose(now, ready)
 	if ready == 0 {
-		return turn{}
+		return Turn{}, false
 	}
 	if now < at {
-		h := e.nextMember(ready)
-		h.out.WakeAt(at)
-		return turn{}
+		e.nextMember(ready).Sender.WakeAt(at)
+		return Turn{}, false
 	}
 	lane, bytes := a.lane, a.bytes
 	if e.rate > 0 {
 		bytes = min(bytes, e.quantum())
 	}
-	h, levels := e.nextMember(1<<lane), e.policy.LevelsIn(lane)
-	waiting := h.backlog.Next(levels, backlog.Partials).Len()
-	run := min(packet.RunLength(h.Datagram), (bytes+h.Datagram-1)/h.Datagram)
+	m, levels := e.nextMember(1<<lane), e.policy.LevelsIn(lane)
+	waiting := m.Backlog.Next(levels, backlog.Partials).Len()
+	run := min(packet.RunLength(m.Datagram), (bytes+m.Datagram-1)/m.Datagram)
 	window, bounded := e.bound(now, ready, waiting)
 	if !bounded {
-		return turn{h, levels, run, false}
+		return Turn{m.ID, levels, run, false}, true
 	}
 	room := window - e.inFlight()
 	if room < min(run, max(1, waiting), window/2) {
-		return turn{}
+		return Turn{}, false
 	}
-	return turn{h, levels, min(run, room), true}
+	return Turn{m.ID, levels, min(run, room), true}, true
 }
 
 // choose returns which of the ready lanes is to send, and when.
-func (e *egress) choose(now packet.Time, ready uint16) (a award, at packet.Time) {
+func (e *Egress) choose(now packet.Time, ready uint16) (a award, at packet.Time) {
 	at = packet.Time(e.link.paidUntil.Load())
 	r := e.request(now, ready, at)
 	a, contested := e.link.ask(now, &r)
@@ -138,7 +166,7 @@ func (e *egress) choose(now packet.Time, ready uint16) (a award, at packet.Time)
 
 // request claims the ready lanes of a paced link. On another, it is as a rule the link that fills a hop's window, so
 // those lanes are claimed too, unless it is the neighbour that holds them back.
-func (e *egress) request(now packet.Time, ready uint16, paidUntil packet.Time) request {
+func (e *Egress) request(now packet.Time, ready uint16, paidUntil packet.Time) request {
 	r := request{
 		shard: e.shard, tables: &e.policy.Tables, claimed: ready, ready: ready, until: max(now, paidUntil) + claimLife,
 		datagram: 1, quantum: e.quantum(), paced: e.rate > 0,
@@ -146,49 +174,50 @@ func (e *egress) request(now packet.Time, ready uint16, paidUntil packet.Time) r
 	if !r.paced {
 		r.until = now + unpacedClaim*congestion.MaxTarget
 	}
-	for _, m := range e.members {
-		r.datagram = max(r.datagram, m.hop.Datagram)
-		if o := &m.hop.out; !r.paced && !o.Timer.TimedOut() && 2*o.InFlight() < o.Limit() {
-			r.claimed |= e.lanes(m.hop)
+	for i := range e.members {
+		m := &e.members[i]
+		r.datagram = max(r.datagram, m.Datagram)
+		if o := m.Sender; !r.paced && !o.Timer.TimedOut() && 2*o.InFlight() < o.Limit() {
+			r.claimed |= e.lanes(m)
 		}
 	}
 	return r
 }
 
 // quantum is the longest turn, in bytes.
-func (e *egress) quantum() int {
+func (e *Egress) quantum() int {
 	if e.rate == 0 {
 		return unpacedTurn
 	}
 	return int(e.rate*paceRun.Seconds()) + 1
 }
 
-func (e *egress) nextMember(lanes uint16) *Hop {
+func (e *Egress) nextMember(lanes uint16) *Member {
 	for ; ; e.turn++ {
-		if m := e.members[e.turn%len(e.members)]; !m.blocked && e.lanes(m.hop)&lanes != 0 {
-			return m.hop
+		if m := &e.members[e.turn%len(e.members)]; !m.blocked && e.lanes(m)&lanes != 0 {
+			return m
 		}
 	}
 }
 
-// endTurn is told what the member that arbitrate chose has sent.
-func (e *egress) endTurn(now packet.Time, sent volume) {
-	if sent.packets == 0 {
+// EndTurn is told what the Member that Arbitrate chose has sent.
+func (e *Egress) EndTurn(now packet.Time, packets, bytes int) {
+	if packets == 0 {
 		e.members[e.turn%len(e.members)].blocked = true
 		return
 	}
 	if e.awarded.bytes > 0 {
-		e.link.spend(e.shard, e.awarded.lane, sent.bytes)
+		e.link.spend(e.shard, e.awarded.lane, bytes)
 	} else {
-		e.arbiter.Charge(sent.bytes)
+		e.arbiter.Charge(bytes)
 	}
-	e.pay(now, sent)
+	e.Pay(now, packets, bytes)
 	e.turn++
 }
 
 // bound returns how many packets the egress may have in flight, and notes whether that keeps some waiting. It reports false
 // unless lanes compete for an unknown rate, or a high lane might.
-func (e *egress) bound(now packet.Time, ready uint16, waiting int) (packets int, bounded bool) {
+func (e *Egress) bound(now packet.Time, ready uint16, waiting int) (packets int, bounded bool) {
 	if e.rate > 0 {
 		return 0, false
 	}
@@ -217,7 +246,7 @@ func (e *egress) bound(now packet.Time, ready uint16, waiting int) (packets int,
 
 // guards reports whether other lanes are ready, and must keep the link's queue short for a high one. A long path is paced
 // by its own window.
-func (e *egress) guards(now packet.Time, ready uint16) bool {
+func (e *Egress) guards(now packet.Time, ready uint16) bool {
 	high := e.policy.Tables.HighLanes()
 	if ready&high != 0 {
 		e.link.guardedUntil.Store(int64(now + guardLife))
@@ -226,14 +255,15 @@ func (e *egress) guards(now packet.Time, ready uint16) bool {
 }
 
 // contested reports whether the lanes of several hops have lately had data at the same time.
-func (e *egress) contested(now packet.Time) bool {
+func (e *Egress) contested(now packet.Time) bool {
 	if e.users == 1 {
 		return false
 	}
 	var lanes uint16
-	for _, m := range e.members {
-		if !m.hop.out.Timer.TimedOut() {
-			lanes |= e.lanes(m.hop)
+	for i := range e.members {
+		m := &e.members[i]
+		if !m.Sender.Timer.TimedOut() {
+			lanes |= e.lanes(m)
 		}
 	}
 	if bits.OnesCount16(lanes) > 1 {
@@ -243,20 +273,21 @@ func (e *egress) contested(now packet.Time) bool {
 }
 
 // inFlight leaves out the packets to a neighbour that has timed out, so that they hold up nobody else.
-func (e *egress) inFlight() (packets int) {
-	for _, m := range e.members {
-		if o := &m.hop.out; !o.Timer.TimedOut() || e.users == 1 {
+func (e *Egress) inFlight() (packets int) {
+	for i := range e.members {
+		m := &e.members[i]
+		if o := m.Sender; !o.Timer.TimedOut() || e.users == 1 {
 			packets += o.InFlight()
 		}
 	}
 	return packets
 }
 
-// pay counts datagrams against the link's rate.
-func (e *egress) pay(now packet.Time, sent volume) {
-	bytes := sent.bytes + sent.packets*framing
+// Pay counts datagrams against the link's rate.
+func (e *Egress) Pay(now packet.Time, packets, bytes int) {
+	bytes += packets * framing
 	if e.addr.Is6() {
-		bytes += sent.packets * moreIPv6
+		bytes += packets * moreIPv6
 	}
 	if e.rate > 0 {
 		e.link.pay(now, time.Duration(float64(bytes)/e.rate*float64(time.Second)))

@@ -1,16 +1,11 @@
 package hop
 
 import (
-	"net/netip"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/braid-collectives/braid/internal/proto/packet"
-	"github.com/braid-collectives/braid/internal/proto/qos"
 )
 
 // An offering is the levels that each shard has data in.
@@ -41,8 +36,8 @@ func TestHighTableAndItsLimitHoldAcrossShards(t *testing.T) {
 	for _, limit := range []uint8{0, 2, 255} {
 		shares := func(o offering) []float64 {
 			b := newBottleneck(t, "rate 200mbit")
-			for _, p := range b.shards {
-				p.scheduler.policy.Tables.HighLimit = limit
+			for _, p := range b.policies {
+				p.Tables.HighLimit = limit
 			}
 			return b.shares(t, o.feed(b))
 		}
@@ -82,37 +77,4 @@ func TestShardThatDoesNotRunHoldsUpNoOther(t *testing.T) {
 		b.asleep = nil
 		require.InDeltaSlice(t, []float64{0.2, 0.8, 0}, b.shares(t, both), 0.03, rate)
 	}
-}
-
-func TestCommonLinkGoesWithItsLastEgress(t *testing.T) {
-	b := newBottleneck(t, "\n")
-	b.run(t, time.Millisecond, offering{{0}, {1}}.feed(b))
-	b.hops[1][0].Close()
-	require.Len(t, b.common.links, 1)
-	b.shards[1].Govern(nil)
-	require.Empty(t, b.common.links)
-	b.hops[12][0].Close()
-}
-
-func TestShardsMayAskAtOnce(t *testing.T) {
-	const shards, turns = 4, 2000
-	var common Common
-	var wg sync.WaitGroup
-	addr := netip.MustParseAddr("192.0.2.1")
-	link := common.hold(addr)
-	tables := qos.Tables{Low: []qos.Entry{{Lane: 0, Weight: 1}, {Lane: 1, Weight: 4}}}
-	for shard := range uint8(shards) {
-		wg.Go(func() {
-			for range turns {
-				l, lanes := common.hold(addr), uint16(1)<<(shard%2)
-				a, _ := l.ask(0, &request{shard: shard, tables: &tables, claimed: lanes, ready: lanes, until: packet.Never, datagram: 1000, quantum: 4000, paced: true})
-				l.spend(shard, a.lane, a.bytes)
-				l.pay(0, time.Microsecond)
-				common.release(addr)
-			}
-		})
-	}
-	wg.Wait()
-	require.EqualValues(t, shards*turns*time.Microsecond, link.paidUntil.Load())
-	require.Equal(t, 1, link.holders)
 }

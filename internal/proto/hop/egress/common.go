@@ -1,4 +1,4 @@
-package hop
+package egress
 
 import (
 	"math/bits"
@@ -18,9 +18,6 @@ type Common struct {
 	mu    sync.Mutex
 	links map[netip.Addr]*commonLink
 }
-
-// Join makes the Port one shard among those that have c in common. It comes before Govern.
-func (p *Port) Join(c *Common, shard uint8) { p.scheduler.common, p.scheduler.shard = c, shard }
 
 // hold returns the link to a machine, which lasts until it has been released as often.
 func (c *Common) hold(addr netip.Addr) *commonLink {
