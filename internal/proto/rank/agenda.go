@@ -46,10 +46,10 @@ func (a *agenda) touch(e *entry) {
 		e.ready = true
 		a.ready.Push(e)
 	}
-	a.doubt(e)
+	a.markStale(e)
 }
 
-func (a *agenda) doubt(e *entry) {
+func (a *agenda) markStale(e *entry) {
 	if !e.stale {
 		e.stale = true
 		a.stale = append(a.stale, e)
@@ -110,7 +110,7 @@ func (a *agenda) transmit(now packet.Time, out *packet.Outbox) (more bool) {
 		if e.machine == nil {
 			continue
 		}
-		a.doubt(e)
+		a.markStale(e)
 		out.Cut() // a run is one job's: switches steer and forward it whole
 		if e.machine.Transmit(now) {
 			a.touch(e)

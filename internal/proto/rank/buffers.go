@@ -19,8 +19,8 @@ type buffers struct {
 	usedAt    packet.Time
 }
 
-// review is told now and then how each group stands, and trims the pool once all have been idle for a while.
-func (b *buffers) review(now packet.Time, busy bool, progressAt packet.Time) {
+// trimIfIdle is told now and then how each group stands, and trims the pool once all have been idle for a while.
+func (b *buffers) trimIfIdle(now packet.Time, busy bool, progressAt packet.Time) {
 	if busy {
 		progressAt = now
 	}

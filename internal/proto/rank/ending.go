@@ -3,6 +3,7 @@ package rank
 import (
 	"slices"
 
+	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/member"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
@@ -42,7 +43,7 @@ func (g *Group) GiveUp(now packet.Time, err error) {
 }
 
 func (g *Group) stepRegroup(now packet.Time) {
-	if g.conclude(now) {
+	if g.followDecision(now) {
 		return
 	}
 	switch proposal, err := g.regroup.Step(now); {
@@ -50,29 +51,28 @@ func (g *Group) stepRegroup(now packet.Time) {
 		g.GiveUp(now, err)
 	case proposal != nil:
 		g.agreement.Propose(proposal)
-		g.conclude(now)
+		g.followDecision(now)
 	}
 }
 
 func (g *Group) receiveVote(now packet.Time, from wire.Rank, v *wire.Vote) error {
-	if v.Decision != nil && !g.mayFollow(v.Decision) {
+	if d := v.Decision; d != nil && (g.node.remembers(d.Epoch) || !mayFollow(g.table, d)) {
 		return wire.ErrMalformed
 	}
 	g.agreement.Distance = g.peers.Distance()
 	g.agreement.Receive(from, v)
-	g.conclude(now)
+	g.followDecision(now)
 	return nil
 }
 
-// mayFollow reports whether a decision describes an epoch that can come after this one: a new one, since its
-// number goes into the keys, in which no process has two ranks.
-func (g *Group) mayFollow(d *wire.Decision) bool {
-	token := g.node.Key.Token(d.Epoch)
-	if token == g.self.Token || g.node.history.find(token) != nil || !g.view.Has(d.Gone) || g.Size()-len(d.Gone)+len(d.Newcomers) > wire.MaxRanks {
+// mayFollow reports whether a decision makes a valid table of the given one: not too long, and with no process twice.
+func mayFollow(table *join.Table, d *wire.Decision) bool {
+	size := len(table.Cards)
+	if len(d.Gone) > 0 && int(d.Gone[len(d.Gone)-1]) >= size || size-len(d.Gone)+len(d.Newcomers) > wire.MaxRanks {
 		return false
 	}
 	for i, card := range d.Newcomers {
-		_, isMember := g.table.Find(card.Nonce)
+		_, isMember := table.Find(card.Nonce)
 		if isMember || slices.ContainsFunc(d.Newcomers[:i], func(c wire.Card) bool { return c.Nonce == card.Nonce }) {
 			return false
 		}
@@ -80,8 +80,8 @@ func (g *Group) mayFollow(d *wire.Decision) bool {
 	return true
 }
 
-// conclude acts on the decision, and reports whether there is one.
-func (g *Group) conclude(now packet.Time) bool {
+// followDecision acts on the decision, and reports whether there is one.
+func (g *Group) followDecision(now packet.Time) bool {
 	d := g.agreement.Decided()
 	switch {
 	case d == nil:

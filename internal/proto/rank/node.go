@@ -7,6 +7,9 @@
 //	member      who is alive, why the group is broken, and who goes on
 //	steer       sessions with switches, and the path of each stripe
 //	collective  the operations themselves
+//	setup       the two operations that make an epoch ready
+//	Monitor     why the job is slow or stuck
+//	savings     what the switches save, against a ring
 //
 // Callbacks run inside the Node's methods, and must not call it.
 package rank
@@ -170,6 +173,12 @@ func (n *Node) advance(now packet.Time, d *wire.Decision) *Group {
 	n.enter(newGroup(now, n, table))
 	n.group.Origin = Origin{Ranks: ranks, Incomplete: collective.UserNumber(d.Incomplete)}
 	return n.group
+}
+
+// remembers reports whether an epoch is the present one or a recent one. None may come twice, since it goes into the keys.
+func (n *Node) remembers(epoch wire.Epoch) bool {
+	token := n.Key.Token(epoch)
+	return token == n.group.self.Token || n.history.find(token) != nil
 }
 
 // Expire implements packet.Machine.

@@ -101,7 +101,7 @@ func (g *Group) tick(now packet.Time) {
 	g.breakFor(now, g.watch.Tick(now, func(r wire.Rank) { g.peers.At(r).Probe(now) }))
 	g.peers.CheckDistance(now)
 	g.inviteNewcomers()
-	n.buffers.review(now, g.busy(), g.calls.ProgressAt())
+	n.buffers.trimIfIdle(now, g.busy(), g.calls.ProgressAt())
 }
 
 // inviteNewcomers offers the table to newcomers that have not answered a probe. They count towards a
