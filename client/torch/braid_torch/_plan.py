@@ -13,7 +13,7 @@ from .errors import UsageError
 
 _TYPES = {getattr(torch, name): code for name, code in TYPES.items()}
 _OPS = {"SUM": Op.SUM, "PREMUL_SUM": Op.SUM, "AVG": Op.AVG, "MIN": Op.MIN, "MAX": Op.MAX, "PRODUCT": Op.PROD}
-_INTEGER_OPS = {"SUM": Op.SUM, "PREMUL_SUM": Op.SUM, "MIN": Op.MIN, "MAX": Op.MAX, "PRODUCT": Op.PROD}
+_INTEGER_OPS = {"SUM": Op.SUM, "MIN": Op.MIN, "MAX": Op.MAX, "PRODUCT": Op.PROD}
 _INTEGER_OPS |= {"BAND": Op.BIT_AND, "BOR": Op.BIT_OR, "BXOR": Op.BIT_XOR}
 _BOOL_OPS = {"SUM": Op.OR, "MAX": Op.OR, "BOR": Op.OR, "PRODUCT": Op.AND, "MIN": Op.AND, "BAND": Op.AND, "BXOR": Op.XOR}
 _COMPLEX_OPS = {"SUM": Op.SUM, "PREMUL_SUM": Op.SUM, "AVG": Op.AVG}

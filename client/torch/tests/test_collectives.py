@@ -346,6 +346,9 @@ class Collectives(unittest.TestCase):
                 "only all_reduce takes a sparse": lambda: dist.broadcast(x.to_sparse(), 0),
                 "only be summed": lambda: dist.all_reduce(x.to_sparse(), ReduceOp.MAX),
                 "would have to round": lambda: dist.all_reduce(x.short(), ReduceOp.AVG),
+                "PREMUL_SUM is not defined on torch.int64": lambda: dist.all_reduce(
+                    x.long(), dist._make_nccl_premul_sum(1.0)
+                ),
                 "BXOR is not defined on torch.float32": lambda: dist.all_reduce(x, ReduceOp.BXOR),
                 "SUM is not defined on torch.float8": lambda: dist.all_reduce(x.to(torch.float8_e5m2)),
                 "has 7 elements of torch.float32, and must have 8": lambda: dist.all_gather_single(torch.ones(7), x),
