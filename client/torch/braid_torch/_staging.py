@@ -33,7 +33,7 @@ class Stage:
     def __init__(self, device: torch.device, calls: Sequence[Call]) -> None:
         self._device, self._calls = device, calls
         self._flights: collections.deque[_Flight] = collections.deque()
-        self._used = False
+        self._used = False  # the side stream has been given work on the tensors
         with torch.cuda.device(device):
             self._stream = torch.cuda.Stream(priority=-1)
             self._stream.wait_stream(torch.cuda.current_stream())
@@ -87,6 +87,7 @@ class Stage:
         """PyTorch does not hand a pinned block out again before the copies from it have ended."""
         flight = self._flights.popleft()
         flight.request.wait()
+        self._used = True
         _copy(flight.on_device, flight.on_host)
 
     def _await_copies(self) -> None:

@@ -124,6 +124,22 @@ class Staging(unittest.TestCase):
 
         run(2, program)
 
+    def test_nothing_touches_a_tensor_after_a_failure_that_only_received(self):
+        def program(rank):
+            if rank == 1:
+                for _ in range(2):  # the first pieces
+                    dist.broadcast(torch.ones(64), 1)
+                dist.recv(torch.ones(1), 0)
+                dist.group.WORLD.abort()
+                return
+            work = dist.broadcast(put(torch.zeros(4 * 64)), 1, async_op=True)
+            ranks.until(lambda: len(late_device.streams[-1].queue) == 3)  # its wait for the caller's, and two uploads
+            dist.isend(torch.ones(1), 1)
+            check.assertRaises(braid_torch.AbortError, work.wait)
+            check.assertFalse(any(stream.queue for stream in late_device.streams))
+
+        run(2, program)
+
     def test_refusals_break_nothing(self):
         def program(rank):
             x = put(torch.ones(4))
