@@ -34,6 +34,13 @@ _LEAVE_SECONDS = 1
 
 _MESSAGES = (_collectives.send, _collectives.recv, _collectives.recv_anysource)
 
+# The names of PyTorch's parameters, in an order that fits all its methods.
+_PARAMETERS = (
+    *("output", "outputs", "outputTensor", "output_tensor", "output_tensors", "output_lists"),
+    *("input", "inputs", "inputTensor", "input_tensor", "input_tensors", "input_list", "tensor", "tensors"),
+    *("output_split_sizes", "input_split_sizes", "dstRank", "srcRank", "tag", "root", "op", "timeout", "opts"),
+)
+
 
 def register() -> None:
     """Make the name known to PyTorch, as importing the package does."""
@@ -67,7 +74,7 @@ class _Operation:
     def __set_name__(self, owner: type, name: str) -> None:
         @untraced
         def method(group: "ProcessGroupBraid", *arguments: Any, **named: Any) -> Any:
-            given = (*arguments, *named.values())
+            given = (*arguments, *_in_order(named)) if named else arguments
             leading, options = given[: self.arguments], Options(given[self.arguments :])
             if group._other is not None and group._is_others(_device_of(leading, options)):
                 return getattr(group._other, name)(*arguments, **named)
@@ -360,6 +367,13 @@ class ProcessGroupBraid(dist.ProcessGroup, Reports):
         self._watchers.add(watcher)
         watcher.add(work.complete)
         watcher.stop(wait=False)
+
+
+def _in_order(named: dict[str, Any]) -> list[Any]:
+    """Return keyword arguments in the order in which they would have been passed by position."""
+    if any(name not in _PARAMETERS for name in named):
+        return list(named.values())  # another release's names: the order given is the only clue
+    return [named[name] for name in _PARAMETERS if name in named]
 
 
 def _observe(operation: _Operation, leading: Sequence[Any]) -> Callable[[], None] | None:

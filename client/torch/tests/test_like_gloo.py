@@ -169,6 +169,17 @@ class LikeGloo(unittest.TestCase):
         return x, y, z if rank == 2 else 0, everyone, own
 
     @like_gloo
+    def test_keywords_in_any_order(group, rank):
+        given, got, message = torch.arange(N) + 10 * rank, torch.zeros(N, dtype=torch.int64), torch.tensor([rank])
+        options = dist.AllToAllOptions()
+        group.alltoall_base(opts=options, input=given, output=got, input_split_sizes=[], output_split_sizes=[]).wait()
+        if rank == 0:
+            group.send([message + 7], tag=2, dstRank=1).wait()
+        elif rank == 1:
+            group.recv(tag=2, srcRank=0, tensors=[message]).wait()
+        return given, got, message
+
+    @like_gloo
     def test_comm_debug_mode(group, rank):
         x = torch.ones(N)
         with CommDebugMode() as mode:
