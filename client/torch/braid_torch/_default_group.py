@@ -12,6 +12,7 @@ from . import _meeting, _regroup
 from ._connection import Connection
 from ._store import GroupStore
 from ._ticket_file import TicketFile
+from ._variables import is_on, variable
 from .backend import NAME, ProcessGroupBraid
 from .errors import UsageError
 
@@ -39,7 +40,7 @@ def init_process_group(ticket_file: str | os.PathLike[str] | None = None, **argu
     if ticket_file is None and arguments:
         raise UsageError(f"braid: {', '.join(arguments)}: ranks that have no ticket_file take the BRAID_ variables")
     _forget_tickets()
-    process.newcomer = _is_set("BRAID_REPLACEMENT")
+    process.newcomer = is_on("BRAID_REPLACEMENT")
     if ticket_file is None:
         _install(Connection.join())
         return
@@ -124,13 +125,8 @@ def _publish(tickets: TicketFile, connection: Connection) -> None:
 
 
 def _install(connection: Connection) -> None:
-    process.store = GroupStore(connection, local=not (os.environ.get("BRAID_KEY_FILE") or _is_set("BRAID_INSECURE")))
+    process.store = GroupStore(connection, local=not (variable("BRAID_KEY_FILE") or is_on("BRAID_INSECURE")))
     hook = sys.excepthook
     with _meeting.already(connection):
         dist.init_process_group(NAME, store=process.store, rank=connection.rank, world_size=connection.size)
     sys.excepthook = hook  # or every line of a traceback gains one more "[rank0]:" each time
-
-
-def _is_set(name: str) -> bool:
-    """Read a switch as the library does, which refuses any other word."""
-    return os.environ.get(name, "").strip().lower() in ("1", "true", "yes", "on")

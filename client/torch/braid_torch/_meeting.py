@@ -5,7 +5,6 @@ could be stale. Instead each rank draws a fresh number, and only a rank 0 that i
 """
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from datetime import timedelta
@@ -14,6 +13,7 @@ from typing import Any
 import torch.distributed as dist
 
 from ._connection import Connection
+from ._variables import variable
 
 _DRAWN = "braid/drawn"
 
@@ -26,13 +26,13 @@ def _answer(number: int) -> str:
 
 def settings(rank: int, size: int, timeout: timedelta) -> dict[str, Any]:
     """Return the fields of a braid_config. BRAID_TIMEOUT wins, since PyTorch passes a timeout even if nobody did."""
-    milliseconds = 0 if os.environ.get("BRAID_TIMEOUT", "").strip() else timeout // timedelta(milliseconds=1)
+    milliseconds = 0 if variable("BRAID_TIMEOUT") else timeout // timedelta(milliseconds=1)
     return {"rank": rank, "world_size": 0 if _inherits_one(size) else size, "timeout_ms": milliseconds}
 
 
 def _inherits_one(size: int) -> bool:
     """A world of one from the environment is left to the library, which refuses it if a launcher says otherwise."""
-    inherited = [os.environ.get(name, "") for name in ("RANK", "WORLD_SIZE", "BRAID_WORLD_SIZE")] == ["0", "1", ""]
+    inherited = [variable(name) for name in ("RANK", "WORLD_SIZE", "BRAID_WORLD_SIZE")] == ["0", "1", ""]
     return size == 1 and inherited and not dist.is_initialized()
 
 

@@ -10,6 +10,7 @@ import unittest
 import uuid
 from datetime import timedelta
 from pathlib import Path
+from unittest import mock
 
 import braid_torch
 import braid_torch.hook
@@ -17,7 +18,7 @@ import numpy as np
 import ranks
 import torch
 import torch.distributed as dist
-from braid_torch import arrays, elastic
+from braid_torch import _default_group, _meeting, arrays, elastic
 from ranks import check
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
@@ -307,6 +308,21 @@ class Groups(unittest.TestCase):
             return late.exception.ranks
 
         self.assertEqual(ranks.run(1, program, backend=None, BRAID_TIMEOUT="100ms"), [(0,)])
+
+    def test_quotes_round_a_variable_count_for_nothing(self):
+        def program(_):
+            check.assertEqual(_meeting.settings(0, 2, timedelta(seconds=1))["timeout_ms"], 1000)
+            stores = mock.Mock(return_value=dist.HashStore())
+            with mock.patch.object(_default_group, "GroupStore", stores):
+                elastic.init_process_group()
+            check.assertTrue(stores.call_args.kwargs["local"])
+            dist.destroy_process_group()
+
+            os.environ["BRAID_REPLACEMENT"] = ' "1" '
+            with tempfile.TemporaryDirectory() as directory, mock.patch.dict(os.environ, BRAID_TIMEOUT="'100ms'"):
+                check.assertRaises(braid_torch.LateRankError, elastic.init_process_group, Path(directory, "ticket"))
+
+        ranks.run(1, program, backend=None, BRAID_TIMEOUT='""', BRAID_KEY_FILE="''")
 
     def test_refusals(self):
         def program(_):
