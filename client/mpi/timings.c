@@ -138,8 +138,8 @@ static struct timing time_both(struct bench *bench, enum collective collective, 
 	return contest.best;
 }
 
-/* The buffers are touched, so that no contestant pays for their pages. */
-static void make_buffers(struct bench *bench, size_t bytes)
+/* The buffers are touched, so that no contestant pays for their pages. Unless every rank has them, it is false on all. */
+static bool make_buffers(struct bench *bench, size_t bytes)
 {
 	free(bench->send);
 	bench->send = malloc(2 * bytes);
@@ -148,12 +148,14 @@ static void make_buffers(struct bench *bench, size_t bytes)
 		memset(bench->send, 0x3f, 2 * bytes);
 	}
 	agree(bench, bench->send ? 0 : FAILED);
+	return !bench->failed;
 }
 
 static void climb(struct bench *bench, struct timings *timings, enum collective collective)
 {
 	for (int i = 0; i < SIZES && !bench->failed; i++) {
-		make_buffers(bench, timed_sizes[i]);
+		if (!make_buffers(bench, timed_sizes[i]))
+			return;
 		struct timing timing = time_both(bench, collective, timed_sizes[i]);
 		timings->of[collective][i] = timing;
 		timings->sizes[collective]++;

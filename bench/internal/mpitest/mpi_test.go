@@ -35,6 +35,7 @@ func TestPreloadedLibrary(t *testing.T) {
 	}
 	// The rest is the same code for both, and MPICH is slow with more ranks than cores.
 	t.Run("settings", openMPI.testSettings)
+	t.Run("one rank has no memory for the timings", openMPI.testScarceMemory)
 	t.Run("many communicators", openMPI.testManyCommunicators)
 	t.Run("brief communicators are not joined", func(t *testing.T) { openMPI.job(t).play("brief").isAsExpected() })
 	t.Run("solver", openMPI.testSolver)
@@ -109,6 +110,12 @@ func (m mpi) testSettings(t *testing.T) {
 		assert.Contains(t, j.play("plain").succeeds().text(), "Braid took no calls: all ranks are on one host")
 		assert.Empty(t, j.warnings())
 	})
+}
+
+func (m mpi) testScarceMemory(t *testing.T) {
+	j := m.job(t, "BRAID_LOG=error")
+	j.own = map[int][]string{1: {"LD_PRELOAD=" + m.library() + " " + m.compile(t, "scarce.so", "-shared", "-fPIC", "testdata/scarce.c")}}
+	j.play("plain").staysOnMPI("first calls failed")
 }
 
 func (m mpi) testManyCommunicators(t *testing.T) {
