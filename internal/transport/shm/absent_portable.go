@@ -37,7 +37,6 @@ type engine interface {
 
 type rings interface {
 	Meet([]wire.Card, int)
-	Carried() uint64
 	Open(*poll.Set, func(func(packet.Time))) error
 	Read(packet.Time, func(packet.Path, []byte)) bool
 	Send(packet.Time, packet.Run) bool

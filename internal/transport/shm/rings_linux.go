@@ -43,7 +43,6 @@ type Rings struct {
 	unflushed  []*neighbour
 	left       []*neighbour // whose rings are still mapped
 	owed       int          // signals that writers have sent, or are about to
-	carried    uint64
 }
 
 // A neighbour is another member on this host.
@@ -145,9 +144,6 @@ func (n *neighbour) closeOut() {
 	n.out, n.runs = nil, 0
 }
 
-// Carried is the number of runs that have gone through rings.
-func (r *Rings) Carried() uint64 { return r.carried }
-
 // Send implements loop.Carrier.
 func (r *Rings) Send(_ packet.Time, run packet.Run) bool {
 	n := r.byAddress[run.Path.Remote]
@@ -170,7 +166,6 @@ func (r *Rings) Send(_ packet.Time, run packet.Run) bool {
 	if !n.out.put(run) {
 		return false
 	}
-	r.carried++
 	if !slices.Contains(r.unflushed, n) {
 		r.unflushed = append(r.unflushed, n)
 	}
