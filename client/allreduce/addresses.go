@@ -20,13 +20,16 @@ type addressing struct {
 	interfaces setting.Interfaces
 	advertised []netip.Addr
 	ports      setting.Ports
+
+	interfacesText, portsText string // as they were given; empty allows any
 }
 
-func (s *settings) parseAddressing() error {
+func (a *addressing) parse(interfaces, advertise, ports string) error {
+	a.interfacesText, a.portsText = interfaces, ports
 	var errs [3]error
-	s.interfaces, errs[0] = setting.ParseInterfaces(s.Interfaces)
-	s.advertised, errs[1] = parseAdvertised(s.Advertise)
-	s.ports, errs[2] = setting.ParsePorts(s.Ports)
+	a.interfaces, errs[0] = setting.ParseInterfaces(interfaces)
+	a.advertised, errs[1] = parseAdvertised(advertise)
+	a.ports, errs[2] = setting.ParsePorts(ports)
 	return errors.Join(about("BRAID_INTERFACES", errs[0]), about("BRAID_ADVERTISE", errs[1]), about("BRAID_PORTS", errs[2]))
 }
 
@@ -48,51 +51,57 @@ func parseAdvertised(text string) (addrs []netip.Addr, err error) {
 }
 
 // listen opens an endpoint's socket, on a port that the settings allow.
-func (s *settings) listen(host netip.Addr, log *slog.Logger) (conn *udp.Conn, err error) {
-	options := udp.Options{Buffer: s.SocketBuffer, NoGSO: s.off.GSO, NoGRO: s.off.GRO, TrafficClass: s.TrafficClass, Log: log}
-	for port := range s.ports.ForRanks() {
+func (a *addressing) listen(host netip.Addr, options udp.Options) (conn *udp.Conn, err error) {
+	for port := range a.ports.ForRanks() {
 		if conn, err = udp.Listen(netip.AddrPortFrom(host, port), options); !errors.Is(err, syscall.EADDRINUSE) {
 			break
 		}
 	}
 	switch {
-	case s.Ports == "" || err == nil:
+	case a.portsText == "" || err == nil:
 		return conn, err
 	case errors.Is(err, syscall.EADDRINUSE):
-		err = fmt.Errorf("every port for ranks in %s is taken: each rank on a machine needs one", s.Ports)
+		err = fmt.Errorf("every port for ranks in %s is taken: each rank on a machine needs one", a.portsText)
 	}
 	return nil, about("BRAID_PORTS", err)
 }
 
-// checkInterfaces refuses a choice that leaves nothing, unless it was made for another library.
-func (s *settings) checkInterfaces(all udp.Interfaces) error {
-	if len(all) == 0 && s.mayLeaveHost() && len(s.advertised) == 0 {
-		s.Logger.Warn("the kernel lists no interfaces, so only the address that leads to the meeting point is offered: BRAID_ADVERTISE gives others")
+// checkInterfaces refuses a choice that leaves nothing, unless it was made for another library, whose variable is source.
+func (a *addressing) checkInterfaces(all udp.Interfaces, mayLeaveHost bool, source string, log *slog.Logger) error {
+	if len(all) == 0 && mayLeaveHost && len(a.advertised) == 0 {
+		log.Warn("the kernel lists no interfaces, so only the address that leads to the meeting point is offered: BRAID_ADVERTISE gives others")
 	}
-	if s.Interfaces == "" || all.Any(s.interfaces.Has) {
+	if a.interfacesText == "" || all.Any(a.interfaces.Has) {
 		return nil
 	}
-	err := fmt.Errorf("%q matches no interface that is up and has an address: there are %s", s.Interfaces, cmp.Or(strings.Join(all.Names(), ", "), "none"))
-	source := s.sourceOf("BRAID_INTERFACES")
+	err := fmt.Errorf("%q matches no interface that is up and has an address: there are %s", a.interfacesText, cmp.Or(strings.Join(all.Names(), ", "), "none"))
 	if source == "" {
 		return about("BRAID_INTERFACES", err)
 	}
-	s.Logger.Warn("ignoring "+source, "why", err)
-	s.Interfaces, s.interfaces = "", setting.Interfaces{}
+	log.Warn("ignoring "+source, "why", err)
+	a.interfacesText, a.interfaces = "", setting.Interfaces{}
 	return nil
 }
 
 // rails lists the addresses to put on this process's card. The last is always on loopback.
-func (s *settings) rails(all udp.Interfaces, bound netip.AddrPort, meetings []netip.AddrPort) []wire.Rail {
-	own := all.Only(s.interfaces.Has).Rails(bound, meetings)
-	if len(s.advertised) == 0 || !bound.Addr().IsUnspecified() {
+func (a *addressing) rails(all udp.Interfaces, bound netip.AddrPort, meetings []netip.AddrPort) []wire.Rail {
+	own := all.Only(a.interfaces.Has).Rails(bound, meetings)
+	if len(a.advertised) == 0 || !bound.Addr().IsUnspecified() {
 		return own
 	}
 	var rails []wire.Rail
-	for _, addr := range s.advertised {
+	for _, addr := range a.advertised {
 		// One that is not this machine's is taken to lead to its best interface.
 		i := max(0, slices.IndexFunc(own, func(r wire.Rail) bool { return r.Addr.Addr() == addr }))
 		rails = append(rails, wire.Rail{Addr: netip.AddrPortFrom(addr, bound.Port()), Datagram: own[i].Datagram})
 	}
 	return append(rails, own[len(own)-1])
+}
+
+// behindNAT turns a rendezvous at this process's advertised address into one that it can listen on and reach.
+func (a *addressing) behindNAT(e udp.Endpoint) *udp.Endpoint {
+	if slices.ContainsFunc(e.Addrs, func(at netip.AddrPort) bool { return slices.Contains(a.advertised, at.Addr()) }) {
+		return &udp.Endpoint{Addrs: append([]netip.AddrPort{netip.AddrPortFrom(udp.Localhost, e.Addrs[0].Port())}, e.Addrs...), Named: true}
+	}
+	return &e
 }

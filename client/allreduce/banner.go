@@ -41,8 +41,8 @@ func (p *process) reach(g *rank.Group) (v reach) {
 // It returns an error if none of those allowed reaches the other hosts.
 func (p *process) announce(g *rank.Group, plan *plan) error {
 	v, t := p.reach(g), p.transports
-	haveSwitch := len(plan.switches)+len(plan.late) > 0
-	if v.far > 0 && !leavesHost(t, haveSwitch) {
+	haveSwitch := plan.hasSwitch()
+	if v.far > 0 && !t.LeaveHost(haveSwitch) {
 		return fmt.Errorf("allreduce: BRAID_TRANSPORT: %q leaves no way to the %s on other hosts: allow direct or tcp", p.Transport, ranks(v.far))
 	}
 	for _, transport := range []setting.Transport{setting.Switch, setting.Stream} {
@@ -63,7 +63,7 @@ func (p *process) announce(g *rank.Group, plan *plan) error {
 		"kernels", p.node.Kernels.Name(), "gso", v.gso, "gro", v.gro, "portable", poll.Portable,
 		"buffer", p.node.Buffer, "datagram", v.datagram, "rails", p.railNames(),
 		"shm", verdict(setting.SHM, v.shmWords(p.host.unusable)), "switch", verdict(setting.Switch, v.switchWords(haveSwitch)),
-		"direct", verdict(setting.Direct, v.directWords()), "tcp", verdict(setting.TCP, v.tcpWords(p.sockets.NoTCP, p.onlyTCP())),
+		"direct", verdict(setting.Direct, v.directWords()), "tcp", verdict(setting.TCP, v.tcpWords(p.sockets.NoTCP, t.OnlyTCP())),
 		"stream", verdict(setting.Stream, v.switchWords(haveSwitch)))
 	return nil
 }

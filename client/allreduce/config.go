@@ -145,7 +145,7 @@ func (s *settings) readEnvironment() error {
 		fill(&s.TrafficClass, "BRAID_TRAFFIC_CLASS", parseByte), fill(&s.ServiceLevel, "BRAID_SERVICE_LEVEL", parseByte),
 		fill(&s.QPs, "BRAID_QPS", parseCount), fill(&s.Reproducible, "BRAID_REPRODUCIBLE", parseBool),
 		fill(&s.Compress, "BRAID_COMPRESS", func(value string) (Code, error) { return Code(value), nil }))
-	s.readStandIns()
+	s.standIns = readStandIns(&s.Config)
 	s.Timeout, s.DeadAfter = cmp.Or(s.Timeout, setting.DefaultTimeout), cmp.Or(s.DeadAfter, setting.DefaultDeadAfter)
 	return err
 }

@@ -76,7 +76,7 @@ func TestFieldsComeBeforeVariables(t *testing.T) {
 	t.Setenv("BRAID_RANK", "junk")
 	t.Setenv("BRAID_TIMEOUT", "junk")
 	t.Setenv("BRAID_DEAD_AFTER", "3s")
-	s, err := Config{WorldSize: 2, Timeout: time.Minute}.settle()
+	s, err := Config{WorldSize: 2, Timeout: time.Minute}.settle(nil)
 	require.NoError(t, err)
 	require.Equal(t, []any{0, 2, time.Minute, 3 * time.Second, "default"}, []any{s.Rank, s.WorldSize, s.Timeout, s.DeadAfter, s.Job})
 }
@@ -102,7 +102,7 @@ func FuzzVariables(f *testing.F) {
 	f.Fuzz(func(t *testing.T, which uint8, value string) {
 		name := names[int(which)%len(names)]
 		t.Setenv(name, strings.ReplaceAll(value, "\x00", ""))
-		s, err := Config{}.settle()
+		s, err := Config{}.settle(nil)
 		if err != nil {
 			require.ErrorContains(t, err, name)
 			return

@@ -38,10 +38,10 @@ type endpoint struct {
 }
 
 // openEndpoint opens one for a first group. Until that is added, the caller has its logger in logs.
-func (s *settings) openEndpoint(plan *plan, logs *logs) (*endpoint, error) {
+func openEndpoint(s *settings, plan *plan, logs *logs) (*endpoint, error) {
 	random := setting.Random()
 	e := &endpoint{
-		id: wire.Nonce(cmp.Or(random.Uint64(), 1)), tunnels: s.tunnels(plan), logs: logs, log: slog.New(logHandler{logs: logs}),
+		id: wire.Nonce(cmp.Or(random.Uint64(), 1)), tunnels: plan.tunnels(s.transports), logs: logs, log: slog.New(logHandler{logs: logs}),
 		processes: map[*rank.Node]*process{},
 	}
 	if err := e.openSockets(s, plan); err != nil {

@@ -79,7 +79,7 @@ func (f *follower) follow(ctx context.Context, i int, first name) {
 			continue
 		}
 		before := n.endpoint.Addrs
-		err := f.lookUp(ctx, &n.name) // a name that no longer resolves keeps its addresses
+		err := f.resolver().lookUp(ctx, &n.name) // a name that no longer resolves keeps its addresses
 		n.at = time.Now()
 		if err != nil && err.Error() != n.complaint {
 			n.complaint = err.Error()
@@ -109,7 +109,7 @@ func (f *follower) use(n *name) (used int, longest time.Duration) {
 		return used, lastLookUp
 	case role.Owner: // replacements find it only where it claims the job's name
 		return used, ownersLookUp
-	case n.rendezvous || !f.usesSwitches():
+	case n.rendezvous || !f.transports.UseSwitches():
 		return 0, 0
 	}
 	return used, restingLookUp
@@ -121,9 +121,9 @@ func (f *follower) adopt(i int, n name) {
 	defer f.mu.Unlock()
 	f.names[i] = n
 	next := f.replan()
-	jobNames := f.namesAt(next)
+	jobNames := f.naming().at(next)
 	var rails []wire.Rail
-	if f.usesSwitches() && !n.rendezvous {
+	if f.transports.UseSwitches() && !n.rendezvous {
 		rails = f.towards(next.switches)
 	}
 	f.loop.Do(func(now packet.Time) {
@@ -132,7 +132,7 @@ func (f *follower) adopt(i int, n name) {
 			f.endpoint.listSwitches()
 		}
 		if next.meet == nil {
-			redirect(now, f.node.Agent(), next.directories(), f.places(next), jobNames)
+			redirect(now, f.node.Agent(), next.directories(), next.places(), jobNames)
 		}
 	})
 }
@@ -157,7 +157,7 @@ func (f *follower) replan() *plan {
 		case !n.rendezvous:
 			next.switches = append(next.switches, e.Addrs...)
 		case len(e.Addrs) > 0:
-			next.rendezvous = f.behindNAT(e)
+			next.rendezvous = f.addressing.behindNAT(e)
 		}
 	}
 	slices.SortFunc(next.switches, netip.AddrPort.Compare)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
-	"net/netip"
 
 	"github.com/braid-collectives/braid/internal/site/launch"
 	"github.com/braid-collectives/braid/internal/site/setting"
@@ -79,41 +78,6 @@ func (s *settings) nameJob(p *plan, hasRendezvous bool) (err error) {
 		}
 	}
 	return err
-}
-
-// aliased reports whether the job's name has in it an address that its ranks may spell differently.
-func (s *settings) aliased() bool { return s.launch.Alias != "" && s.Job == s.launch.Run }
-
-// namesAt returns the job's name at each directory where that is not its Job.
-func (s *settings) namesAt(p *plan) map[netip.AddrPort]string {
-	names := map[netip.AddrPort]string{}
-	if p.rendezvous == nil {
-		return names
-	}
-	atSwitch := s.Job
-	switch {
-	case p.rendezvousOnly:
-		atSwitch = p.decoy
-	case s.aliased() && p.launched && p.rendezvous.Loopback() && !s.launch.Spread:
-		atSwitch = launch.OnHost(s.launch.Alias, udp.HostID()) // a clone of this machine answers to the same host name
-	}
-	for _, addr := range p.switches {
-		names[addr] = atSwitch
-	}
-	for _, addr := range p.rendezvous.Addrs {
-		if s.aliased() {
-			names[addr] = s.launch.Alias
-		}
-	}
-	return names
-}
-
-// localName is the job's name among the processes of this user on this machine.
-func (s *settings) localName() string {
-	if s.aliased() {
-		return s.launch.Alias
-	}
-	return s.Job + "\x00" + cmp.Or(s.launch.Alias, s.launch.Run)
 }
 
 // advice follows the words that say whom Join is waiting for, if the job's lack of a name may be why.

@@ -76,7 +76,7 @@ func (s *settings) join(ctx context.Context, plan *plan, parent *lease) (*Group,
 		interfaces, err = udp.ListInterfaces()
 	}
 	if err == nil {
-		err = s.checkInterfaces(interfaces)
+		err = s.addressing.checkInterfaces(interfaces, s.mayLeaveHost(), s.standIns.sourceOf("BRAID_INTERFACES"), s.Logger)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("allreduce: %w", descriptor.Explain(err))
@@ -86,12 +86,12 @@ func (s *settings) join(ctx context.Context, plan *plan, parent *lease) (*Group,
 		return nil, descriptor.Explain(err)
 	}
 	nonce := wire.Nonce(setting.Random().Uint64())
-	lease, err := s.lease(plan, s.jobID(plan, ticket.ownerOr(nonce)), parent)
+	lease, err := takeLease(s, plan, s.naming().jobID(plan, ticket.ownerOr(nonce)), parent)
 	if err != nil {
 		return nil, fmt.Errorf("allreduce: %w", descriptor.Explain(err))
 	}
 	joined := make(chan outcome, 3) // room for the Machine's, the meeting's and the tcp carrier's
-	p := s.startProcess(lease, plan, s.machine(nonce, plan, interfaces, lease.sockets.UDP), joined)
+	p := startProcess(s, lease, plan, s.machine(nonce, plan, interfaces, lease.sockets.UDP), joined)
 	var inner *rank.Group
 	if err = p.passTicket(ctx, plan.meet, ticket); err == nil {
 		stop := p.followTickets(ctx, plan.meet)
@@ -116,16 +116,16 @@ func (cfg Config) prepare(ctx context.Context, meet MeetFunc) (*settings, *plan,
 	if binary.NativeEndian.Uint16([]byte{1, 0}) != 1 {
 		return nil, nil, errors.New("this machine is big-endian, and tensors travel little-endian")
 	}
-	s, err := cfg.settleFor(meet)
+	s, err := cfg.settle(meet)
 	if err != nil {
 		return nil, nil, err
 	}
-	s.logStandIns()
+	s.standIns.log(s.Logger)
 	plan, err := s.plan(ctx, meet)
 	return s, plan, err
 }
 
-func (s *settings) startProcess(l *lease, plan *plan, machine rank.Config, joined chan<- outcome) *process {
+func startProcess(s *settings, l *lease, plan *plan, machine rank.Config, joined chan<- outcome) *process {
 	p := &process{settings: s, lease: l, sockets: l.sockets}
 	fail := func(err error) { joined <- outcome{nil, err} }
 	machine.Joined = func(g *rank.Group, err error) {
@@ -146,11 +146,11 @@ func (s *settings) startProcess(l *lease, plan *plan, machine rank.Config, joine
 func (s *settings) machine(nonce wire.Nonce, plan *plan, interfaces udp.Interfaces, conn *udp.Conn) rank.Config {
 	cfg := rank.Config{
 		Config: join.Config{
-			Job: s.Job, Names: s.namesAt(plan), Rank: wire.Rank(s.Rank), Size: s.WorldSize, Replacement: s.Replacement,
-			Directories: plan.directories(), Places: s.places(plan), Key: s.key, Encrypt: s.Encrypt, Random: setting.Random(),
+			Job: s.Job, Names: s.naming().at(plan), Rank: wire.Rank(s.Rank), Size: s.WorldSize, Replacement: s.Replacement,
+			Directories: plan.directories(), Places: plan.places(), Key: s.key, Encrypt: s.Encrypt, Random: setting.Random(),
 			Card: wire.Card{
 				Nonce: nonce, Host: udp.HostID(), Leaf: topology.LeafID(s.place.Leaf), Name: printable.Text(s.place.Node, wire.MaxName),
-				Rails: s.rails(interfaces, conn.Addr(), plan.directories()),
+				Rails: s.addressing.rails(interfaces, conn.Addr(), plan.directories()),
 			},
 		},
 		Kernels: kernel.Best(), Buffer: conn.Buffer(), Overflows: conn.Overflows, Level: uint8(s.ServiceLevel), QPs: s.QPs, Timeout: s.Timeout, DeadAfter: s.DeadAfter, Log: s.Logger,
@@ -162,7 +162,7 @@ func (s *settings) machine(nonce wire.Nonce, plan *plan, interfaces udp.Interfac
 	if s.off.SIMD {
 		cfg.Kernels = kernel.Scalar()
 	}
-	for i := 0; s.usesSwitches() && i < len(plan.switches); i++ {
+	for i := 0; s.transports.UseSwitches() && i < len(plan.switches); i++ {
 		cfg.Switches = append(cfg.Switches, interfaces.Towards(plan.switches[i]))
 	}
 	s.Logger.Debug("joining", "rank", s.Rank, "size", s.WorldSize, "rails", cfg.Card.Rails)

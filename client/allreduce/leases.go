@@ -21,10 +21,10 @@ type likeness struct {
 	serviceLevel               int // one level's packets would wait behind another's in the socket
 }
 
-func (s *settings) likeness(plan *plan) likeness {
+func likenessOf(s *settings, plan *plan) likeness {
 	return likeness{
 		host: udp.HostID(), bind: plan.bind, key: string(s.key), insecure: s.Insecure,
-		ports: s.Ports, transport: s.Transport, switches: s.Switch, tunnels: s.tunnels(plan), noGSO: s.off.GSO, noGRO: s.off.GRO,
+		ports: s.Ports, transport: s.Transport, switches: s.Switch, tunnels: plan.tunnels(s.transports), noGSO: s.off.GSO, noGRO: s.off.GRO,
 		buffer: s.SocketBuffer, trafficClass: s.TrafficClass, serviceLevel: s.ServiceLevel,
 	}
 }
@@ -34,17 +34,6 @@ func (s *settings) likeness(plan *plan) likeness {
 type jobID struct {
 	owner wire.Nonce
 	names []string
-}
-
-func (s *settings) jobID(plan *plan, owner wire.Nonce) jobID {
-	if plan.meet != nil {
-		return jobID{owner: owner}
-	}
-	names := []string{s.Job, s.localName()}
-	for _, name := range s.namesAt(plan) {
-		names = append(names, name)
-	}
-	return jobID{names: names}
 }
 
 func (j jobID) mayBe(other jobID) bool {
@@ -70,9 +59,9 @@ var endpoints struct {
 	open []*leased
 }
 
-// lease finds or opens an endpoint. A subgroup has its parent's, which no other rank of the parent is on.
-func (s *settings) lease(plan *plan, job jobID, parent *lease) (*lease, error) {
-	like := s.likeness(plan)
+// takeLease finds or opens an endpoint. A subgroup has its parent's, which no other rank of the parent is on.
+func takeLease(s *settings, plan *plan, job jobID, parent *lease) (*lease, error) {
+	like := likenessOf(s, plan)
 	suits := func(e *leased) bool {
 		if parent != nil {
 			return e == parent.leased
@@ -91,7 +80,7 @@ func (s *settings) lease(plan *plan, job jobID, parent *lease) (*lease, error) {
 	} else {
 		logs := new(logs)
 		l.log = logs.add(s.logSink, s.Logger)
-		e, err := s.openEndpoint(plan, logs)
+		e, err := openEndpoint(s, plan, logs)
 		if err != nil {
 			return nil, err
 		}

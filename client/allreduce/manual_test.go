@@ -89,7 +89,7 @@ func TestManualHasTheRightFieldsAndDefaults(t *testing.T) {
 			t.Setenv("BRAID_WORLD_SIZE", "4")
 			fieldWith := func(value string) any {
 				t.Setenv(row.variable, value)
-				s, err := Config{}.settle() // the files of examples do not exist
+				s, err := Config{}.settle(nil) // the files of examples do not exist
 				require.NotNil(t, s, "%s=%s: %v", row.variable, value, err)
 				return reflect.ValueOf(s.Config).FieldByName(row.field).Interface()
 			}

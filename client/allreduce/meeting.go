@@ -11,8 +11,11 @@ import (
 	"github.com/braid-collectives/braid/internal/proto/join"
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/internal/site/launch"
+	"github.com/braid-collectives/braid/internal/site/setting"
 	"github.com/braid-collectives/braid/internal/transport/local"
 	"github.com/braid-collectives/braid/internal/transport/loop"
+	"github.com/braid-collectives/braid/internal/transport/tcp"
+	"github.com/braid-collectives/braid/internal/transport/udp"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -126,7 +129,7 @@ func (m *meeting) tendLocal(role join.Role) (unfinished bool, err error) {
 	if !m.plan.local {
 		return false, nil
 	}
-	name := m.localName()
+	name := m.naming().local()
 	if role.Owner && m.post == nil {
 		m.post, err = local.Open(name, m.card)
 		taken := errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, syscall.EWOULDBLOCK) // whoever has it is found below
@@ -160,7 +163,7 @@ func (m *meeting) tendRendezvous(role join.Role) (unfinished bool, err error) {
 	if m.directory != nil || !serves {
 		return false, nil
 	}
-	m.directory, err = m.serveRendezvous(m.plan)
+	m.directory, err = m.serveRendezvous()
 	switch inUse := errors.Is(err, syscall.EADDRINUSE); {
 	case err == nil || !role.Seeking || m.Replacement:
 		return err != nil, nil
@@ -174,6 +177,29 @@ func (m *meeting) tendRendezvous(role join.Role) (unfinished bool, err error) {
 		return false, fmt.Errorf("BRAID_RENDEZVOUS must be an address of rank 0's machine: %w: behind NAT, give rank 0 that address as BRAID_ADVERTISE", err)
 	}
 	return false, fmt.Errorf("BRAID_RENDEZVOUS: %w: choose a port that no other program has", err)
+}
+
+// serveRendezvous starts the directory at the rendezvous address, on TCP too where it can.
+func (m *meeting) serveRendezvous() (*loop.Loop, error) {
+	addr := m.plan.rendezvous.Bind(m.mayLeaveHost())
+	conn, err := udp.Listen(addr, udp.Options{Buffer: m.SocketBuffer, Log: m.Logger})
+	if err != nil {
+		return nil, err
+	}
+	var carriers []loop.Carrier
+	if m.transports.Allows(setting.TCP) {
+		switch c, err := tcp.Listen(m.plan.rendezvousOverTCP(conn.Addr()), tcp.Options{Key: m.key, Log: m.Logger, Directory: true}); {
+		case err == nil:
+			carriers = append(carriers, c)
+		case m.transports.OnlyTCP():
+			conn.Close()
+			return nil, err
+		default:
+			m.Logger.Info("the rendezvous takes UDP alone", "why", err)
+		}
+	}
+	out := packet.NewOutbox()
+	return loop.Start(conn, out, join.NewRendezvous(m.key, setting.Random(), out), carriers...)
 }
 
 // served reports whether some directory answers, so that the ranks can meet without this process's.

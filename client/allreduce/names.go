@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"time"
 
@@ -29,9 +30,22 @@ type name struct {
 
 func (n *name) resolved() bool { return len(n.endpoint.Addrs) > 0 }
 
+// A resolver turns names into addresses that this process may use.
+type resolver struct {
+	resolve      func(context.Context, string) (udp.Endpoint, error)
+	mayLeaveHost bool
+	usesSwitches bool
+	timeout      time.Duration
+	log          *slog.Logger
+}
+
+func (s *settings) resolver() resolver {
+	return resolver{resolve: s.lookUp, mayLeaveHost: s.mayLeaveHost(), usesSwitches: s.transports.UseSwitches(), timeout: s.Timeout, log: s.Logger}
+}
+
 // lookUp tries a name once, and returns an error only if trying again would not help.
-func (s *settings) lookUp(ctx context.Context, n *name) error {
-	e, err := s.resolver(ctx, n.text)
+func (r resolver) lookUp(ctx context.Context, n *name) error {
+	e, err := r.resolve(ctx, n.text)
 	if _, absent := errors.AsType[*net.DNSError](err); absent {
 		if n.err == nil || ctx.Err() == nil {
 			n.err = about(n.source, descriptor.Explain(err))
@@ -42,7 +56,7 @@ func (s *settings) lookUp(ctx context.Context, n *name) error {
 	case err != nil:
 	case e.Addrs[0].Port() == 0:
 		err = fmt.Errorf("%q has port 0, which nobody can be reached on", n.text)
-	case !s.mayLeaveHost() && !e.Dialable().Loopback():
+	case !r.mayLeaveHost && !e.Dialable().Loopback():
 		err = fmt.Errorf("%q is not a loopback address, and %w", n.text, errNoKey)
 	case n.rendezvous && e.Addrs[0].Addr().IsUnspecified():
 		err = fmt.Errorf("%q does not say where rank 0 is: give its host's name or address", n.text)
@@ -54,20 +68,20 @@ func (s *settings) lookUp(ctx context.Context, n *name) error {
 
 var errNoKey = errors.New("there is no key: set BRAID_KEY_FILE, or BRAID_INSECURE=1 on a network that you trust")
 
-// awaitNames returns once all names have resolved or, after a grace, once the ranks can meet.
-func (s *settings) awaitNames(ctx context.Context, names []name, canMeet bool) error {
-	limited, cancel := context.WithTimeout(ctx, s.Timeout)
+// await returns once all names have resolved or, after a grace, once the ranks can meet.
+func (r resolver) await(ctx context.Context, names []name, canMeet bool) error {
+	limited, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
 	began, reportAt := time.Now(), firstReport
-	grace := min(nameGrace, s.Timeout/2)
-	if canMeet && !s.usesSwitches() {
+	grace := min(nameGrace, r.timeout/2)
+	if canMeet && !r.usesSwitches {
 		grace = 0 // nothing would be sent to those addresses
 	}
 	for pause := firstLookUp; ; pause = min(2*pause, lastLookUp) {
 		var missing error
 		for i := range names {
 			if n := &names[i]; !n.resolved() {
-				if err := s.lookUp(limited, n); err != nil {
+				if err := r.lookUp(limited, n); err != nil {
 					return err
 				}
 				missing = errors.Join(missing, n.err)
@@ -78,10 +92,10 @@ func (s *settings) awaitNames(ctx context.Context, names []name, canMeet bool) e
 		case missing == nil:
 			return nil
 		case canMeet && waited >= grace:
-			s.Logger.Warn("joining without an address for now", "why", missing)
+			r.log.Warn("joining without an address for now", "why", missing)
 			return nil
 		case waited >= reportAt:
-			s.Logger.Warn("joining: still waiting for an address", "why", missing, "waited", waited.Round(time.Second))
+			r.log.Warn("joining: still waiting for an address", "why", missing, "waited", waited.Round(time.Second))
 			reportAt += min(3*reportAt, lastReport)
 		}
 		if !sleep(limited, pause) {

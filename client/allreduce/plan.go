@@ -26,6 +26,10 @@ type plan struct {
 	launched   bool     // the rendezvous is the launcher's choice, and its keeper's to serve
 	meet       MeetFunc // if set, the only way of meeting
 
+	oneSwitchName bool          // all the switches' addresses come from one name
+	launchersPort uint16        // on which the launcher may itself take TCP
+	ports         setting.Ports // that a rendezvous may use
+
 	local          bool        // ranks on this machine meet at the local socket
 	rendezvousOnly bool        // the job has no name, so the rendezvous is all that tells it from others
 	decoy          string      // what such a job looks up at switches, where any launch may come: a name that nobody has
@@ -40,8 +44,32 @@ func (p *plan) directories() []netip.AddrPort {
 	return append(slices.Clone(p.switches), p.rendezvous.Addrs...)
 }
 
+func (p *plan) hasSwitch() bool { return len(p.switches)+len(p.late) > 0 }
+
+// tunnels reports whether a process may send its datagrams over connections to its switches.
+func (p *plan) tunnels(t setting.Transports) bool { return t.Allows(setting.Stream) && p.hasSwitch() }
+
+// places lists the directories whose addresses come from one name, so that a refusal at one speaks for all.
+func (p *plan) places() (places [][]netip.AddrPort) {
+	if p.oneSwitchName {
+		places = append(places, p.switches)
+	}
+	if p.rendezvous != nil {
+		places = append(places, p.rendezvous.Addrs)
+	}
+	return places
+}
+
+// rendezvousOverTCP returns where a rendezvous takes TCP: at the same address, unless that port is the launcher's own.
+func (p *plan) rendezvousOverTCP(addr netip.AddrPort) netip.AddrPort {
+	if p.launched && addr.Port() == p.launchersPort {
+		return netip.AddrPortFrom(addr.Addr(), p.ports.Beside(addr.Port()))
+	}
+	return addr
+}
+
 func (s *settings) plan(ctx context.Context, meet MeetFunc) (*plan, error) {
-	p := &plan{meet: meet}
+	p := &plan{meet: meet, oneSwitchName: len(setting.List(s.Switch)) == 1, launchersPort: s.launch.Port, ports: s.addressing.ports}
 	names, err := s.names(p)
 	if err != nil {
 		return nil, err
@@ -63,11 +91,11 @@ func (s *settings) plan(ctx context.Context, meet MeetFunc) (*plan, error) {
 // resolve fills in the plan's addresses.
 func (s *settings) resolve(ctx context.Context, p *plan, names []name) error {
 	if p.rendezvousOnly {
-		if err := s.awaitNames(ctx, names[len(names)-1:], false); err != nil {
+		if err := s.resolver().await(ctx, names[len(names)-1:], false); err != nil {
 			return err
 		}
 	}
-	if err := s.awaitNames(ctx, names, p.meet != nil); err != nil {
+	if err := s.resolver().await(ctx, names, p.meet != nil); err != nil {
 		return err
 	}
 	p.names = names
@@ -78,7 +106,7 @@ func (s *settings) resolve(ctx context.Context, p *plan, names []name) error {
 		case !n.rendezvous:
 			p.late = append(p.late, n)
 		case n.resolved():
-			p.rendezvous = s.behindNAT(n.endpoint)
+			p.rendezvous = s.addressing.behindNAT(n.endpoint)
 		}
 	}
 	slices.SortFunc(p.switches, netip.AddrPort.Compare)
@@ -106,7 +134,7 @@ func (s *settings) names(p *plan) (names []name, err error) {
 		return nil, fmt.Errorf("BRAID_SWITCH: %q has no address in it", s.Switch)
 	case s.Rendezvous != "":
 		return append(names, name{source: "BRAID_RENDEZVOUS", text: s.Rendezvous, rendezvous: true}), nil
-	case s.Switch != "" && (!s.aliased() || !s.mayLeaveHost()) || p.meet != nil || s.WorldSize == 1:
+	case s.Switch != "" && (!s.naming().aliased() || !s.mayLeaveHost()) || p.meet != nil || s.WorldSize == 1:
 	case l.Host == launch.Localhost && !s.mayLeaveHost():
 	case l.Spread && !s.mayLeaveHost():
 		return nil, fmt.Errorf("%s has started ranks on several machines, and %w", l.Launcher, errNoKey)
@@ -116,7 +144,7 @@ func (s *settings) names(p *plan) (names []name, err error) {
 		if host == launch.Localhost {
 			host = udp.Localhost.String()
 		}
-		text := net.JoinHostPort(host, strconv.Itoa(int(s.ports.ForMeeting(cmp.Or(l.Alias, l.Run), l.Port))))
+		text := net.JoinHostPort(host, strconv.Itoa(int(p.ports.ForMeeting(cmp.Or(l.Alias, l.Run), l.Port))))
 		return append(names, name{source: "the rendezvous that " + l.Launcher + " implies", text: text, rendezvous: true}), nil
 	case l.Spread && s.Switch == "":
 		return nil, fmt.Errorf("%s has started ranks on several machines, and does not tell them where to meet: "+
@@ -125,18 +153,10 @@ func (s *settings) names(p *plan) (names []name, err error) {
 	return names, nil
 }
 
-// behindNAT turns a rendezvous at this process's advertised address into one that it can listen on and reach.
-func (s *settings) behindNAT(e udp.Endpoint) *udp.Endpoint {
-	if slices.ContainsFunc(e.Addrs, func(a netip.AddrPort) bool { return slices.Contains(s.advertised, a.Addr()) }) {
-		return &udp.Endpoint{Addrs: append([]netip.AddrPort{netip.AddrPortFrom(udp.Localhost, e.Addrs[0].Port())}, e.Addrs...), Named: true}
-	}
-	return &e
-}
-
 // chooseBind keeps the socket on loopback unless ranks on other machines are both allowed and possible.
 // A switch on loopback may have other addresses, and so may a name; a ticket may go anywhere.
 func (p *plan) chooseBind(mayLeaveHost bool) {
-	if mayLeaveHost && (p.meet != nil || len(p.switches)+len(p.late) > 0 || p.rendezvous != nil && (p.rendezvous.Named || !p.rendezvous.Loopback())) {
+	if mayLeaveHost && (p.meet != nil || p.hasSwitch() || p.rendezvous != nil && (p.rendezvous.Named || !p.rendezvous.Loopback())) {
 		p.bind = netip.IPv6Unspecified()
 		return
 	}

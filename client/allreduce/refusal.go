@@ -2,10 +2,8 @@ package allreduce
 
 import (
 	"errors"
-	"net/netip"
 	"slices"
 
-	"github.com/braid-collectives/braid/internal/site/setting"
 	"github.com/braid-collectives/braid/internal/transport/tcp"
 	"github.com/braid-collectives/braid/wire"
 )
@@ -39,15 +37,4 @@ func (p *process) refusedByDirectory(err error) bool {
 func (p *process) refusedBySwitch(err error) bool {
 	refused, ok := errors.AsType[*tcp.RefusedError](err)
 	return ok && p.node.KnownSwitches().Has(refused.Addr)
-}
-
-// places lists the directories whose addresses come from one name, so that a refusal at one speaks for all.
-func (s *settings) places(plan *plan) (places [][]netip.AddrPort) {
-	if len(setting.List(s.Switch)) == 1 {
-		places = append(places, plan.switches)
-	}
-	if plan.rendezvous != nil {
-		places = append(places, plan.rendezvous.Addrs)
-	}
-	return places
 }

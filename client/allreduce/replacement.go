@@ -25,7 +25,7 @@ func (g *Group) Ticket() (ticket []byte, err error) {
 			return
 		}
 		table, _ := p.node.Agent().Result()
-		ticket = p.ticketOf(&table.Cards[0])
+		ticket = writeTicket(p.key, &table.Cards[0])
 	})
 	return ticket, err
 }
@@ -58,7 +58,7 @@ func (p *process) renewTicket(ctx context.Context, meet MeetFunc) error {
 	if err != nil {
 		return err
 	}
-	t, err := p.parseTicket(text)
+	t, err := parseTicket(p.key, text)
 	if err != nil {
 		return err
 	}

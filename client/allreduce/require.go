@@ -17,9 +17,9 @@ var ErrNoSwitch = errors.New("BRAID_REQUIRE_SWITCH is set, and no switch is in u
 func (s *settings) checkRequiredSwitch(plan *plan) error {
 	switch {
 	case !s.RequireSwitch:
-	case len(plan.switches)+len(plan.late) == 0:
+	case !plan.hasSwitch():
 		return fmt.Errorf("%w: neither BRAID_SWITCH nor BRAID_SWITCH_MAP names one", ErrNoSwitch)
-	case !s.usesSwitches():
+	case !s.transports.UseSwitches():
 		return fmt.Errorf("%w: BRAID_TRANSPORT is %q, which allows none", ErrNoSwitch, s.Transport)
 	}
 	return nil

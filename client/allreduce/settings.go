@@ -15,11 +15,11 @@ import (
 // settings is a Config that is complete and checked.
 type settings struct {
 	Config
-	addressing
+	addressing addressing
 	launch     launch.Launch // only its Run, unless the launcher's ranks are this job's
 	nameless   bool          // Job is a stand-in until nameJob
-	standIns   []standIn
-	resolver   func(context.Context, string) (udp.Endpoint, error)
+	standIns   standIns
+	lookUp     func(context.Context, string) (udp.Endpoint, error)
 	key        wire.Key
 	keyChosen  bool // so that a subgroup keeps its parent's
 	code       wire.Code
@@ -43,10 +43,8 @@ func (s *settings) chooseKey(plan *plan) (err error) {
 	return about("BRAID_KEY_FILE", err)
 }
 
-func (cfg Config) settle() (*settings, error) { return cfg.settleFor(nil) }
-
-func (cfg Config) settleFor(meet MeetFunc) (*settings, error) {
-	s := &settings{Config: cfg, resolver: udp.Resolve}
+func (cfg Config) settle(meet MeetFunc) (*settings, error) {
+	s := &settings{Config: cfg, lookUp: udp.Resolve}
 	if err := s.readEnvironment(); err != nil {
 		return nil, err
 	}
@@ -60,7 +58,7 @@ func (cfg Config) settleFor(meet MeetFunc) (*settings, error) {
 	}
 	s.off, errs[1] = setting.ParseDisabled(s.Disable)
 	s.transports, errs[2] = parseTransport(s.Transport, s.Switch != "" || s.SwitchMap != "")
-	if cfg.Transport != "" && !s.usesSwitches() { // a site's variable is not for the groups that a program keeps off switches
+	if cfg.Transport != "" && !s.transports.UseSwitches() { // a site's variable is not for the groups that a program keeps off switches
 		s.RequireSwitch = cfg.RequireSwitch
 	}
 	s.logSink = logSink{s.Logger, s.Log}
@@ -68,7 +66,8 @@ func (cfg Config) settleFor(meet MeetFunc) (*settings, error) {
 		s.Logger, errs[3] = setting.Logger(s.Log)
 	}
 	return s, errors.Join(
-		s.identify(), s.locate(), s.checkTimes(), s.checkDiagnosis(), s.checkCounts(), s.parseAddressing(), s.chooseCode(),
+		s.identify(), s.locate(), s.checkTimes(), s.checkDiagnosis(), s.checkCounts(),
+		s.addressing.parse(s.Interfaces, s.Advertise, s.Ports), s.chooseCode(),
 		about("BRAID_SOCKET_BUFFER", setting.CheckBuffer(int64(s.SocketBuffer))),
 		about("BRAID_KEY_FILE", errs[0]), about("BRAID_DISABLE", errs[1]), about("BRAID_TRANSPORT", errs[2]), about("BRAID_LOG", errs[3]))
 }

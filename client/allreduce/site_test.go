@@ -38,7 +38,7 @@ func logOfJoin(t *testing.T, cfg Config) string {
 
 func TestOurSettingsComeBeforeOtherLibraries(t *testing.T) {
 	setEnvironment(t, "NCCL_IB_QPS_PER_CONNECTION=8 ACCL_IB_SPLIT_DATA_NUM=16 ACCL_IB_QPS_LOAD_BALANCE=0 BRAID_STATIC_QPS=0 NCCL_IB_TIMEOUT=22 NCCL_IB_SL=3")
-	s, err := Config{DeadAfter: time.Minute}.settle()
+	s, err := Config{DeadAfter: time.Minute}.settle(nil)
 	require.NoError(t, err)
 	require.Equal(t, []any{8, false, time.Minute}, []any{s.QPs, s.StaticQPs, s.DeadAfter})
 
@@ -64,9 +64,9 @@ func joinAll(t *testing.T, resolver func(context.Context, string) (udp.Endpoint,
 	var all sync.WaitGroup
 	for i, cfg := range configs {
 		cfg.Rank, cfg.WorldSize, cfg.Job, cfg.Timeout = i, len(configs), job, time.Minute
-		s, err := cfg.settle()
+		s, err := cfg.settle(nil)
 		require.NoError(t, err)
-		s.resolver = resolver
+		s.lookUp = resolver
 		all.Go(func() {
 			plan, err := s.plan(t.Context(), nil)
 			if err == nil {
@@ -135,9 +135,9 @@ func TestASwitchWhoseNameResolvesAfterJoinIsUsed(t *testing.T) {
 
 func TestANameThatNeverResolvesEndsJoin(t *testing.T) {
 	t.Parallel()
-	s, err := Config{Switch: "late:1", Timeout: 20 * time.Millisecond}.settle()
+	s, err := Config{Switch: "late:1", Timeout: 20 * time.Millisecond}.settle(nil)
 	require.NoError(t, err)
-	s.resolver = lateName(t, func() bool { return false })
+	s.lookUp = lateName(t, func() bool { return false })
 	_, err = s.plan(t.Context(), nil)
 	require.ErrorAs(t, err, new(*TimeoutError))
 	require.ErrorContains(t, err, "BRAID_SWITCH: lookup late: no such host")
@@ -162,17 +162,17 @@ func TestAGroupTakesTheMostStripesThatARankAsksFor(t *testing.T) {
 
 func TestRanksKeepToTheirPorts(t *testing.T) {
 	t.Parallel()
-	s, err := Config{Ports: "19101-19104"}.settle()
+	s, err := Config{Ports: "19101-19104"}.settle(nil)
 	require.NoError(t, err)
 	host, ports := netip.MustParseAddr("127.191.0.1"), []uint16{}
 	for range 3 {
-		conn, err := s.listen(host, s.Logger)
+		conn, err := s.addressing.listen(host, udp.Options{Log: s.Logger})
 		require.NoError(t, err)
 		defer conn.Close()
 		ports = append(ports, conn.Addr().Port())
 	}
 	require.ElementsMatch(t, []uint16{19102, 19103, 19104}, ports)
-	_, err = s.listen(host, s.Logger)
+	_, err = s.addressing.listen(host, udp.Options{Log: s.Logger})
 	require.ErrorContains(t, err, "BRAID_PORTS: every port for ranks in 19101-19104 is taken")
 }
 

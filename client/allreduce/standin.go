@@ -1,6 +1,8 @@
 package allreduce
 
 import (
+	"log/slog"
+
 	"github.com/braid-collectives/braid/internal/site/setting"
 )
 
@@ -11,26 +13,29 @@ type standIn struct {
 	err          error
 }
 
+type standIns []standIn
+
 // readStandIns fills the fields that neither the caller nor a variable of ours has spoken for. The variables that
 // it reads were not set for Braid's sake, so nothing in them is an error.
-func (s *settings) readStandIns() {
+func readStandIns(cfg *Config) (all standIns) {
 	text := func(value string) (string, error) { return value, nil }
 	fields := map[string]func(string) bool{
-		"BRAID_LOG": offer(&s.Log, text), "BRAID_INTERFACES": offer(&s.Interfaces, text), "BRAID_TRANSPORT": offer(&s.Transport, text),
-		"BRAID_QPS": offer(&s.QPs, parseCount), "BRAID_STATIC_QPS": offer(&s.StaticQPs, parseBool),
-		"BRAID_MIN_STRIPES": offer(&s.MinStripes, parseCount),
-		"BRAID_DEAD_AFTER":  offer(&s.DeadAfter, parseDuration), "BRAID_STATS": offer(&s.Stats, text), "BRAID_SERVICE_LEVEL": offer(&s.ServiceLevel, parseByte),
+		"BRAID_LOG": offer(&cfg.Log, text), "BRAID_INTERFACES": offer(&cfg.Interfaces, text), "BRAID_TRANSPORT": offer(&cfg.Transport, text),
+		"BRAID_QPS": offer(&cfg.QPs, parseCount), "BRAID_STATIC_QPS": offer(&cfg.StaticQPs, parseBool),
+		"BRAID_MIN_STRIPES": offer(&cfg.MinStripes, parseCount),
+		"BRAID_DEAD_AFTER":  offer(&cfg.DeadAfter, parseDuration), "BRAID_STATS": offer(&cfg.Stats, text), "BRAID_SERVICE_LEVEL": offer(&cfg.ServiceLevel, parseByte),
 	}
 	for _, in := range setting.StandIns {
 		value, _ := setting.Variable(in.Theirs)
 		ours, _ := setting.Variable(in.Ours)
-		if value == "" || ours != "" || in.Ours == "BRAID_LOG" && s.Logger != nil {
+		if value == "" || ours != "" || in.Ours == "BRAID_LOG" && cfg.Logger != nil {
 			continue
 		}
 		if taken, err := in.Translate(value); err != nil || taken != "" && fields[in.Ours](taken) {
-			s.standIns = append(s.standIns, standIn{in, value, taken, err})
+			all = append(all, standIn{in, value, taken, err})
 		}
 	}
+	return all
 }
 
 // offer returns a function that sets a field if it is zero, and reports whether it did.
@@ -47,8 +52,8 @@ func offer[T comparable](field *T, parse func(string) (T, error)) func(string) b
 }
 
 // sourceOf returns the other library's variable that one of ours got its value from, or "".
-func (s *settings) sourceOf(ours string) string {
-	for _, in := range s.standIns {
+func (all standIns) sourceOf(ours string) string {
+	for _, in := range all {
 		if in.Ours == ours && in.err == nil {
 			return in.Theirs
 		}
@@ -56,12 +61,12 @@ func (s *settings) sourceOf(ours string) string {
 	return ""
 }
 
-func (s *settings) logStandIns() {
-	for _, in := range s.standIns {
+func (all standIns) log(log *slog.Logger) {
+	for _, in := range all {
 		if in.err != nil {
-			s.Logger.Warn("ignoring "+in.Theirs, "value", in.value, "why", in.err)
+			log.Warn("ignoring "+in.Theirs, "value", in.value, "why", in.err)
 		} else {
-			s.Logger.Info(in.Theirs+" stands in for "+in.Ours, "value", in.value, "as", in.taken)
+			log.Info(in.Theirs+" stands in for "+in.Ours, "value", in.value, "as", in.taken)
 		}
 	}
 }

@@ -52,23 +52,23 @@ func (s *settings) awaitTicket(ctx context.Context, meet MeetFunc) (ticket, erro
 	} else if err != nil {
 		return ticket{}, s.cannotJoin(err)
 	}
-	t, err := s.parseTicket(text)
+	t, err := parseTicket(s.key, text)
 	return t, s.cannotJoin(err)
 }
 
 func (s *settings) issuesTicket() bool { return s.Rank == 0 && !s.Replacement }
 
-func (s *settings) ticketOf(owner *wire.Card) []byte {
-	return s.key.AppendHandshake(nil, wire.Handshake{Message: &wire.Found{Owner: owner}})
+func writeTicket(key wire.Key, owner *wire.Card) []byte {
+	return key.AppendHandshake(nil, wire.Handshake{Message: &wire.Found{Owner: owner}})
 }
 
-func (s *settings) parseTicket(text []byte) (ticket, error) {
+func parseTicket(key wire.Key, text []byte) (ticket, error) {
 	h, err := wire.ParseHandshake(text)
 	found, ok := h.Message.(*wire.Found)
 	if err != nil || !ok || found.Owner == nil {
 		return ticket{}, errors.New("the ticket is damaged, or from another release of Braid")
 	}
-	return ticket{found.Owner, s.key.Signed(text)}, nil
+	return ticket{found.Owner, key.Signed(text)}, nil
 }
 
 // passTicket publishes rank 0's ticket, or uses it on another rank, if that is how the job meets.
@@ -79,7 +79,7 @@ func (p *process) passTicket(ctx context.Context, meet MeetFunc, t ticket) error
 	case p.issuesTicket():
 		ctx, cancel := context.WithTimeout(ctx, p.Timeout)
 		defer cancel()
-		_, err := meet(ctx, p.ticketOf(&p.node.Card))
+		_, err := meet(ctx, writeTicket(p.key, &p.node.Card))
 		return p.cannotJoin(err)
 	}
 	return p.cannotJoin(p.useTicket(t))

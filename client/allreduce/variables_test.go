@@ -13,7 +13,7 @@ import (
 func settleWith(t *testing.T, assignments string) (s *settings, err error) {
 	t.Run(assignments, func(t *testing.T) {
 		setEnvironment(t, assignments)
-		s, err = Config{}.settle()
+		s, err = Config{}.settle(nil)
 	})
 	return s, err
 }
@@ -108,7 +108,7 @@ func TestGloosInterfacesAreBorrowed(t *testing.T) {
 		require.NoError(t, err, assignments)
 		var chosen []string
 		for _, name := range []string{"eth1", "eth10", "ib0"} {
-			if s.interfaces.Has(name) {
+			if s.addressing.interfaces.Has(name) {
 				chosen = append(chosen, name)
 			}
 		}

@@ -20,15 +20,10 @@ const minStreams = 2
 
 func parseTransport(value string, haveSwitch bool) (setting.Transports, error) {
 	t, err := setting.ParseTransports(value)
-	if err == nil && !t.Allows(setting.SHM) && !leavesHost(t, haveSwitch) {
+	if err == nil && !t.Allows(setting.SHM) && !t.LeaveHost(haveSwitch) {
 		err = fmt.Errorf("%q leaves no way to send: allow shm, direct or tcp, or switch or stream with BRAID_SWITCH set", value)
 	}
 	return t, err
-}
-
-// leavesHost reports whether some transport reaches other hosts.
-func leavesHost(t setting.Transports, haveSwitch bool) bool {
-	return t.Allows(setting.Direct) || t.Allows(setting.TCP) || haveSwitch && (t.Allows(setting.Switch) || t.Allows(setting.Stream))
 }
 
 // openStreams makes the carrier of all the endpoint's streams.

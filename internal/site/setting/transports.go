@@ -50,3 +50,14 @@ func (t Transports) Allows(transport Transport) bool {
 func (t Transports) Names(transport Transport) bool {
 	return !t.excludes && slices.Contains(t.listed, string(transport))
 }
+
+// OnlyTCP reports whether ranks use TCP without trying UDP.
+func (t Transports) OnlyTCP() bool { return t.Allows(TCP) && !t.Allows(Direct) }
+
+// UseSwitches reports whether data may go through switches, by UDP or by TCP.
+func (t Transports) UseSwitches() bool { return t.Allows(Switch) || t.Allows(Stream) }
+
+// LeaveHost reports whether some transport reaches other hosts.
+func (t Transports) LeaveHost(haveSwitch bool) bool {
+	return t.Allows(Direct) || t.Allows(TCP) || haveSwitch && t.UseSwitches()
+}
