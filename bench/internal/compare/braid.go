@@ -47,17 +47,20 @@ type conditions struct {
 	loss      float64 // percent
 }
 
-// throughSwitchd runs the switches only for the length of a turn, so that they are absent from the others'.
-func (o Options) throughSwitchd(via conditions) runner {
+// A switchd is the program, and the flags that the user has added to it.
+type switchd struct{ path, flags string }
+
+// through runs the switches only for the length of a turn, so that they are absent from the others'.
+func (s switchd) through(via conditions) runner {
 	run := func(ctx context.Context, c *cluster.Cluster, t turn) error {
-		flags := append(strings.Fields(o.SwitchdFlags), metricsFlag)
+		flags := append(strings.Fields(s.flags), metricsFlag)
 		if slices.Contains(t.variant.flags, encryptFlag) {
 			flags = append(flags, encryptFlag)
 		}
 		if t.variant.socketBuffer != "" {
 			flags = append(flags, "--socket-buffer="+t.variant.socketBuffer)
 		}
-		return c.WithFabric(ctx, o.Switchd, flags, func(f *cluster.Fabric) error {
+		return c.WithFabric(ctx, s.path, flags, func(f *cluster.Fabric) error {
 			access := f.Access()
 			access.Transport = via.transport
 			t.variant.flags = slices.Concat(t.variant.flags, meterFlags(f))

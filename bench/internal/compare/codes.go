@@ -1,13 +1,10 @@
 package compare
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/braid-collectives/braid/bench/internal/cluster"
 	"github.com/braid-collectives/braid/bench/internal/results"
 	"github.com/braid-collectives/braid/bench/internal/workload"
 )
@@ -30,52 +27,16 @@ var glooHooks = []struct{ flag, name, about string }{
 
 func withCode(name, code string) string { return name + " code " + code }
 
-func (o Options) wantsCode(suffix string) bool {
-	return slices.ContainsFunc(codes, func(code string) bool { return o.wants(code + suffix) })
-}
-
-func (o Options) wantsAnyCode() bool { return o.wantsCode("") || o.wantsCode(directly) }
-
 func (o Options) checkCodes() error {
 	collective, _ := workload.Named(o.Collective)
 	switch {
 	case o.Collective == ddp:
-	case o.wants("gloo-bf16") || o.wants("gloo-powersgd"):
+	case o.lineup().wants("gloo-bf16") || o.lineup().wants("gloo-powersgd"):
 		return errors.New("--contenders gloo-bf16 and gloo-powersgd are for --collective ddp")
-	case o.wantsAnyCode() && !collective.Reduces:
+	case o.lineup().wantsAnyCode() && !collective.Reduces:
 		return errors.New("--contenders bf16, int8 and int4 are for --collective allreduce, reduce-scatter and ddp")
 	}
 	return nil
-}
-
-// enlistCodes returns those that compress. Braid's ranks run the given program, if there is one.
-func (o Options) enlistCodes(ctx context.Context, dir string, python *peer, noPython error) (all []*contender) {
-	add := func(c contender) {
-		c.series = make([]series, len(o.Sizes))
-		all = append(all, &c)
-	}
-	for _, code := range codes {
-		v, about := variant{flags: []string{"--compress=" + code}, python: python, hook: code}, "rounding at random"
-		if python != nil {
-			about = "with error feedback"
-		}
-		if o.wants(code) {
-			add(contender{
-				name: withCode(braid, code), about: "through switchd, " + about, run: o.throughSwitchd(conditions{}),
-				variant: v, missing: noPython, switches: tally{},
-			})
-		}
-		if o.wants(code + directly) {
-			add(contender{name: withCode(braidDirect, code), about: "no switchd, " + about, run: braidRunner(cluster.Access{}), variant: v, missing: noPython})
-		}
-	}
-	for _, h := range glooHooks {
-		if o.wants(h.flag) {
-			p, err := o.preparePyTorch(ctx, dir, "gloo")
-			add(contender{name: h.name, about: p.version + ", " + h.about, run: p.runGloo, variant: variant{hook: h.flag}, missing: err})
-		}
-	}
-	return all
 }
 
 func codeRatios() (all []ratio) {

@@ -58,17 +58,17 @@ func FuzzParseReport(f *testing.F) {
 
 func TestOnlySmallSizesAreBatched(t *testing.T) {
 	for size, batch := range map[option.Size]int{8: 100, 1 << 20: 4, 16 << 20: 1} {
-		assert.Equal(t, workload.Shape{Count: int(size / 4), Batch: batch, InPlace: true}, Options{Batch: 100}.shapeOf(size))
+		assert.Equal(t, workload.Shape{Count: int(size / 4), Batch: batch, InPlace: true}, schedule{batch: 100}.shapeOf(size))
 	}
 }
 
 func TestPlacement(t *testing.T) {
-	clos := Options{Network: "clos", Ranks: 8, PerHost: 1, Leaves: 2, Spines: 1}
+	clos := layout{kind: "clos", ranks: 8, perHost: 1, leaves: 2, spines: 1}
 	assert.Equal(t, []int{0, 1, 2, 3, 4, 5, 6, 7}, clos.place(false))
 	assert.Equal(t, []int{0, 4, 1, 5, 2, 6, 3, 7}, clos.place(true))
-	clos.PerHost = 2
+	clos.perHost = 2
 	assert.Equal(t, []int{0, 2, 1, 3, 0, 2, 1, 3}, clos.place(true))
-	star := Options{Network: "star", Ranks: 6, PerHost: 3}
+	star := layout{kind: "star", ranks: 6, perHost: 3}
 	assert.Equal(t, []int{0, 0, 0, 1, 1, 1}, star.place(false))
 	assert.Equal(t, []int{0, 1, 0, 1, 0, 1}, star.place(true))
 }
@@ -126,6 +126,6 @@ func TestEachTransportIsAContenderOfItsOwn(t *testing.T) {
 		require.Len(t, contenders, 1, word)
 		assert.Equal(t, want.name, contenders[0].name)
 		assert.Equal(t, want.switchd, o.usesSwitchd(), word)
-		assert.True(t, o.needsLinks(), word)
+		assert.True(t, o.lineup().needsLinks(), word)
 	}
 }

@@ -29,8 +29,8 @@ func TestOnlyBraidIsBehindTheFirewall(t *testing.T) {
 	assert.ErrorIs(t, direct.missing, errFirewalled)
 
 	o := Options{Network: "star", Ranks: 2, Firewall: true}
-	assert.Contains(t, o.describeNetwork(), "the peers have no firewall")
-	assert.True(t, o.exportNetwork().Firewall)
+	assert.Contains(t, o.layout().String(), "the peers have no firewall")
+	assert.True(t, o.layout().export().Firewall)
 }
 
 func TestOpenMPIPollsOnlyOnCoresOfItsOwn(t *testing.T) {

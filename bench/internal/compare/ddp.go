@@ -21,9 +21,17 @@ var ddpSource []byte
 // inPyTorch reports whether Braid's ranks are Python programs, as Gloo's always are.
 func (o Options) inPyTorch() bool { return o.PyTorch || o.Collective == ddp }
 
-// preparePyTorch finds PyTorch with a backend. It honours PYTHONPATH, where braid_torch may be.
-func (o Options) preparePyTorch(ctx context.Context, workDir, backend string) (peer, error) {
-	p, err := prepareGloo(ctx, o.Peers, workDir)
+// A workshop makes the programs of other libraries ready to run.
+type workshop struct {
+	peers, dir string // where those are installed, and where their programs go
+	training   bool   // PyTorch's program is a training step, and not a collective
+}
+
+func (w workshop) mpi(ctx context.Context) (peer, error) { return prepareMPI(ctx, w.peers, w.dir) }
+
+// pyTorch finds PyTorch with a backend. It honours PYTHONPATH, where braid_torch may be.
+func (w workshop) pyTorch(ctx context.Context, backend string) (peer, error) {
+	p, err := prepareGloo(ctx, w.peers, w.dir)
 	if err != nil {
 		return p, err
 	}
@@ -32,10 +40,10 @@ func (o Options) preparePyTorch(ctx context.Context, workDir, backend string) (p
 			return p, fmt.Errorf("no braid_torch beside PyTorch; run `make torch`: %w", err)
 		}
 	}
-	if o.Collective != ddp {
+	if !w.training {
 		return p, nil
 	}
-	p.program = filepath.Join(workDir, "ddp_rank.py")
+	p.program = filepath.Join(w.dir, "ddp_rank.py")
 	return p, os.WriteFile(p.program, ddpSource, 0o600)
 }
 

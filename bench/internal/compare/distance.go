@@ -1,9 +1,7 @@
 package compare
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/braid-collectives/braid/bench/internal/testnet"
@@ -19,28 +17,6 @@ const (
 type Distance struct {
 	RoundTrip time.Duration `placeholder:"TIME" help:"Between any two hosts of a wan, or between the sites (default: 50ms)."`
 	LongRate  string        `placeholder:"RATE" help:"Of the link between the sites (default: 100mbit)."`
-}
-
-func (o Options) isLong() bool { return o.Network == wan || o.Network == sites }
-
-func (o Options) longNetwork() testnet.Config {
-	roundTrip := cmp.Or(o.RoundTrip, testnet.RoundTrip)
-	if o.Network == wan {
-		return testnet.WAN(o.hosts(), cmp.Or(o.Rate, testnet.WANRate), roundTrip)
-	}
-	return testnet.Sites(o.hosts()/2, cmp.Or(o.Rate, testnet.SiteRate), cmp.Or(o.LongRate, testnet.LongRate), roundTrip)
-}
-
-func (o Options) checkDistance() error {
-	switch {
-	case o.RoundTrip != 0 && !o.isLong():
-		return errors.New("--round-trip is for --network wan and sites")
-	case o.LongRate != "" && o.Network != sites:
-		return errors.New("--long-rate is for --network sites")
-	case o.Network == sites && o.hosts()%2 != 0:
-		return fmt.Errorf("%d hosts do not divide evenly between two sites", o.hosts())
-	}
-	return nil
 }
 
 // readLongLink gives what has left the first site, and what has come into it.

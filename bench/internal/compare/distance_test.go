@@ -10,18 +10,18 @@ import (
 
 func TestLongNetworks(t *testing.T) {
 	o := Options{Network: wan, Ranks: 4}
-	assert.Equal(t, "star of 4 hosts 50ms apart, links of 400mbit, MTU 1500", o.describeNetwork())
+	assert.Equal(t, "star of 4 hosts 50ms apart, links of 400mbit, MTU 1500", o.layout().String())
 	o = Options{Network: sites, Ranks: 8, Distance: Distance{RoundTrip: 130 * time.Millisecond}}
-	assert.Equal(t, "two sites of 4 hosts joined by 100mbit and 130ms, links of 1gbit, MTU 1500", o.describeNetwork())
-	assert.Equal(t, []int{0, 4, 1, 5, 2, 6, 3, 7}, o.place(true))
-	assert.InDelta(t, 130, o.exportNetwork().RoundTrip, 0)
+	assert.Equal(t, "two sites of 4 hosts joined by 100mbit and 130ms, links of 1gbit, MTU 1500", o.layout().String())
+	assert.Equal(t, []int{0, 4, 1, 5, 2, 6, 3, 7}, o.layout().place(true))
+	assert.InDelta(t, 130, o.layout().export().RoundTrip, 0)
 
 	for want, o := range map[string]Options{
 		"--round-trip is for": {Network: "star", Distance: Distance{RoundTrip: time.Second}},
 		"--long-rate is for":  {Network: wan, Distance: Distance{LongRate: "1mbit"}},
 		"between two sites":   {Network: sites, Ranks: 3},
 	} {
-		assert.ErrorContains(t, o.checkDistance(), want)
+		assert.ErrorContains(t, o.layout().checkDistance(), want)
 	}
 }
 

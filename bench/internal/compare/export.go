@@ -13,7 +13,6 @@ import (
 	"github.com/braid-collectives/braid/bench/internal/option"
 	"github.com/braid-collectives/braid/bench/internal/results"
 	"github.com/braid-collectives/braid/bench/internal/stats"
-	"github.com/braid-collectives/braid/bench/internal/testnet"
 	"github.com/braid-collectives/braid/bench/internal/workload"
 	"github.com/braid-collectives/braid/internal/version"
 )
@@ -22,7 +21,7 @@ import (
 func (o Options) export(contenders []*contender) results.Comparison {
 	all := results.Comparison{
 		Format: results.Format, Finished: time.Now().UTC().Truncate(time.Second), Machine: machine(),
-		Network: o.exportNetwork(), Method: o.exportMethod(), Summary: summarise(o.Sizes, contenders),
+		Network: o.layout().export(), Method: o.exportMethod(), Summary: summarise(o.Sizes, contenders),
 	}
 	measured := standing(contenders)
 	for _, c := range contenders {
@@ -40,16 +39,6 @@ func machine() results.Machine {
 	}
 }
 
-func (o Options) exportNetwork() results.Network {
-	n := results.Network{Kind: o.Network, Description: o.describeNetwork(), Ranks: o.Ranks, Hosts: 1, Rate: testnet.Unshaped, Firewall: o.Firewall}
-	if o.Network != oneHost {
-		config := o.network()
-		n.Hosts, n.Leaves, n.Spines, n.Rate, n.MTU = config.Hosts(), config.Leaves, config.Spines, config.Rate, config.MTU
-		n.RoundTrip, n.LongRate = config.RoundTrip.Seconds()*1e3, config.LongRate
-	}
-	return n
-}
-
 // tuning names the variables that are recorded. It is a list, so that nothing private gets into a file
 // that is made to be published.
 var tuning = []string{"BRAID_TRANSPORT", "BRAID_DISABLE", "BRAID_QPS", "BRAID_STATS", "BRAID_SOCKET_BUFFER", "GOMAXPROCS"}
@@ -57,7 +46,7 @@ var tuning = []string{"BRAID_TRANSPORT", "BRAID_DISABLE", "BRAID_QPS", "BRAID_ST
 func (o Options) exportMethod() results.Method {
 	collective := cmp.Or(o.Collective, workload.AllReduce)
 	m := results.Method{
-		Collective: collective, Title: titles[collective], Description: o.describeMethod(), Rounds: o.Rounds,
+		Collective: collective, Title: titles[collective], Description: o.schedule().String(), Rounds: o.Rounds,
 		Iterations: o.Iters, Warmup: o.Warmup, SwitchdFlags: strings.Fields(o.SwitchdFlags), Environment: map[string]string{},
 		Cores: o.Pinning.export(o.plan),
 	}
@@ -76,7 +65,7 @@ func (o Options) exportContender(c *contender, measured []*contender) results.Co
 	}
 	for i, size := range o.Sizes {
 		m := c.series[i].export(size)
-		m.Batch, m.RankCPUOverGloo = o.shapeOf(size).Batch, cpuOverGloo(c, i, measured)
+		m.Batch, m.RankCPUOverGloo = o.schedule().shapeOf(size).Batch, cpuOverGloo(c, i, measured)
 		out.Sizes = append(out.Sizes, m)
 	}
 	for name, counted := range c.switches {

@@ -21,7 +21,7 @@ func (o Options) checkFirewall() error {
 		return errors.New("--firewall applies to links, and --network host has none")
 	case o.Loss > 0:
 		return errors.New("--loss is of UDP, and --firewall lets none through")
-	case !o.wants("braid") && !o.wants("streamed") && !o.wantsCode("") && !slices.ContainsFunc(variants, o.wants):
+	case !o.lineup().wants("braid") && !o.lineup().wants("streamed") && !o.lineup().wantsCode("") && !o.lineup().wantsVariant():
 		return errors.New("--firewall leaves only TCP to a switchd, so --contenders must include braid or streamed")
 	}
 	return nil

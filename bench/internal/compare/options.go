@@ -54,30 +54,19 @@ type Options struct {
 	plan cores.Plan // what Pinning comes to on this machine
 }
 
-func (o Options) network() testnet.Config {
-	config := testnet.Star(o.hosts(), cmp.Or(o.Rate, testnet.StarRate))
-	if o.Network == "clos" {
-		config = testnet.Clos(o.Leaves, o.hosts()/o.Leaves, o.Spines, cmp.Or(o.Rate, testnet.ClosRate))
-	}
-	if o.isLong() {
-		config = o.longNetwork()
-	}
-	config.MTU = o.MTU
-	return config
-}
+func (o Options) usesSwitchd() bool { return o.Network != oneHost && o.lineup().wantsSwitchd() }
 
 // Switchds is the most that run in a turn.
 func (o Options) Switchds() int {
 	if !o.usesSwitchd() {
 		return 0
 	}
-	config := o.network()
+	config := o.layout().network()
 	return config.Leaves + config.Spines
 }
 
-func (o Options) wants(contender string) bool { return slices.Contains(o.Contenders, contender) }
-
 func (o Options) check() error {
+	who, net := o.lineup(), o.layout()
 	err := cmp.Or(
 		option.Between("--ranks", o.Ranks, 2, 254), option.Between("--leaves", o.Leaves, 1, 254),
 		option.Between("--spines", o.Spines, 1, 254), option.Between("--loss", o.Loss, 0, 50),
@@ -85,7 +74,7 @@ func (o Options) check() error {
 		option.Between("-w", o.Warmup, 0, 100_000), option.Between("-m", o.Batch, 1, 100_000),
 		option.Between("--most-iters", cmp.Or(o.MostIters, o.Iters), o.Iters, 100_000),
 		option.Between("--per-host", o.PerHost, 1, o.Ranks),
-		option.Between("--timeout", o.Timeout, time.Second, 24*time.Hour), o.checkFirewall(), o.checkPreload(), o.checkDistance(), o.checkCodes())
+		option.Between("--timeout", o.Timeout, time.Second, 24*time.Hour), o.checkFirewall(), o.checkPreload(), net.checkDistance(), o.checkCodes())
 	switch {
 	case err != nil:
 		return err
@@ -93,9 +82,9 @@ func (o Options) check() error {
 		return errors.New("--sizes and --contenders cannot be empty")
 	case o.Ranks%o.PerHost != 0:
 		return fmt.Errorf("%d ranks do not divide evenly into hosts of %d", o.Ranks, o.PerHost)
-	case o.Network == "clos" && o.hosts()%o.Leaves != 0:
-		return fmt.Errorf("%d hosts do not divide evenly among %d leaves", o.hosts(), o.Leaves)
-	case o.Network == oneHost && (o.PerHost > 1 || o.Interleaved || o.Topology || o.NIC || o.Collective == ddp || o.needsLinks()):
+	case o.Network == "clos" && net.hosts()%o.Leaves != 0:
+		return fmt.Errorf("%d hosts do not divide evenly among %d leaves", net.hosts(), o.Leaves)
+	case o.Network == oneHost && (o.PerHost > 1 || o.Interleaved || o.Topology || o.NIC || o.Collective == ddp || who.needsLinks()):
 		return errors.New("--network host has no links or switches, and takes only --contenders braid, direct and mpi, on a collective")
 	case strings.TrimSpace(o.SwitchdFlags) != "" && !o.usesSwitchd():
 		return errors.New("--switchd-flags has no effect: none of the contenders runs switchd")
@@ -103,15 +92,15 @@ func (o Options) check() error {
 		return errors.New("--topology has no effect on --network sites, where ranks go by round trips")
 	case o.NIC && o.Rate == testnet.Unshaped:
 		return errors.New("--nic needs shaped links")
-	case o.Collective == ddp && slices.ContainsFunc(variants, o.wants):
+	case o.Collective == ddp && who.wantsVariant():
 		return errors.New("--collective ddp is for --contenders braid, switched, streamed, direct, udp, tcp, gloo and those that compress")
-	case o.PyTorch && o.Collective != ddp && (o.Network == oneHost || o.wantsAnyCode() || slices.ContainsFunc(variants, o.wants)):
+	case o.PyTorch && o.Collective != ddp && (o.Network == oneHost || who.wantsAnyCode() || who.wantsVariant()):
 		return errors.New("--pytorch needs a network, and is for --contenders braid, switched, streamed, direct, udp, tcp, gloo and mpi")
-	case o.inPieces() && o.Collective != workload.AllReduce:
+	case who.inPieces() && o.Collective != workload.AllReduce:
 		return errors.New("--contenders fused and unfused are for --collective allreduce")
 	case (o.Loss > 0 || o.StockBuffers) && o.Network == oneHost:
 		return errors.New("--loss and --stock-buffers apply to links, and --network host has none")
-	case o.Loss > 0 && !o.isLong() && !o.wants("braid"):
+	case o.Loss > 0 && !net.isLong() && !who.wants("braid"):
 		return errors.New("--loss applies to Braid through switchd, so --contenders must include braid")
 	}
 	for _, size := range o.Sizes {
@@ -125,11 +114,5 @@ func (o Options) check() error {
 			return err
 		}
 	}
-	return cmp.Or(o.network().Validate(), workload.CheckFits(int64(slices.Max(o.Sizes)), int64(o.Ranks)))
+	return cmp.Or(net.network().Validate(), workload.CheckFits(int64(slices.Max(o.Sizes)), int64(o.Ranks)))
 }
-
-func (o Options) needsLinks() bool {
-	return o.wants("preload") || o.wants("switched") || o.wants("streamed") || o.wants("udp") || o.wants("tcp") || o.wantsAnyCode() || slices.ContainsFunc(variants, o.wants)
-}
-
-func (o Options) inPieces() bool { return o.wants("fused") || o.wants("unfused") }

@@ -10,23 +10,6 @@ import (
 	"github.com/braid-collectives/braid/bench/internal/testnet"
 )
 
-func (o Options) hosts() int { return o.Ranks / max(o.PerHost, 1) }
-
-// place gives each rank its host. In order, neighbours share a host and a leaf, which is best for a ring.
-// Interleaved, they are under different leaves, or on a star on different hosts.
-func (o Options) place(interleaved bool) []int {
-	leaves := o.network().Leaves
-	hosts := make([]int, o.Ranks)
-	for rank := range hosts {
-		hosts[rank] = rank / max(o.PerHost, 1)
-		if interleaved {
-			i := rank % o.hosts()
-			hosts[rank] = i%leaves*(o.hosts()/leaves) + i/leaves
-		}
-	}
-	return hosts
-}
-
 // writeTopology describes the network as a Slurm topology.conf, and returns its path.
 func writeTopology(c *cluster.Cluster) (string, error) {
 	var file strings.Builder

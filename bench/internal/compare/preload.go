@@ -53,29 +53,23 @@ func checkJoined(log string) error {
 }
 
 func (o Options) checkPreload() error {
-	if o.wants("preload") && (o.Collective != workload.AllReduce || o.Firewall || o.Topology || o.StockBuffers) {
+	if o.lineup().wants("preload") && (o.Collective != workload.AllReduce || o.Firewall || o.Topology || o.StockBuffers) {
 		return errors.New("--contenders preload is for --collective allreduce, without --firewall, --topology or --stock-buffers")
 	}
 	return nil
 }
 
-// enlistPreloaded runs the very program and flags of mpiDefault.
-func (o Options) enlistPreloaded(ctx context.Context, dir string) *contender {
-	p, err := prepareMPI(ctx, o.Peers, dir)
-	library, errLibrary := o.find()
-	run := func(ctx context.Context, c *cluster.Cluster, t turn) error {
-		return c.WithFabric(ctx, o.Switchd, strings.Fields(o.SwitchdFlags), func(f *cluster.Fabric) error {
+// preloaded runs the very program and flags of mpiDefault, with the library in each rank.
+func (s switchd) preloaded(mpi peer, library string) runner {
+	return func(ctx context.Context, c *cluster.Cluster, t turn) error {
+		return c.WithFabric(ctx, s.path, strings.Fields(s.flags), func(f *cluster.Fabric) error {
 			var log strings.Builder
-			cmd := p.preloading(library, c, f).mpirun(c, t.dir, "", t.args())
+			cmd := mpi.preloading(library, c, f).mpirun(c, t.dir, "", t.args())
 			cmd.Stderr = &log
 			if err := runMPI(ctx, c, cmd); err != nil {
 				return fmt.Errorf("%w\n%s", err, &log)
 			}
 			return errors.Join(checkJoined(log.String()), t.switches.stopAndAdd(f))
 		})
-	}
-	return &contender{
-		name: braidPreloaded, about: "the program of " + mpiDefault + ", with libbraid-mpi.so and switchd",
-		run: run, missing: errors.Join(err, errLibrary), series: make([]series, len(o.Sizes)), switches: tally{},
 	}
 }

@@ -55,11 +55,11 @@ var titles = map[string]string{
 
 func report(o Options, contenders []*contender) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "Network: %v\n", o.describeNetwork())
+	fmt.Fprintf(&b, "Network: %v\n", o.layout())
 	if o.pins() {
 		fmt.Fprintf(&b, "Cores: %v\n", o.plan)
 	}
-	fmt.Fprintf(&b, "%s, %s\n", titles[cmp.Or(o.Collective, workload.AllReduce)], o.describeMethod())
+	fmt.Fprintf(&b, "%s, %s\n", titles[cmp.Or(o.Collective, workload.AllReduce)], o.schedule().String())
 	for _, c := range contenders {
 		switch {
 		case c.missing != nil:
@@ -73,7 +73,7 @@ func report(o Options, contenders []*contender) string {
 	measured := standing(contenders)
 	if len(measured) > 0 {
 		for i, size := range o.Sizes {
-			writeRatios(&b, slices.Concat(ratios, codeRatios(), twinRatios(measured)), writeTable(&b, size, o.shapeOf(size).Batch, i, measured))
+			writeRatios(&b, slices.Concat(ratios, codeRatios(), twinRatios(measured)), writeTable(&b, size, o.schedule().shapeOf(size).Batch, i, measured))
 			writeAccuracy(&b, i, measured)
 			writeCPU(&b, size, i, measured)
 		}
@@ -89,14 +89,6 @@ func report(o Options, contenders []*contender) string {
 	}
 	writeSummary(&b, summarise(o.Sizes, contenders))
 	return b.String()
-}
-
-func (o Options) describeMethod() string {
-	text := fmt.Sprintf("all results checked; slowest rank, median of %d x %d iterations", o.Rounds, o.Iters)
-	if most := o.itersOf(slices.Min(o.Sizes)); most > o.Iters {
-		text += fmt.Sprintf(", and up to %d x %d at small sizes", o.Rounds, most)
-	}
-	return text
 }
 
 func writeTraffic(b *strings.Builder, title string, contenders []*contender, of func(*contender) *traffic) {

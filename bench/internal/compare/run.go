@@ -47,7 +47,7 @@ func (o *Options) Prepare() (err error) {
 
 // Compare is Run for options that have been prepared. It calls save if all rounds were played.
 func (o Options) Compare(ctx context.Context, out, log io.Writer, save func(results.Comparison) error) (err error) {
-	c, err := o.cluster(ctx)
+	c, err := o.layout().cluster(ctx)
 	if err != nil {
 		return err
 	}
@@ -89,10 +89,10 @@ func (o Options) takeTurn(ctx context.Context, c *cluster.Cluster, who *contende
 	defer cancel()
 	t := turn{ranks: o.Ranks, warmup: o.Warmup, collective: o.Collective, variant: who.variant, switches: who.switches}
 	for _, size := range o.Sizes {
-		t.shapes, t.iters = append(t.shapes, o.shapeOf(size)), append(t.iters, o.itersOf(size))
+		t.shapes, t.iters = append(t.shapes, o.schedule().shapeOf(size)), append(t.iters, o.schedule().itersOf(size))
 	}
 	if c.Network != nil {
-		c.Ranks, c.Place = o.Ranks, o.place(who.interleaved)
+		c.Ranks, c.Place = o.Ranks, o.layout().place(who.interleaved)
 	}
 	if o.Topology {
 		if t.topology, err = writeTopology(c); err != nil {

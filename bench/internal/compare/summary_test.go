@@ -52,7 +52,7 @@ func TestExportHasNoFiguresOfWhatFailed(t *testing.T) {
 
 func TestSmallSizesGetMoreIterations(t *testing.T) {
 	for size, want := range map[option.Size]int{8: 50, 16 << 10: 10, 1 << 20: 4, 64 << 20: 3} {
-		assert.Equal(t, want, Options{Batch: 100, Iters: 3, MostIters: 50}.itersOf(size), size)
-		assert.Equal(t, 3, Options{Batch: 100, Iters: 3}.itersOf(size), size)
+		assert.Equal(t, want, schedule{batch: 100, iters: 3, mostIters: 50}.itersOf(size), size)
+		assert.Equal(t, 3, schedule{batch: 100, iters: 3}.itersOf(size), size)
 	}
 }

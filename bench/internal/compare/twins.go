@@ -35,7 +35,7 @@ func (o Options) withTwins(contenders []*contender) (all []*contender) {
 		if o.Interleaved {
 			twin(interleaved, "with neighbouring ranks far apart").interleaved = true
 		}
-		if o.Loss > 0 && o.isLong() {
+		if o.Loss > 0 && o.layout().isLong() {
 			twin(lossy, fmt.Sprintf("losing %v%% of UDP and TCP at every node", o.Loss)).run = underLoss(o.Loss, c.run)
 		}
 		if o.StockBuffers && !c.isPeer() {
