@@ -40,12 +40,18 @@ type printer struct {
 	// A job's name passes only in the handshake, and its token only after that. The rank's address ties them together.
 	asked map[netip.AddrPort]string
 	names map[wire.Token]string
-	ranks map[netip.AddrPort]wire.Rank
+	ranks map[member]wire.Rank
+}
+
+// A member is a process in one of its groups, which share its address. The token is 0 for its latest handshake.
+type member struct {
+	addr  netip.AddrPort
+	token wire.Token
 }
 
 // Print writes a line for each packet that passes the filter, until the source ends.
 func Print(out io.Writer, source capture.Source, filter Filter) (Totals, error) {
-	p := printer{Filter: filter, out: out, asked: map[netip.AddrPort]string{}, names: map[wire.Token]string{}, ranks: map[netip.AddrPort]wire.Rank{}}
+	p := printer{Filter: filter, out: out, asked: map[netip.AddrPort]string{}, names: map[wire.Token]string{}, ranks: map[member]wire.Rank{}}
 	var unwrapper capture.Unwrapper
 	for !p.full() {
 		frame, err := source.Next()
@@ -105,13 +111,14 @@ func (p *printer) learn(d capture.Datagram, b *layer.Braid) {
 		}
 	case *wire.Attach:
 		remember(p.asked, d.From, m.Job)
-		remember(p.ranks, d.From, m.Rank)
+		remember(p.ranks, member{addr: d.From}, m.Rank)
 	}
 	if b.Kind.Handshake() || b.Sender.Switch || b.Damage != nil {
 		return
 	}
-	remember(p.ranks, d.From, b.Sender.Rank)
-	if name, ok := p.asked[d.From]; ok {
+	remember(p.ranks, member{d.From, b.Sender.Token}, b.Sender.Rank)
+	_, named := p.names[b.Sender.Token]
+	if name, ok := p.asked[d.From]; ok && !named {
 		remember(p.names, b.Sender.Token, name)
 	}
 }
@@ -148,7 +155,10 @@ func (p *printer) ofJob(d capture.Datagram, b *layer.Braid) bool {
 
 func (p *printer) ofRank(d capture.Datagram, b *layer.Braid, rank wire.Rank) bool {
 	at := func(addr netip.AddrPort) bool {
-		r, known := p.ranks[addr]
+		r, known := p.ranks[member{addr, b.Sender.Token}]
+		if !known {
+			r, known = p.ranks[member{addr: addr}]
+		}
 		return known && r == rank
 	}
 	sent := !b.Kind.Handshake() && !b.Sender.Switch && b.Sender.Rank == rank

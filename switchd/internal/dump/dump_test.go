@@ -111,3 +111,26 @@ func TestOperationsAreNumberedAsInErrors(t *testing.T) {
 	assert.Equal(t, []string{": setup op 0", ": setup op 1", ": op 1", ": op 2"}, slices.Compact(dump(Filter{})))
 	assert.Equal(t, []string{": op 1", ": op 1"}, dump(Filter{Operation: 1}))
 }
+
+// A process's groups share its socket, and it has another rank in each.
+func TestGroupsAtOneAddressStayApart(t *testing.T) {
+	world, half, key := wire.Sender{Token: 5, Rank: 3}, wire.Sender{Token: 6, Rank: 1}, wire.Key("k")
+	all := frames{
+		frame(t, 10, 7400, key.AppendHandshake(nil, wire.Handshake{Message: &wire.Attach{Job: "world", Size: 4, Rank: 3}})),
+		frame(t, 10, 7400, partial(world, 3, 2)),
+		frame(t, 10, 7400, key.AppendHandshake(nil, wire.Handshake{Message: &wire.Attach{Job: "half", Size: 2, Rank: 1}})),
+		frame(t, 10, 7400, partial(half, 1, 2)),
+		frame(t, 7400, 10, (&wire.Ack{Sender: wire.Sender{Token: world.Token, Switch: true}}).Append(nil)),
+		frame(t, 10, 7400, partial(world, 3, 3)),
+	}
+	printed := func(filter Filter) int {
+		source := slices.Clone(all)
+		totals, err := Print(io.Discard, &source, filter)
+		require.NoError(t, err)
+		return totals.Printed
+	}
+	assert.Equal(t, 4, printed(Filter{Job: "world"}))
+	assert.Equal(t, 2, printed(Filter{Job: "half"}))
+	assert.Equal(t, 4, printed(Filter{Rank: new(uint16(3))}))
+	assert.Equal(t, 2, printed(Filter{Rank: new(uint16(1))}))
+}
