@@ -17,7 +17,7 @@ import (
 const drainLimit = 3 * time.Second
 
 type serveCommand struct {
-	Listen       string   `required:"" placeholder:"ADDR:PORT" help:"UDP address to serve. Port 0 picks a free one; no ADDR means every interface."`
+	Listen       string   `required:"" placeholder:"ADDR:PORT" help:"Address to serve, by UDP and TCP. Port 0 picks a free one; no ADDR means every interface."`
 	Name         string   `help:"What ranks call this switch in their logs (default: the host's name)."`
 	Peer         []string `placeholder:"ADDR:PORT" help:"A neighbouring switch; repeat it for each. Naming a link at one end is enough."`
 	TopologyFile string   `and:"topology" placeholder:"FILE" help:"Take peers from this topology, in which --name is this switch. It is read again when it changes, and on SIGHUP."`

@@ -18,5 +18,5 @@ FROM scratch
 COPY --from=build /out/ /
 ENV PATH=/usr/bin
 USER 65532:65532
-EXPOSE 7400/udp
+EXPOSE 7400/udp 7400/tcp
 CMD ["switchd", "--listen", ":7400", "--key-file", "/etc/braid/key"]

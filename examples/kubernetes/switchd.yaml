@@ -31,6 +31,7 @@ spec:
                 fieldRef: {fieldPath: spec.nodeName}
           ports:
             - {name: braid, containerPort: 7400, protocol: UDP}
+            - {name: braid-streams, containerPort: 7400, protocol: TCP}
           resources: # no CPU limit: a throttled switch stalls every rank
             requests: {cpu: "1", memory: 512Mi}
             limits: {memory: 1Gi}
@@ -55,3 +56,4 @@ spec:
   selector: {app.kubernetes.io/name: braid-switchd}
   ports:
     - {name: braid, port: 7400, protocol: UDP}
+    - {name: braid-streams, port: 7400, protocol: TCP}
