@@ -54,10 +54,8 @@ func onLink(a, b *Node, do func(from, to *Node) error) error {
 // lossSteps is the number of steps between no loss and total loss.
 const lossSteps = 1_000_000
 
-// SetLoss drops at random a share of the UDP packets that are addressed to the node. What it only
+// setLoss drops at random a share of the packets that are addressed to the node. What it only
 // forwards is spared. A socket with GRO is handed a batch as one packet, so one drop can take a batch.
-func (n *Node) SetLoss(percent float64) error { return n.setLoss(percent, "udp") }
-
 func (n *Node) setLoss(percent float64, protocols string) error {
 	if !(percent >= 0 && percent <= 100) {
 		return fmt.Errorf("a loss of %v%% is not between 0 and 100", percent)

@@ -99,7 +99,7 @@ func TestLinksAreAsConfigured(t *testing.T) {
 func TestLossTakesOnlyWhatIsAddressedToTheNode(t *testing.T) {
 	n := ForTest(t, Star(2, Unshaped))
 	leaf := n.Leaves[0]
-	require.NoError(t, leaf.SetLoss(100))
+	require.NoError(t, leaf.setLoss(100, "udp"))
 	assert.True(t, arrives(t, n.Hosts[0], n.Hosts[1], patiently))
 	assert.False(t, arrives(t, n.Hosts[0], leaf, briefly))
 	lost, err := leaf.Lost()
@@ -108,13 +108,13 @@ func TestLossTakesOnlyWhatIsAddressedToTheNode(t *testing.T) {
 
 	require.NoError(t, n.SetLoss(0))
 	assert.True(t, arrives(t, n.Hosts[0], leaf, patiently))
-	assert.ErrorContains(t, leaf.SetLoss(101), "between 0 and 100")
+	assert.ErrorContains(t, n.SetLoss(101), "between 0 and 100")
 }
 
 func TestLossIsAShare(t *testing.T) {
 	n := ForTest(t, Star(1, Unshaped))
 	host := n.Hosts[0]
-	require.NoError(t, host.SetLoss(25))
+	require.NoError(t, host.setLoss(25, "udp"))
 	conn := listen(t, host)
 	for range 4000 {
 		_, err := conn.WriteTo([]byte("x"), conn.LocalAddr())

@@ -26,7 +26,7 @@ type Stats struct {
 	LinkFailures                  uint64
 	Refused                       uint64 // requests, for a limit
 	Jobs, Ranks, Names, Fragments int
-	Links, Records                int
+	Links                         int
 }
 
 // Stats returns the counters.
@@ -37,7 +37,7 @@ func (s *Switch) Stats() Stats {
 		Partials: c.Partials, Forwarded: c.Forwarded, Results: c.Results, Finished: c.Finished, PartialBytes: c.PartialBytes,
 		Diverted: s.chooser.Diverted, Detoured: s.chooser.Detoured, LinkFailures: s.links.Failures, Refused: s.members.Refused,
 		Jobs: s.jobs.Len(), Ranks: s.members.Ranks, Names: s.reception.directory.Len(), Fragments: s.pool.Held(),
-		Links: len(s.links.All()), Records: s.fabric.Records.Len(),
+		Links: len(s.links.All()),
 	}
 }
 

@@ -111,9 +111,6 @@ func compareKeys(a, b wire.RecordKey) int {
 	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Origin, b.Origin))
 }
 
-// Len is the number of records, withdrawn ones too.
-func (s *Store) Len() int { return len(s.entries) }
-
 // Expire refreshes this switch's facts and forgets old ones. It reports whether it forgot any that stood.
 func (s *Store) Expire(now packet.Time) (changed bool) {
 	if now < s.sweepAt {

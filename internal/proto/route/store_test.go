@@ -99,9 +99,9 @@ func TestOnlyTheWordOfTheLivingLasts(t *testing.T) {
 		s.Publish(0, ranksRecord(1, 2))
 	}
 	c.wait(2 * recordLife)
-	require.Equal(t, 3, c.stores[0].Len())
+	require.Len(t, c.stores[0].entries, 3)
 	c.stores[1].Publish(c.now, ranksRecord(1, 0))
 	c.stores = c.stores[:2]
 	c.wait(recordLife + 2*sweepEvery)
-	require.Equal(t, 1, c.stores[0].Len())
+	require.Len(t, c.stores[0].entries, 1)
 }
