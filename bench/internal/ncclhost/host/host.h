@@ -73,6 +73,8 @@ void connect_mesh(struct communicator *c, struct mesh *m, int channels, int dept
 ncclResult_t progress(struct connection *c, long messages, length_of length, int *moved);
 /* Does so until all from the given channel on have got there. */
 ncclResult_t transfer(struct mesh *m, int first_channel, long messages, length_of length);
+/* Moves so many full messages on one connection, and returns the nanoseconds. The other goes the opposite way. */
+long long timed_transfer(struct communicator *comm, struct connection *c, struct connection *back, long pieces);
 void close_mesh(struct mesh *m);
 size_t varied_length(const struct connection *c, long message);
 size_t full_length(const struct connection *c, long message);

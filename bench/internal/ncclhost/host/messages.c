@@ -86,27 +86,29 @@ static unsigned char *slot_of(const struct connection *c, long message)
 	return c->buffer + c->slot_size * (size_t)(message % c->depth);
 }
 
-static ncclResult_t post(struct connection *c, size_t length)
+static void prepare(const struct connection *c, long message, unsigned char *slot, size_t length)
 {
-	unsigned char *slot = slot_of(c, c->posted);
-	void **request = &c->requests[c->posted % c->depth], *data = slot, *profile = NULL;
-	if (c->sends) {
-		for (size_t i = 0; i < length; i++)
-			slot[i] = byte_at(c, c->posted, i);
-		return net.isend(c->comm, slot, length, rank, c->region, NULL, request);
-	}
-	slot[c->slot_size - 1] = UNTOUCHED;
-	if (c->posted % 2) /* as for the LL protocols */
-		*request = (void *)NCCL_NET_OPTIONAL_RECV_COMPLETION;
-	return net.irecv(c->comm, 1, &data, &c->slot_size, &c->peer, &c->region, &profile, request);
+	if (!c->sends)
+		slot[c->slot_size - 1] = UNTOUCHED;
+	for (size_t i = 0; c->sends && i < length; i++)
+		slot[i] = byte_at(c, message, i);
 }
 
-static void check_arrival(const struct connection *c, size_t length)
+static ncclResult_t post(struct connection *c, unsigned char *slot, size_t length, void *region)
 {
-	const unsigned char *slot = slot_of(c, c->done);
+	void **request = &c->requests[c->posted % c->depth], *data = slot, *profile = NULL;
+	if (c->sends)
+		return net.isend(c->comm, slot, length, rank, region, NULL, request);
+	if (c->posted % 2) /* as for the LL protocols */
+		*request = (void *)NCCL_NET_OPTIONAL_RECV_COMPLETION;
+	return net.irecv(c->comm, 1, &data, &c->slot_size, &c->peer, &region, &profile, request);
+}
+
+static void check_arrival(const struct connection *c, long message, const unsigned char *slot, size_t length)
+{
 	size_t wrong = 0;
 	for (size_t i = 0; i < length; i++)
-		wrong += slot[i] != byte_at(c, c->done, i);
+		wrong += slot[i] != byte_at(c, message, i);
 	EXPECT(wrong == 0 && (length == c->slot_size || slot[c->slot_size - 1] == UNTOUCHED));
 }
 
@@ -114,7 +116,8 @@ ncclResult_t progress(struct connection *c, long messages, length_of length, int
 {
 	ncclResult_t result = ncclSuccess;
 	for (; c->posted < messages && c->posted < c->done + c->depth; c->posted++) {
-		if ((result = post(c, length(c, c->posted))) != ncclSuccess)
+		prepare(c, c->posted, slot_of(c, c->posted), length(c, c->posted));
+		if ((result = post(c, slot_of(c, c->posted), length(c, c->posted), c->region)) != ncclSuccess)
 			return result;
 		EXPECT((uintptr_t)c->requests[c->posted % c->depth] > NCCL_NET_OPTIONAL_RECV_COMPLETION);
 		*moved = 1;
@@ -126,7 +129,7 @@ ncclResult_t progress(struct connection *c, long messages, length_of length, int
 		return result;
 	EXPECT((size_t)size == length(c, c->done));
 	if (!c->sends)
-		check_arrival(c, (size_t)size);
+		check_arrival(c, c->done, slot_of(c, c->done), (size_t)size);
 	c->done++;
 	*moved = 1;
 	return ncclSuccess;
@@ -149,6 +152,52 @@ ncclResult_t transfer(struct mesh *m, int first_channel, long messages, length_o
 			idle();
 	}
 	return ncclSuccess;
+}
+
+static size_t no_length(const struct connection *c, long message)
+{
+	(void)c;
+	(void)message;
+	return 0;
+}
+
+/*
+ * Under NCCL the GPU fills and empties the slots, at no cost to the host's processors. So here each piece has a slot of
+ * its own, which is filled before the clock starts and checked after it stops.
+ */
+long long timed_transfer(struct communicator *comm, struct connection *c, struct connection *back, long pieces)
+{
+	const size_t bytes = (size_t)pieces * c->slot_size;
+	const long first = c->done;
+	unsigned char *tensor = allocate(bytes);
+	void *region;
+	MUST(net.regMr(c->comm, tensor, bytes, NCCL_PTR_HOST, &region));
+	memset(tensor, UNTOUCHED, bytes);
+	for (long i = 0; i < pieces; i++)
+		prepare(c, first + i, tensor + (size_t)i * c->slot_size, c->slot_size);
+	barrier(comm);
+	MUST(transfer(&(struct mesh){back, 1}, 0, back->done + 1, no_length)); /* ranks leave a barrier a millisecond apart */
+
+	long long began = now();
+	while (c->done < first + pieces) {
+		for (; c->posted < first + pieces && c->posted < c->done + c->depth; c->posted++)
+			MUST(post(c, tensor + (size_t)(c->posted - first) * c->slot_size, c->slot_size, region));
+		int done = 0, size = -1;
+		MUST(net.test(c->requests[c->done % c->depth], &done, &size));
+		EXPECT(!done || (size_t)size == c->slot_size);
+		if (done)
+			c->done++;
+		else
+			idle();
+	}
+	long long nanoseconds = now() - began;
+
+	barrier(comm);
+	for (long i = 0; !c->sends && i < pieces; i++)
+		check_arrival(c, first + i, tensor + (size_t)i * c->slot_size, c->slot_size);
+	MUST(net.deregMr(c->comm, region));
+	give_back(tensor, bytes);
+	return nanoseconds;
 }
 
 /* NCCL frees a buffer before it closes its connection, whatever is still in flight. */

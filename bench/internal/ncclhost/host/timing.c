@@ -16,7 +16,7 @@ void scene_time_sums(char **args)
 	finalize(&c);
 }
 
-/* Rank 0 sends to rank 1, on one connection. The time has the filling and checking of each piece in it. */
+/* Rank 0 sends to rank 1, on one connection. */
 void scene_time_messages(char **args)
 {
 	struct communicator c;
@@ -25,13 +25,8 @@ void scene_time_messages(char **args)
 	EXPECT(ranks == 2);
 	init(&c, 1);
 	connect_mesh(&c, &m, 1, atoi(args[2]), (size_t)atol(args[1]));
-	struct mesh one_way = {&m.connections[rank == 0], 1};
-	for (int round = 1; round <= atoi(args[3]); round++) {
-		barrier(&c);
-		long long began = now();
-		MUST(transfer(&one_way, 0, round * pieces, full_length));
-		printf("%lld\n", now() - began);
-	}
+	for (int round = 0; round < atoi(args[3]); round++)
+		printf("%lld\n", timed_transfer(&c, &m.connections[rank == 0], &m.connections[rank != 0], pieces));
 	close_mesh(&m);
 	finalize(&c);
 }
