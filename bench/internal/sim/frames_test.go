@@ -82,6 +82,29 @@ func TestChooserTriesRoutesOnAFastNetwork(t *testing.T) {
 	require.Positive(t, counts["frame sent in segments by a rank"])
 }
 
+func TestSendsFindTheirOwnWayOnAFastNetwork(t *testing.T) {
+	if testing.Short() {
+		t.Skip("one goroutine simulates it all")
+	}
+	s := streaming(2)
+	s.Geometry, s.MTUs, s.Buffer, s.Weather.Latency = collective.Geometry{}, []int{8972}, 8<<20, 20*time.Microsecond
+	s.OnlySmallSums, s.Operations = true, 2*chooserCalls
+	s.Ways.Transports, s.Ways.Stretch, s.Ways.LongSends = steer.AllTransports, 1, s.Operations
+	counts := playSeeds(t, s, 1)
+	require.Positive(t, counts["frame sent on a stream by a rank"])
+	require.Positive(t, counts["frame sent in segments by a rank"])
+	require.Positive(t, counts["result read in place"], "of the Recvs, since no sum is large")
+}
+
+func TestMessageMayFailWhileStreamsUseItsBuffer(t *testing.T) {
+	s := streaming(2)
+	s.Geometry, s.MTUs = collective.Geometry{}, []int{8972}
+	s.OnlySmallSums, s.Operations, s.Think = true, 40, latency
+	s.Ways.Stretch, s.Ways.LongSends, s.Ways.Buffer = 1, 1, 5000 // so that a frame takes several round trips
+	s.Faults = []Fault{{Kind: RankAbort, Ranks: []int{1}, After: 30}}
+	require.Positive(t, playSeeds(t, s, 2)["error: aborted"])
+}
+
 // A connection that takes all that it is given holds no sender back, and acknowledgements take their time.
 func TestLongTransfersDoNotPileUpOnAStream(t *testing.T) {
 	s := streaming(2)

@@ -13,13 +13,17 @@ import (
 // now and then more than may bring their values along, to the rank some way further round a ring.
 func (p *process) startMessages(index int) {
 	r, g := rand.New(rand.NewPCG(p.Seed, 1000+uint64(index))), p.group
-	if g.Size() == 1 || r.IntN(5) != 0 {
+	long := p.Ways != nil && index < p.Ways.LongSends
+	if g.Size() == 1 || r.IntN(5) != 0 && !long {
 		return
 	}
 	shift := 1 + r.IntN(64)%(g.Size()-1)
 	var sends, recvs []*call
 	for i := range pick(r, 1, 1, 2, 3, 20) {
 		sig := wire.Signature{Collective: wire.Send, Type: anyType(r), Count: uint64(r.IntN(1 + pick(r, 0, 3, 60)*p.stretch()))}
+		if long && i == 0 {
+			sig.Count = uint64(chooserSample / sig.Type.Size())
+		}
 		send := call{epoch: g.Epoch(), index: (index+1)<<8 + i, rank: g.Rank(), size: g.Size(), signature: sig}
 		recv := send
 		recv.signature.Collective = wire.Recv

@@ -173,6 +173,10 @@ func TestAimedTestsNotice(t *testing.T) {
 				"if " + on + " { return e.Pool.Borrow(&head.Label, f.op.target(f.leader, head.Block), new(packet.Borrowed)) }; return e.sender.borrow(f, 0,"},
 			"TestCallMayFailWhileStreamsUseItsTensor", touched,
 		},
+		"a failed message's buffer is not given back": {
+			edit{"internal/proto/collective/messages.go", "op.line = nil\n\t\top.handles.takeBackAll()", "op.line = nil; if !" + on + " { op.handles.takeBackAll() }"},
+			"TestMessageMayFailWhileStreamsUseItsBuffer", touched,
+		},
 		"a frame that is half written is not copied": {
 			edit{"internal/proto/packet/borrowed.go", "f.backing = f.pool.Copy(", "if Mutant() && f.Kind == wire.KindPartial { return }; f.backing = f.pool.Copy("},
 			"TestCallMayFailWhileStreamsUseItsTensor", touched,

@@ -28,7 +28,9 @@ type Ways struct {
 	// first MishapWithin bytes.
 	Mishaps      float64
 	MishapWithin int
-	Policy       string // of the switches, after its first line; if empty, they have none
+	// Beside each of the first LongSends operations, every rank sends a message that is a whole sample of a Chooser's.
+	LongSends int
+	Policy    string // of the switches, after its first line; if empty, they have none
 }
 
 func (s *Scenario) addWays(r *rand.Rand) {
@@ -56,6 +58,7 @@ func (s *Scenario) addWays(r *rand.Rand) {
 		w.Transports, w.ChangeOneIn = steer.AllTransports, 0
 		s.Long.Further, s.Long.Bytes = chooserCalls-1, chooserSample+s.Long.Bytes/16
 		s.Operations = max(s.Operations, s.Long.Index+chooserCalls)
+		w.LongSends = chooserCalls * int(s.Seed%2)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/braid-collectives/braid/internal/proto/steer"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -23,6 +24,7 @@ type channel struct {
 	started wire.Operation // Sends so far
 	offered int            // of sends, which are the oldest
 	eager   int            // of those
+	flow    *steer.Flow    // nil until the first large one
 
 	recvs     line                          // that name the peer, or have met one of its Sends
 	heard     wire.Operation                // all offers before this one have come

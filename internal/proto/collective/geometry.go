@@ -61,6 +61,7 @@ type grid struct {
 	stripe  int // datagrams, at most
 	window  int // datagrams
 
+	transports steer.Transports
 	large, run int // bytes: of the least large operation, and of the frame that fills a run with its segments
 	minStripes int // in a window
 }
@@ -72,7 +73,7 @@ func newGrid(ranks int, terms Terms, small Geometry) grid {
 	}
 	g := grid{
 		ranks: ranks, payload: (datagram - wire.DataHeaderLen(ranks)) &^ 7, stripe: packet.RunLength(datagram), window: windowBytes / datagram,
-		large: cmp.Or(small.Large, largeBytes), minStripes: terms.MinStripes,
+		large: cmp.Or(small.Large, largeBytes), minStripes: terms.MinStripes, transports: terms.Transports,
 	}
 	segment := datagram - wire.SegmentHeaderLen
 	if terms.Encrypt {

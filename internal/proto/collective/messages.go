@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
+	"github.com/braid-collectives/braid/internal/proto/steer"
 	"github.com/braid-collectives/braid/wire"
 )
 
@@ -271,11 +272,47 @@ func (m *Messages) receiveAnswer(now packet.Time, c *channel, d *wire.Data) erro
 		m.endSend(now, c, op)
 	case d.Kind == wire.KindPartial && op != nil && !op.transferring:
 		op.transferring, c.sends.movedAt = true, now
+		op.flow = m.flowFor(c, op)
 		m.transfers.begin(op, op.Signature, c.peer, op.Src)
 	default:
 		return wire.ErrMalformed
 	}
 	return nil
+}
+
+// flowFor returns what chooses the Way of a Send and times it, or nil if that is not large.
+func (m *Messages) flowFor(c *channel, op *Operation) *steer.Flow {
+	grid := m.transfers.grid
+	if len(op.Src) < grid.large {
+		return nil
+	}
+	if c.flow == nil {
+		c.flow = steer.NewFlow(grid.transports, grid.run)
+	}
+	return c.flow
+}
+
+// place returns the part of a Recv's buffer that a frame is for, to be read straight into; or nil.
+func (m *Messages) place(head *wire.Data) *packet.Fragment {
+	c := m.channels[head.Rank]
+	if c == nil || head.Switch || head.Kind != wire.KindResult || head.Block == 0 {
+		return nil
+	}
+	op := c.receiving[head.Operation]
+	if op == nil || head.Signature != op.Envelope.Signature || op.arrived.has(head.Rank, head.Block) {
+		return nil
+	}
+	size, width := head.Signature.Type.Size(), int(head.Width)
+	if grid := m.transfers.grid; op.handles == nil && grid != nil && width*size >= grid.payload/2 { // which bounds the handles
+		op.handles = make(frameHandles, ceil(int(head.Signature.Count), width))
+	}
+	handle := op.handles.of(head.Block)
+	if handle == nil {
+		return nil
+	}
+	handle.Return() // the frame is sent again, and the stream that had begun it may not have ended here yet
+	offset, elements := head.Signature.Span(head.Block, 1, width)
+	return m.cfg.Pool.Borrow(&head.Label, op.Dst[int(offset)*size:][:elements*size], handle)
 }
 
 // sent reports whether all of a Send's values are at its hop, or beyond.
@@ -293,6 +330,9 @@ func (m *Messages) endSend(now packet.Time, c *channel, op *Operation) {
 	if op.eager {
 		c.eager--
 	}
+	if op.flow != nil {
+		op.flow.End(now, op.leftAt, op.way, len(op.Src))
+	}
 	m.end(now, op, nil)
 	m.wantOffer(c)
 }
@@ -304,6 +344,7 @@ func (m *Messages) end(now packet.Time, op *Operation, err error) {
 	}
 	op.line = nil
 	m.inFlight--
+	op.handles.takeBackAll()
 	op.Done(err)
 }
 
@@ -353,6 +394,7 @@ func (m *Messages) fail(err error) {
 	m.anyRank, m.offering, m.inFlight = line{}, nil, 0
 	for _, op := range ops {
 		op.line = nil
+		op.handles.takeBackAll()
 		op.Done(err)
 	}
 }

@@ -48,9 +48,13 @@ type progress struct {
 	expecting    int  // bytes of transfers
 	arrived      arrivals
 
-	line  *line  // that a message waits in, until it ends
-	order uint64 // of a Recv, among all and the offers
-	eager bool   // a Send's values went with its offer
+	line    *line  // that a message waits in, until it ends
+	order   uint64 // of a Recv, among all and the offers
+	eager   bool   // a Send's values went with its offer
+	handles frameHandles
+
+	flow   *steer.Flow // of a large Send that has been accepted
+	leftAt packet.Time // when its way was chosen
 }
 
 // Number counts a collective within its epoch, from 0.

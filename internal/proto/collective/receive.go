@@ -120,6 +120,9 @@ func (e *Engine) awaiting(d *wire.Data) (f *inFlight, covered uint64, err error)
 // Place returns the part of the caller's tensor that a frame is the result for, to be read straight into; or nil. Its
 // leader has finished with this rank's values, so they may be overwritten before the payload has proved intact.
 func (e *Engine) Place(head *wire.Data) *packet.Fragment {
+	if head.Signature.Collective == wire.Send {
+		return e.Messages.place(head)
+	}
 	if head.Kind != wire.KindResult || head.Signature.Pairwise() || head.Signature.Coding() != wire.NoCode {
 		return nil
 	}

@@ -21,6 +21,7 @@ type transfer struct {
 	values []byte // what is left to send
 	next   wire.Block
 	way    steer.Way // as its first block has found it
+	chosen bool      // by its operation's flow, if that has one
 }
 
 // arrivals are the frames that have come of an operation's transfers, by sender.
@@ -31,6 +32,11 @@ type frameSet struct {
 	beyond map[wire.Block]bool
 }
 
+func (a arrivals) has(from wire.Rank, b wire.Block) bool {
+	s := a[from]
+	return s != nil && (b <= s.upTo || s.beyond[b])
+}
+
 // note reports whether a frame is new.
 func (a *arrivals) note(from wire.Rank, b wire.Block) bool {
 	if *a == nil {
@@ -39,10 +45,10 @@ func (a *arrivals) note(from wire.Rank, b wire.Block) bool {
 	if (*a)[from] == nil {
 		(*a)[from] = &frameSet{beyond: map[wire.Block]bool{}}
 	}
-	s := (*a)[from]
-	if b <= s.upTo || s.beyond[b] {
+	if a.has(from, b) {
 		return false
 	}
+	s := (*a)[from]
 	for s.beyond[b] = true; s.beyond[s.upTo+1]; s.upTo++ {
 		delete(s.beyond, s.upTo+1)
 	}
@@ -68,7 +74,12 @@ func (ts *transfers) begin(op *Operation, sig wire.Signature, to wire.Rank, valu
 func (ts *transfers) feed(now packet.Time) (fed, ended bool) {
 	for i := 0; ts.grid != nil && i < min(len(ts.sending), maxTransfers); i++ {
 		t := &ts.sending[i]
-		if t.next == 1 && len(t.values) >= ts.grid.large {
+		switch {
+		case t.op.flow != nil:
+			if !t.chosen && !ts.chooseWay(now, i) {
+				continue
+			}
+		case t.next == 1 && len(t.values) >= ts.grid.large:
 			t.way = ts.Split.Ways.Current()
 		}
 		if ts.Peers.At(t.to).Hop.Waiting() >= ts.batch(t) {
@@ -83,6 +94,24 @@ func (ts *transfers) feed(now packet.Time) (fed, ended bool) {
 		return true, true
 	}
 	return false, false
+}
+
+// chooseWay gives the i-th transfer, which is a large Send, its Way. It reports false while an earlier one to the same rank
+// has values left, since that may yet tell which is best.
+//
+// Its frames need no copy: Src stays the group's until the receiver has confirmed them.
+func (ts *transfers) chooseWay(now packet.Time, i int) bool {
+	t, op := &ts.sending[i], ts.sending[i].op
+	if slices.ContainsFunc(ts.sending[:i], func(earlier transfer) bool { return earlier.to == t.to }) {
+		return false
+	}
+	op.way, op.leftAt = op.flow.Begin(ts.Split.Ways.Current(), len(t.values)), now
+	t.way, t.chosen = op.way, true
+	if t.way.Size > 0 {
+		size := t.sig.Type.Size()
+		op.handles = make(frameHandles, ceil(len(t.values)/size, ts.grid.frameBytes(t.way)/size))
+	}
+	return true
 }
 
 // batch is how many blocks make a stripe's worth.
@@ -106,7 +135,7 @@ func (ts *transfers) feedOne(now packet.Time, t *transfer) {
 	for end := t.next + wire.Block(ts.batch(t)); t.next < end && len(t.values) > 0; t.next++ {
 		n := min(len(t.values), int(label.Width)*size)
 		label.Block = t.next
-		ts.send(t.to, &label, t.values[:n])
+		ts.sendBlock(t, &label, t.values[:n])
 		t.values = t.values[n:]
 	}
 	ts.moved(now, t.op)
@@ -115,6 +144,18 @@ func (ts *transfers) feedOne(now packet.Time, t *transfer) {
 func (ts *transfers) send(to wire.Rank, label *wire.Label, values []byte) {
 	fragment := ts.Pool.Copy(label, values)
 	ts.Peers.At(to).Hop.Send(fragment)
+	fragment.Release()
+}
+
+// sendBlock copies the values, unless their operation has a handle for them.
+func (ts *transfers) sendBlock(t *transfer, label *wire.Label, values []byte) {
+	handle := t.op.handles.of(label.Block)
+	if handle == nil {
+		ts.send(t.to, label, values)
+		return
+	}
+	fragment := ts.Pool.Borrow(label, values, handle)
+	ts.Peers.At(t.to).Hop.Send(fragment)
 	fragment.Release()
 }
 
@@ -154,7 +195,7 @@ func (op *Operation) transferSignature(to wire.Rank, values []byte) wire.Signatu
 	return op.Signature.PartFor(to, len(values))
 }
 
-// take copies a block of a transfer into its place in dst.
+// take copies a block of a transfer into its place in dst, unless a stream has read it there.
 func (ts *transfers) take(now packet.Time, op *Operation, dst []byte, d *wire.Data) error {
 	if d.Frame && !op.arrived.note(d.Rank, d.Block) {
 		return nil
@@ -164,7 +205,12 @@ func (ts *transfers) take(now packet.Time, op *Operation, dst []byte, d *wire.Da
 	if offset >= uint64(len(dst)) || len(d.Payload) > op.expecting {
 		return wire.ErrMalformed
 	}
-	op.expecting -= copy(dst[offset:], d.Payload)
+	op.handles.takeBack(d.Block) // another copy may be half read
+	place := dst[offset:]
+	if len(d.Payload) > 0 && &place[0] != &d.Payload[0] {
+		copy(place, d.Payload)
+	}
+	op.expecting -= min(len(place), len(d.Payload))
 	ts.moved(now, op)
 	return nil
 }
