@@ -96,5 +96,10 @@ func (w *Ways) proposer(r *rand.Rand) func() steer.Way {
 
 func anyWay(r *rand.Rand) steer.Way {
 	size := uint8(r.IntN(steer.MaxSize + 1))
-	return steer.Way{Size: size, Route: steer.Route{Streamed: size > 0 && r.IntN(3) > 0, Direct: r.IntN(3) == 0, Spills: r.IntN(2) == 0}, Waives: r.IntN(4) == 0}
+	way := steer.Way{Size: size, Route: steer.Route{Streamed: size > 0 && r.IntN(3) > 0}}
+	way.Direct = r.IntN(3) == 0
+	way.Spills = !way.Direct && r.IntN(2) == 0
+	way.Pipelined = size > 0 && !way.Direct && !way.Spills && r.IntN(2) == 0
+	way.Waives = r.IntN(4) == 0
+	return way
 }

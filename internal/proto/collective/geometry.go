@@ -119,7 +119,8 @@ func (g *grid) frameBytes(way steer.Way) int {
 	return max(g.payload, min(g.run<<way.Size>>steer.RunSize-wire.DataHeaderLen(g.ranks)-1, wire.MaxFrame))
 }
 
-// framesOf cuts an operation into frames of about equal length, of which every rank leads as many. It also returns the
+// framesOf cuts an operation into frames of about equal length, of which every rank leads as many, unless the Way is
+// Pipelined and that would make them shorter than a run: a short frame costs nearly as much CPU time. It also returns the
 // positions that each takes in the window. A block is whole groups of a code, and so whole cache lines.
 func (g *grid) framesOf(number wire.Operation, sig wire.Signature, way steer.Way) (l layout, positions int) {
 	longest := g.frameBytes(way)
@@ -132,6 +133,10 @@ func (g *grid) framesOf(number wire.Operation, sig wire.Signature, way steer.Way
 		turn = uint64(g.ranks)
 	}
 	frames := ceil(ceil(count, per*widest), turn) * turn
+	if way.Pipelined {
+		run := uint64(sig.Width(g.frameBytes(steer.Way{Size: steer.RunSize})))
+		frames = min(frames, ceil(count, per*min(widest, run)))
+	}
 	width := ceil(max(ceil(count, per*frames), uint64(sig.Width(minStripe*g.payload))), wire.CodeGroup) * wire.CodeGroup
 	return g.cut(number, sig, int(min(width, widest)), true), max(1, g.window/inWindow)
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
+// A crowd of large operations has a few frames for each of the four links to a leader and back, even if all are runs.
+const crowd = 4
+
 // The planner decides how each operation is cut up and which path each stripe takes, alike on all ranks. It also times
 // large operations, which is what later ones' Ways are chosen by.
 type planner struct {
@@ -82,7 +85,9 @@ func (p *planner) timeOperation(now packet.Time, op *Operation) {
 	if windows := op.travels() / frameWindowBytes; windows > 0 {
 		began = max(began, op.firstDoneAt-2*(now-op.firstDoneAt)/time.Duration(windows))
 	}
-	p.Split.Ways.End(op.load(), now-began)
+	load := op.load()
+	load.Crowded = p.Queue.Len() >= crowd && p.Queue.bytes >= crowd*p.grids.agreed.large
+	p.Split.Ways.End(load, now-began)
 }
 
 func (op *Operation) load() steer.Load {

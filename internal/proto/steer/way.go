@@ -9,6 +9,9 @@ type Way struct {
 	Route
 	// Waives says that operations which ask for a code go without, whatever their length.
 	Waives bool
+	// Pipelined says that operations overlap, so that none needs frames shorter than a run to keep the path full. It is
+	// only for frames that all go through switches, where it matters little to the links which ranks lead them.
+	Pipelined bool
 }
 
 // The Sizes of frames.
@@ -22,7 +25,7 @@ const (
 type Route struct {
 	Streamed bool
 	Direct   bool // no stripe takes a switch
-	Spills   bool // stripes go round switches that hold the job up
+	Spills   bool // stripes go round switches that hold the job up; never with Direct
 }
 
 func (r Route) String() string {
@@ -45,15 +48,35 @@ type Summary struct {
 	FrameBytes         int // 0 for blocks of one datagram
 }
 
+// The uses of switches, in two bits of a proposal. With 0 all stripes take one.
+const (
+	useDirect = 1 + iota
+	useSpills
+	usePipelined
+)
+
 // Proposal returns the Way as a wire.Label has it.
 func (w Way) Proposal() uint8 {
-	return flag(w.Waives)<<6 | flag(w.Spills)<<5 | flag(w.Direct)<<4 | flag(w.Streamed)<<3 | (w.Size + 1)
+	var use uint8
+	switch {
+	case w.Direct:
+		use = useDirect
+	case w.Spills:
+		use = useSpills
+	case w.Pipelined:
+		use = usePipelined
+	}
+	return flag(w.Waives)<<6 | use<<4 | flag(w.Streamed)<<3 | (w.Size + 1)
 }
 
 // wayOf reads a proposal, and reports whether it is one.
 func wayOf(proposal uint8) (Way, bool) {
-	w := Way{proposal&7 - 1, Route{Streamed: proposal>>3&1 != 0, Direct: proposal>>4&1 != 0, Spills: proposal>>5&1 != 0}, proposal>>6 != 0}
-	return w, w.Size <= MaxSize && (w.Size > 0 || !w.Streamed)
+	use := proposal >> 4 & 3
+	w := Way{
+		Size: proposal&7 - 1, Route: Route{Streamed: proposal>>3&1 != 0, Direct: use == useDirect, Spills: use == useSpills},
+		Waives: proposal>>6 != 0, Pipelined: use == usePipelined,
+	}
+	return w, w.Size <= MaxSize && (w.Size > 0 || !w.Streamed && !w.Pipelined)
 }
 
 func flag(b bool) uint8 {
@@ -104,8 +127,8 @@ func (t Transports) first(switched bool, routes ...Route) Route {
 // Datagrams then have the shorter tails, and each can take its own path.
 func (t Transports) FirstWay(switched bool) Way {
 	r := t.first(switched, Route{}, Route{Streamed: true}, Route{Direct: true}, Route{Direct: true, Streamed: true})
-	r.Spills = t == 0 || t&(DirectUDP|DirectTCP) != 0
 	r.Direct = r.Direct && t&(SwitchUDP|SwitchTCP) == 0 // a switch that comes late is used
+	r.Spills = !r.Direct && (t == 0 || t&(DirectUDP|DirectTCP) != 0)
 	if r.Streamed {
 		return Way{Size: RunSize, Route: r}
 	}

@@ -19,7 +19,7 @@ func TestEveryWayHasOneProposal(t *testing.T) {
 			ways[way] = true
 		}
 	}
-	require.Len(t, ways, 2*(4+8*MaxSize))
+	require.Len(t, ways, 2*(3+8*MaxSize))
 	_, ok := wayOf(0)
 	require.False(t, ok, "that is what other leaders say")
 }
@@ -38,13 +38,42 @@ func TestFirstWayHasDatagramsWhereItMay(t *testing.T) {
 		{SwitchTCP, false, Route{Streamed: true}},
 		{SwitchTCP | DirectUDP, true, Route{Streamed: true, Spills: true}},
 		{SwitchTCP | DirectUDP, false, Route{Spills: true}},
-		{DirectUDP | DirectTCP, true, Route{Direct: true, Spills: true}},
-		{DirectTCP, false, Route{Streamed: true, Direct: true, Spills: true}},
+		{DirectUDP | DirectTCP, true, Route{Direct: true}},
+		{DirectTCP, false, Route{Streamed: true, Direct: true}},
 	} {
 		way := test.transports.FirstWay(test.switched)
 		require.Equal(t, test.want, way.Route, "%+v", test)
 		require.Equal(t, way.Streamed, way.Size > 0)
 	}
+}
+
+func TestWaysArePipelinedOnlyInACrowdAndThroughSwitches(t *testing.T) {
+	uplinks := uplinksTo(1)
+	attach(t, uplinks.Firsts()[0], 7)
+	s := NewSplit(uplinks, nil, false)
+	s.SetWays(AllTransports, true, runBytes, func(Way) int { return runBytes })
+	// run returns how many operations were Pipelined, of bursts whose last three are not in a crowd.
+	run := func(bursts, length int) (pipelined int) {
+		for i := range bursts * length {
+			l := Load{Way: s.Ways.Current(), Travels: 128 << 10, Crowded: i%length < length-3}
+			took := 200 * time.Microsecond
+			if l.Way.Direct {
+				took *= 2
+			}
+			s.Ways.Begin(l)
+			s.Ways.End(l, took)
+			way, ok := wayOf(s.Ways.proposal())
+			require.True(t, ok)
+			require.Equal(t, way.Pipelined, s.Ways.overlap.usual && way.Size > 0 && !way.Direct && !way.Spills)
+			s.Ways.adopt(way)
+			pipelined += int(flag(way.Pipelined))
+		}
+		return pipelined
+	}
+	require.Zero(t, run(400, 1))
+	require.Zero(t, run(100, 4))
+	require.Greater(t, run(100, 16), 1400)
+	require.LessOrEqual(t, run(400, 1), overlapLead)
 }
 
 func TestLogHasChoicesAndNoTrials(t *testing.T) {

@@ -16,6 +16,7 @@ type Ways struct {
 	current    Way
 	chooser    *Chooser // nil but on rank 0
 	payoff     payoff
+	overlap    overlap
 	frameBytes func(Way) int // the longest payload of a Way's frames; nil until the epoch has its terms
 	logged     *Summary      // nil before the first
 }
@@ -25,6 +26,24 @@ type Load struct {
 	Way            Way
 	Bytes, Travels int     // of its tensor, and of that as it is coded
 	Shrinks        float64 // how many times shorter the code that it asks for is, even if that is waived; or 0
+	Crowded        bool    // so many others are in flight that they would fill the path without it
+}
+
+// overlap tells whether large operations usually come in a crowd. The last few of every burst do not, and change nothing.
+type overlap struct {
+	lead  int // of those that did over those that did not, from 0 to overlapLead
+	usual bool
+}
+
+const overlapLead = 8
+
+func (o *overlap) note(crowded bool) {
+	if crowded {
+		o.lead = min(o.lead+1, overlapLead)
+	} else {
+		o.lead = max(o.lead-1, 0)
+	}
+	o.usual = o.lead == overlapLead || o.usual && o.lead > 0
 }
 
 // Current is that of an operation which starts at the position that the Split has last followed.
@@ -32,7 +51,7 @@ func (w *Ways) Current() Way { return w.current }
 
 func (w *Ways) adopt(way Way) {
 	if way != w.current {
-		w.log.Debug("large operations take another way", "route", way.Route, "size", way.Size, "waives", way.Waives)
+		w.log.Debug("large operations take another way", "route", way.Route, "size", way.Size, "waives", way.Waives, "pipelined", way.Pipelined)
 	}
 	w.current = way
 }
@@ -70,6 +89,7 @@ func (w *Ways) End(l Load, took time.Duration) {
 		return
 	}
 	w.chooser.End(l.Way, l.Travels, took, w.sight())
+	w.overlap.note(l.Crowded)
 	switch {
 	case l.Shrinks == 0:
 	case l.Way.Route == w.chooser.way.Route:
@@ -95,5 +115,6 @@ func (w *Ways) proposal() uint8 {
 		way = w.chooser.Propose(w.sight())
 	}
 	way.Waives = w.payoff.propose()
+	way.Pipelined = w.overlap.usual && way.Size > 0 && !way.Direct && !way.Spills && w.sight().Switched
 	return way.Proposal()
 }
