@@ -44,6 +44,7 @@ func (s *sharedSender) order(f *packet.Fragment) {
 	}
 }
 
+// mayShare reports whether a hop can be sent the same bytes as others, and has nothing more urgent.
 func mayShare(h *Hop) bool {
 	return h.ToRank && h.Seal == nil && h.out.Lost() == 0 && !h.out.Timer.Due() && h.hasPath()
 }

@@ -177,7 +177,7 @@ func (e *Egress) request(now packet.Time, ready uint16, paidUntil packet.Time) r
 	for i := range e.members {
 		m := &e.members[i]
 		r.datagram = max(r.datagram, m.Datagram)
-		if o := m.Sender; !r.paced && !o.Timer.TimedOut() && 2*o.InFlight() < o.Limit() {
+		if s := m.Sender; !r.paced && !s.Timer.TimedOut() && 2*s.InFlight() < s.Limit() {
 			r.claimed |= e.lanes(m)
 		}
 	}
@@ -275,9 +275,8 @@ func (e *Egress) contested(now packet.Time) bool {
 // inFlight leaves out the packets to a neighbour that has timed out, so that they hold up nobody else.
 func (e *Egress) inFlight() (packets int) {
 	for i := range e.members {
-		m := &e.members[i]
-		if o := m.Sender; !o.Timer.TimedOut() || e.users == 1 {
-			packets += o.InFlight()
+		if s := e.members[i].Sender; !s.Timer.TimedOut() || e.users == 1 {
+			packets += s.InFlight()
 		}
 	}
 	return packets
