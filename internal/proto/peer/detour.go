@@ -73,9 +73,6 @@ func (d *detour) retry(now packet.Time) bool {
 	return true
 }
 
-// Detoured reports whether the peer is reached only by way of a switch.
-func (p *Peer) Detoured() bool { return p.detour.taken }
-
 // mailboxRail is the number that probes give the mailbox.
 func (p *Peer) mailboxRail() int { return len(p.rails.all) }
 

@@ -71,7 +71,7 @@ func (w *walled) goesTo(addr netip.AddrPort) {
 	w.t.Helper()
 	require.Equal(w.t, addr, w.Hop.Path.Remote)
 	require.Equal(w.t, []netip.AddrPort{addr}, w.Rails())
-	require.Equal(w.t, join.IsMailbox(addr), w.Detoured())
+	require.Equal(w.t, join.IsMailbox(addr), w.detour.taken)
 	require.Equal(w.t, 1472, w.sets[0].Datagram())
 }
 
@@ -111,7 +111,7 @@ func TestPeerThatWasOnlyFrozenStaysDirect(t *testing.T) {
 		w.run(3 * time.Second)
 		w.mail = true // that answer is the first to come
 		w.run(time.Millisecond)
-		require.False(t, w.Detoured())
+		require.False(t, w.detour.taken)
 		w.direct = anyPort
 		w.run(time.Second)
 		w.goesTo(netip.MustParseAddrPort(there))
