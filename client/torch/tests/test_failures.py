@@ -60,6 +60,7 @@ class Failures(unittest.TestCase):
         def program(rank):
             model = DistributedDataParallel(new_model(), bucket_cap_mb=0.1)
             worker = iter(DataLoader(range(9), num_workers=1))  # it inherits the rank's sockets
+            next(worker)  # one that starts after its parent's death never notices it, and stays for ever
             if rank == 1:
                 in_backward_pass(model, 3, die)
             with check.assertRaisesRegex(braid_torch.RankLostError, "rank 1") as raised:
