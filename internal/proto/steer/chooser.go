@@ -36,7 +36,8 @@ type Chooser struct {
 type score struct {
 	rate    float64 // bytes a second
 	retryAt time.Duration
-	losses  int // trials in a row
+	losses  int  // trials in a row
+	cold    bool // the route has had only its first reading
 }
 
 // A sampler divides the operations that take one Way into samples, and those into readings.
@@ -98,8 +99,19 @@ func (c *Chooser) End(way Way, bytes int, took time.Duration, sight Sight) {
 	switch {
 	case !c.fast && sample > 0:
 		c.watch(sample, sight)
-	case c.fast && reading > 0 && way.Size > 0:
-		c.judge(way.Route, reading, c.ended.reading, sight)
+	case c.fast && sample > 0 && way.Size > 0:
+		c.warm(way.Route, sample)
+		if reading > 0 {
+			c.judge(way.Route, reading, c.ended.reading, sight)
+		}
+	}
+}
+
+// warm lets any quicker sample take the place of a route's first reading, all of which may have paid for connections,
+// slow start and fresh buffers. The first route pays most, and the first trial cuts its second reading short.
+func (c *Chooser) warm(r Route, sample float64) {
+	if s := c.scores[r]; s != nil && s.cold {
+		s.rate = max(s.rate, sample)
 	}
 }
 
@@ -142,8 +154,10 @@ func (c *Chooser) spare(r Route, sight Sight) Route {
 func (c *Chooser) judge(r Route, rate float64, took time.Duration, sight Sight) {
 	s := c.scores[r]
 	if s == nil {
-		s = &score{rate: rate}
+		s = &score{rate: rate, cold: true}
 		c.scores[r] = s
+	} else {
+		s.cold = false
 	}
 	best := c.scores[c.way.Route]
 	if s == best {

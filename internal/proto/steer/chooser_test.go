@@ -192,3 +192,25 @@ func TestLateRanksDoNotUnseatTheQuickestRoute(t *testing.T) {
 	require.Equal(t, Way{Size: MaxSize, Route: Route{Streamed: true}}, way)
 	require.Greater(t, share, 0.8)
 }
+
+func TestAColdStartDoesNotCostTheQuickestRouteItsPlace(t *testing.T) {
+	first, direct := Route{Streamed: true}, Route{Streamed: true, Direct: true}
+	for _, quickest := range []Route{first, direct} {
+		for seed := range uint64(30) {
+			w, r := newWorkload(AllTransports, 4, true, int(seed%3)), rand.New(rand.NewPCG(seed, 3))
+			uses := map[Route]int{}
+			w.rate = func(route Route) float64 {
+				rate := gigabyte * (0.95 + 0.1*r.Float64())
+				if route != quickest {
+					rate *= 0.8
+				}
+				uses[route]++
+				if uses[route] == 1 || route == first && uses[route] == 2 { // the first frames of all also fill the pools
+					rate *= 0.6
+				}
+				return rate
+			}
+			require.Greater(t, w.run(1)[Way{Size: MaxSize, Route: quickest}], 0.6, "%v, with seed %d", quickest, seed)
+		}
+	}
+}
