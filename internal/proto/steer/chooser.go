@@ -28,6 +28,8 @@ type Chooser struct {
 	scores map[Route]*score
 	clock  time.Duration
 
+	switches int // in sight when the latest operation ended
+
 	trial        Route
 	wanted       int // readings that have yet to begin, of the trial
 	begun, ended sampler
@@ -75,10 +77,12 @@ func (s *sampler) add(way Way, bytes int, took time.Duration) (sample, reading f
 
 // Sight is what the rank that chooses knows of its switches now.
 type Sight struct {
-	Switched bool // one serves it
+	Switches int  // that serve it
 	Behind   bool // they hold the job up
 	Pooled   bool // they are on servers, whose links could cost the job many times its speed
 }
+
+func (s Sight) switched() bool { return s.Switches > 0 }
 
 // NewChooser returns the Chooser of so many ranks, whose longest run has so many bytes.
 func NewChooser(transports Transports, ranks, run int, first Way) *Chooser {
@@ -95,6 +99,12 @@ func (c *Chooser) Begin(way Way, bytes int) {
 // End notes how long it took.
 func (c *Chooser) End(way Way, bytes int, took time.Duration, sight Sight) {
 	c.clock += took
+	changed := sight.Switches != c.switches
+	c.switches = sight.Switches
+	if changed && c.fast {
+		c.forget()
+		return
+	}
 	sample, reading := c.ended.add(way, bytes, took)
 	switch {
 	case !c.fast && sample > 0:
@@ -105,6 +115,13 @@ func (c *Chooser) End(way Way, bytes int, took time.Duration, sight Sight) {
 			c.judge(way.Route, reading, c.ended.reading, sight)
 		}
 	}
+}
+
+// forget drops all that was measured before a switch came or went, and any trial. A rail may have come or gone with it,
+// and a slower route would then win against the best one's old rate, and keep its place until the next trial.
+func (c *Chooser) forget() {
+	clear(c.scores)
+	c.wanted, c.ended = 0, sampler{way: c.ended.way}
 }
 
 // warm lets any quicker sample take the place of a route's first reading, all of which may have paid for connections,
@@ -134,7 +151,7 @@ func (c *Chooser) resize(rate float64) {
 func (c *Chooser) watch(rate float64, sight Sight) {
 	c.fast = c.transports != 0 && c.sizeFor(rate) >= RunSize
 	if c.fast {
-		c.way.Route = c.transports.first(sight.Switched && c.ranks > 2,
+		c.way.Route = c.transports.first(sight.switched() && c.ranks > 2,
 			Route{Streamed: true}, Route{Streamed: true, Direct: true}, Route{}, Route{Direct: true})
 		c.way.Route = c.spare(c.way.Route, sight)
 	}
@@ -181,7 +198,7 @@ func (c *Chooser) judge(r Route, rate float64, took time.Duration, sight Sight) 
 	}
 	c.resize(quickest)
 	if c.way.Size < RunSize {
-		c.fast, c.wanted, c.way = false, 0, c.transports.FirstWay(sight.Switched)
+		c.fast, c.wanted, c.way = false, 0, c.transports.FirstWay(sight.switched())
 		clear(c.scores)
 	}
 }
@@ -227,7 +244,7 @@ func (c *Chooser) nextTrial(sight Sight) {
 		r = c.spare(r, sight)
 		s := c.scores[r]
 		due := s == nil || c.clock >= s.retryAt || s.rate > 1.2*best.rate
-		useful := r.Direct || sight.Switched && (!r.Spills || sight.Pooled || sight.Behind && c.ranks > 2)
+		useful := r.Direct || sight.switched() && (!r.Spills || sight.Pooled || sight.Behind && c.ranks > 2)
 		if due && useful && c.transports.allow(r) && r != now && r != c.begun.way.Route && r != c.ended.way.Route {
 			c.trial, c.wanted = r, 1
 			if r.Spills {

@@ -27,7 +27,7 @@ type workload struct {
 
 func newWorkload(transports Transports, ranks int, switched bool, lag int) *workload {
 	first := transports.FirstWay(switched)
-	w := &workload{Chooser: NewChooser(transports, ranks, runBytes, first), sight: Sight{Switched: switched}, bytes: 16 << 20}
+	w := &workload{Chooser: NewChooser(transports, ranks, runBytes, first), sight: Sight{Switches: int(flag(switched))}, bytes: 16 << 20}
 	for range 1 + lag {
 		w.planned = append(w.planned, first)
 	}
@@ -45,8 +45,11 @@ func (w *workload) favour(quickest Route, rate float64) {
 }
 
 // run returns the share of some gigabytes that each Way has carried.
-func (w *workload) run(gigabytes int) map[Way]float64 {
-	shares, n := map[Way]float64{}, gigabytes<<30/w.bytes
+func (w *workload) run(gigabytes int) map[Way]float64 { return w.operate(gigabytes << 30 / w.bytes) }
+
+// operate does so for n operations.
+func (w *workload) operate(n int) map[Way]float64 {
+	shares := map[Way]float64{}
 	for range n {
 		way := w.planned[0]
 		w.Begin(way, w.bytes)
@@ -98,6 +101,28 @@ func TestChooserFollowsAChangeOfTheNetwork(t *testing.T) {
 	}
 }
 
+// Each of two rails has a switch. All routes gain or lose alike with a rail, so the quickest stays the same.
+func TestATrialIsNotSetAgainstAReadingWithOtherSwitches(t *testing.T) {
+	for _, switches := range [][2]int{{1, 2}, {2, 1}} {
+		for lag := range 3 {
+			for before := range 120 {
+				w := newWorkload(AllTransports, 4, true, lag)
+				w.rate = func(r Route) float64 {
+					return gigabyte * float64(w.sight.Switches) / (1 + 0.5*float64(flag(r.Direct)))
+				}
+				w.sight.Switches = switches[0]
+				w.operate(before)
+				w.sight.Switches = switches[1]
+				direct := 0.0
+				for way, share := range w.operate(40) {
+					direct += share * float64(flag(way.Direct))
+				}
+				require.Less(t, direct, 0.25, "from %d switches to %d after %d operations, with a lag of %d", switches[0], switches[1], before, lag)
+			}
+		}
+	}
+}
+
 func TestChooserProposesOnlyWhatTheTransportsAllow(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
 	for transports := Transports(1); transports <= AllTransports; transports++ {
@@ -143,7 +168,7 @@ func TestChooserReturnsToDatagramsWhenTheLinksSlowDown(t *testing.T) {
 				w.favour(earlier, gigabyte)
 				w.settled()
 			}
-			w.sight.Switched = switchStays
+			w.sight.Switches = int(flag(switchStays))
 			w.favour(quickest, 10e6)
 			way, share := w.settled()
 			require.Equal(t, w.transports.FirstWay(switchStays), way, "after %v; the switch stays: %v", quickest, switchStays)
@@ -159,7 +184,7 @@ func TestChooserTriesNoSwitchThatIsNotThereAndOneThatComes(t *testing.T) {
 	for way := range w.run(20) {
 		require.True(t, way.Direct)
 	}
-	w.sight.Switched = true
+	w.sight.Switches = 1
 	way, _ := w.settled()
 	require.Equal(t, Route{Streamed: true}, way.Route)
 }

@@ -29,7 +29,7 @@ func TestRanksSeeOnePoolOnlyIfTheyShareEveryNIC(t *testing.T) {
 }
 
 func TestNoTrialSendsEveryStripeThroughAPool(t *testing.T) {
-	sight := Sight{Switched: true, Pooled: true}
+	sight := Sight{Switches: 1, Pooled: true}
 	c := NewChooser(AllTransports, 8, 64<<10, Transports(AllTransports).FirstWay(true))
 	tried := map[Route]bool{}
 	for range 200 {

@@ -76,7 +76,7 @@ func (s *Split) SetPool(hosts, nics int) {
 }
 
 func (s *Split) sight() Sight {
-	return Sight{Switched: s.uplinks.Serving() > 0, Behind: s.bottleneck.atSwitch, Pooled: s.pooled}
+	return Sight{Switches: s.uplinks.Serving(), Behind: s.bottleneck.atSwitch, Pooled: s.pooled}
 }
 
 // Choose returns the switch for the next stripe, or nil for the direct path. It changes nothing.

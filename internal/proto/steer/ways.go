@@ -58,7 +58,7 @@ func (w *Ways) adopt(way Way) {
 
 // Summary returns what that Way comes to, with the switches that this rank has now.
 func (w *Ways) Summary() Summary {
-	summary := Summary{Switched: !w.current.Direct && w.sight().Switched, Streamed: w.current.Streamed}
+	summary := Summary{Switched: !w.current.Direct && w.sight().switched(), Streamed: w.current.Streamed}
 	if w.current.Size > 0 {
 		summary.FrameBytes = w.frameBytes(w.current)
 	}
@@ -115,6 +115,6 @@ func (w *Ways) proposal() uint8 {
 		way = w.chooser.Propose(w.sight())
 	}
 	way.Waives = w.payoff.propose()
-	way.Pipelined = w.overlap.usual && way.Size > 0 && !way.Direct && !way.Spills && w.sight().Switched
+	way.Pipelined = w.overlap.usual && way.Size > 0 && !way.Direct && !way.Spills && w.sight().switched()
 	return way.Proposal()
 }
