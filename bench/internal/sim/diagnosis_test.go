@@ -130,3 +130,15 @@ func TestDiagnosisNamesTheCulprit(t *testing.T) {
 	c.setRate(fmt.Sprint(r), leaf, 0)
 	c.expect(faulttol.HungInside, name)
 }
+
+func TestDiagnosisNamesAnUplinkThatIsAvoided(t *testing.T) {
+	const rate = clinicRate / 4 // fewer packets to simulate
+	c := newClinic(t, 4)
+	c.count = 1 << 17
+	for r := range c.nodes {
+		c.setRate(fmt.Sprint(r), c.leaves[fmt.Sprint(r)][0], rate)
+		c.resume(r, 0)
+	}
+	c.setRate("leaf1", "spine0", rate/10)
+	c.expect(faulttol.SlowInside, "the link between switch leaf1 and switch spine0")
+}

@@ -54,7 +54,8 @@ type Doctor struct {
 	lateAt  int // the round in which lateness was last judged
 	slowAt  int
 
-	norms [allClasses]norm // their cost is the least median, lately
+	norms   [allClasses]norm // their cost is the least median, lately
+	avoided avoidances
 }
 
 // A witness is a rank or switch, as its latest report has it.

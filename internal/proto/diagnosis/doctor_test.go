@@ -146,6 +146,22 @@ func stuckTo(x wire.Party, from func(wire.Party) bool, answers bool) fault {
 	})
 }
 
+// trickling leaves the hops to and from the first spine a tenth of their packets, each at so many times the usual cost.
+// Every third round's few bursts get through unhindered.
+func trickling(cost func(leaf wire.Party) time.Duration) fault {
+	return func(r *wire.Report, round int) bool {
+		for i := range r.Hops {
+			if h := &r.Hops[i]; h.To.Switch == firstSpine {
+				h.Packets, h.Resent, h.Busy = 100, 0, 38*ms
+				if round%3 != 2 {
+					h.Busy *= cost(r.From)
+				}
+			}
+		}
+		return true
+	}
+}
+
 type ailment struct {
 	name     string
 	switched bool
@@ -190,6 +206,12 @@ func ailments(size, x int) []ailment {
 		{"shunned uplink", true, here(leafOf(x), func(r *wire.Report, _ int) {
 			h := &r.Hops[len(r.Hops)-4]
 			h.Packets, h.Busy = 100, 500*ms
+		}), faulttol.SlowInside, "the link between switch 0000000000000100 and " + leaf, "traffic avoids it"},
+		{"uplink avoided so well that it idles", true, trickling(func(from wire.Party) time.Duration {
+			if from == leafOf(x) {
+				return 6
+			}
+			return 3
 		}), faulttol.SlowInside, "the link between switch 0000000000000100 and " + leaf, "traffic avoids it"},
 		{"lossy", true, here(at, func(r *wire.Report, _ int) { r.Hops[0].Resent = 100 }), faulttol.SlowInside, "the link between " + named(x) + " and " + leaf, "resent"},
 		{"fallen back", false, here(at, func(r *wire.Report, _ int) { r.Absent = "192.0.2.1:7400" }), faulttol.FallenBack, named(x), "192.0.2.1:7400"},
@@ -255,6 +277,15 @@ func TestWhatOnlyLooksWrongHasNoVerdict(t *testing.T) {
 				h.Packets, h.Resent, h.Busy, h.Floor = minPackets-1, 0, 400*ms, 40*ms
 				if r.From == rankOf(3) {
 					h.Packets++
+				}
+			}
+			return true
+		},
+		"an uplink carries little, at the usual pace": trickling(func(wire.Party) time.Duration { return 1 }),
+		"all uplinks of a leaf carry little": func(r *wire.Report, _ int) bool {
+			for i := range r.Hops {
+				if h := &r.Hops[i]; h.To.Switch >= firstSpine {
+					h.Packets, h.Resent, h.Busy = 100, 0, 150*ms
 				}
 			}
 			return true

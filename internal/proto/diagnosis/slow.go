@@ -249,6 +249,12 @@ func (d *Doctor) outliers(classes [][]sample) (map[suspect]string, bool) {
 			}
 		}
 	}
+	d.avoided = d.avoided.next(classes)
+	for _, s := range d.avoided.culprits() {
+		at := suspect{cell, linkOf(s.up.from, s.up.to)}
+		evidence[at] = cmp.Or(evidence[at], fmt.Sprintf("from %s to %s, traffic avoids it: %d packets at %v each, against %d at %v on like hops",
+			d.label(s.up.from), d.label(s.up.to), s.up.packets, rough(s.cost()), s.usual.packets, rough(s.usual.cost)))
+	}
 	for s, t := range lines {
 		if t.slow > 1 && 2*t.slow > t.all {
 			evidence[s] = fmt.Sprintf("%d of %d hops are slow; %s", t.slow, t.all, t.example)
