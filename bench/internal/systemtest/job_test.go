@@ -129,7 +129,7 @@ func (r *rank) receive(from <-chan reply) (got reply) {
 	case <-r.ended:
 		r.t.Fatalf("%s has ended: %v", r.name, r.cmd.ProcessState)
 	case <-time.After(patience):
-		r.t.Fatalf("%s hangs", r.name)
+		r.hangs()
 	}
 	return got
 }

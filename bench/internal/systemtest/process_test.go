@@ -92,9 +92,22 @@ func (p *process) exitCode() int {
 	select {
 	case <-p.ended:
 	case <-time.After(patience):
-		p.t.Fatalf("%s has not ended", p.name)
+		p.hangs()
 	}
 	return p.cmd.ProcessState.ExitCode()
+}
+
+// hangs fails the test with where the process is: its threads in the kernel, and in its output its goroutines.
+func (p *process) hangs() {
+	p.t.Helper()
+	const threads = `for t in /proc/$0/task/*; do cat $t/stat $t/syscall $t/stack; done`
+	out, _ := exec.Command("sh", "-c", threads, fmt.Sprint(p.cmd.Process.Pid)).CombinedOutput() // only root may read all
+	_ = p.cmd.Process.Signal(syscall.SIGQUIT)
+	select {
+	case <-p.ended:
+	case <-time.After(5 * time.Second):
+	}
+	p.t.Fatalf("%s hangs:\n%s", p.name, out)
 }
 
 // await waits until the output matches a regular expression, and returns the submatches.
