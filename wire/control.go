@@ -103,6 +103,7 @@ type Roster struct {
 	Unknown  bool // the switch has no such session; Ranks is left out
 	Draining bool // the switch is about to stop
 	Crowded  bool // one core is not enough for it, so the job should use all its shards
+	Blocked  bool // with Unknown: it has ended the session, since it heard the rank and could get no data to it
 	Session  Seq
 	Version  Seq // rises whenever the roster changes
 	Ranks    RankSet
@@ -112,7 +113,7 @@ type Roster struct {
 func (*Roster) kind() Kind { return kindRoster }
 
 func (r *Roster) code(c *coder) {
-	c.flags(&r.Unknown, &r.Draining, &r.Crowded)
+	c.flags(&r.Unknown, &r.Draining, &r.Crowded, &r.Blocked)
 	number(c, &r.Session)
 	number(c, &r.Version)
 	if !r.Unknown {

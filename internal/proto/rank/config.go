@@ -45,8 +45,8 @@ type Config struct {
 	Joined func(*Group, error)
 	// Entered, if set, is called as each epoch begins, with its members by rank. It may offer the Group shared memory.
 	Entered func(*Group, []wire.Card) Memory
-	// Crawls, if set, is told again and again of a rank's address that answers, and gets next to no data. A switch
-	// of which that holds is then given up.
+	// Crawls, if set, is told again and again of an address that answers, and gets next to no data. A switch
+	// of which that holds is given up, until its Reach changes.
 	Crawls func(now packet.Time, addr netip.AddrPort)
 	// Troubled, if set, is called when the job is found to hang, and when a Group breaks, before its operations fail.
 	Troubled func(*Record)
@@ -62,6 +62,12 @@ const (
 	ByTCP          // UDP does not get through
 	ByRelay        // nor does TCP, but by way of a switch
 )
+
+// tunnels implements steer.Tunnels. Without Crawls nothing seeks one.
+type tunnels struct{ *Config }
+
+func (t tunnels) Seek(now packet.Time, addr netip.AddrPort) { t.Crawls(now, addr) }
+func (t tunnels) Carries(addr netip.AddrPort) bool          { return t.reach(addr) == ByTCP }
 
 // Memory performs a Group's collectives without packets, as ranks that all share memory can. The Group still numbers
 // them, watches the peers, and fails them if it breaks.

@@ -69,7 +69,7 @@ func newGroup(now packet.Time, n *Node, table *join.Table) *Group {
 	})
 	g.sweep = peer.NewSweep(now, g.peers, g.wantsProbe)
 	g.uplinks = steer.NewUplinks(now, n.switches, steer.Config{
-		Out: n.out, Client: n.agent.Client, Self: g.self, Key: n.Key, Encrypt: n.Encrypt,
+		Out: n.out, Client: n.agent.Client, Self: g.self, Key: n.Key, Encrypt: n.Encrypt, Tunnels: tunnels{&n.Config},
 		Request: wire.Attach{Epoch: table.Epoch, Job: n.Job, Node: n.Card.Name, Size: size, Rank: rank, Level: n.Level},
 	})
 	g.split = steer.NewSplit(g.uplinks, g.peers, n.SwitchOnly)

@@ -1,6 +1,7 @@
 package steer
 
 import (
+	"errors"
 	"time"
 
 	"github.com/braid-collectives/braid/internal/proto/hop"
@@ -41,7 +42,8 @@ type Uplink struct {
 	sizer     pmtu.Search
 	nic       uint32 // the switch's, that leads to this rank
 	crawl     sessionCrawl
-	railOf    *Uplink // the alias whose session has this address as a rail
+	seekUntil packet.Time // a tunnel, after a crawl
+	railOf    *Uplink     // the alias whose session has this address as a rail
 
 	distance time.Duration
 
@@ -110,10 +112,12 @@ func (u *Uplink) Expire(now, waitingSince packet.Time) News {
 	}
 	u.keepalive.Distance = u.Hop.Distance()
 	poll, err := u.keepalive.Expire(now, u.quiet(waitingSince), u.Hop.Stalled())
-	if err != nil {
+	switch {
+	case errors.Is(err, session.ErrStalled) && now-u.keepalive.HeardAt() <= pollIdle: // it answers polls
+		return u.crawled(now)
+	case err != nil:
 		return u.fail(now, err.Error())
-	}
-	if !poll {
+	case !poll:
 		return 0
 	}
 	u.tell(&wire.Poll{Session: u.Hop.First, Again: u.asked})
@@ -216,6 +220,8 @@ func (u *Uplink) Receive(now packet.Time, m *wire.Roster) (News, error) {
 		return 0, wire.ErrMalformed
 	case m.Session != u.Hop.First:
 		return 0, nil
+	case m.Blocked:
+		return u.crawled(now), nil
 	case m.Unknown:
 		return u.fail(now, "it has restarted, or lost this rank"), nil
 	case m.Draining:

@@ -19,6 +19,7 @@ type Config struct {
 	Request wire.Attach // but for its attempt, datagram and length
 	Key     wire.Key
 	Encrypt bool
+	Tunnels Tunnels // or nil
 }
 
 // Uplinks is a rank's use of its switches in one epoch.

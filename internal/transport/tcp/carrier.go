@@ -286,7 +286,11 @@ func (c *Carrier) Silent(now packet.Time, addr netip.AddrPort, since packet.Time
 
 // Crawls is told again and again of an address that answers over UDP, but gets next to no data that way.
 func (c *Carrier) Crawls(now packet.Time, addr netip.AddrPort) {
-	if !c.OnlyTunnels && !c.Carries(addr) {
+	switch {
+	case c.Carries(addr):
+	case c.tunnels != nil && c.tunnels.Has(addr):
+		c.tunnels.crawls(now, addr)
+	case !c.OnlyTunnels:
 		c.fallback.crawls(now, addr)
 	}
 }

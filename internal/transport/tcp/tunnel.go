@@ -130,6 +130,14 @@ func (ts *tunnels) silent(now packet.Time, addr netip.AddrPort, since packet.Tim
 	}
 }
 
+// crawls is Carrier.Crawls for a switch. It needs no trial of UDP.
+func (ts *tunnels) crawls(now packet.Time, addr netip.AddrPort) {
+	if t := ts.want(now, addr); t.up() && t.trial.echoed {
+		t.chosen = true
+		ts.notice.usingTCP("UDP gets next to no data through to a switch", addr)
+	}
+}
+
 // connFor returns the connection for a switch's datagrams, and whether they are kept from UDP.
 func (ts *tunnels) connFor(now packet.Time, addr netip.AddrPort) (n *conn, taken bool) {
 	switch {

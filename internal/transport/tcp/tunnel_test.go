@@ -94,6 +94,19 @@ func TestSwitchIsTunnelledToOnlyAfterATrial(t *testing.T) {
 	require.True(t, h.send(h.from, found), "that address in UDP is somebody else")
 }
 
+func TestSwitchThatCrawlsIsTunnelledToOnceItEchoes(t *testing.T) {
+	h := newHub(t, anyPort, Options{})
+	a := newRank(t, 1, Options{}, h)
+	crawls := func(now packet.Time) { a.Crawls(now, h.addr) }
+	a.locked(crawls)
+	require.False(t, a.Carries(h.addr))
+	a.echoed(h)
+	a.locked(crawls)
+	require.True(t, a.send(h.path(), attach))
+	h.expect(attach)
+	require.True(t, Tunnelled(h.from))
+}
+
 func TestFrozenSwitchIsNotTunnelledTo(t *testing.T) {
 	h := newHub(t, anyPort, Options{})
 	a := newRank(t, 1, Options{}, h).openMailbox(h)

@@ -15,8 +15,12 @@ import (
 	"github.com/braid-collectives/braid/wire"
 )
 
-// MemberLease is how long a member may be silent.
-const MemberLease = 2 * time.Second
+const (
+	// MemberLease is how long a member may be silent.
+	MemberLease = 2 * time.Second
+	// A member that runs is heard at least every heardEvery. One that has stopped is silent for longer before its hop stalls.
+	heardEvery = 600 * time.Millisecond
+)
 
 // A Member is a rank that is attached to this switch.
 type Member struct {
@@ -168,7 +172,7 @@ func (s *Members) EvictSilent(now packet.Time) {
 	for _, j := range s.table.Sorted() {
 		for r, m := range j.Members {
 			if now-m.heard > MemberLease || m.Hop.Stalled() {
-				s.self.Log.Info("rank went silent", "job", j.Name, "rank", int(r))
+				s.dismiss(now, j, r)
 				s.evict(now, j, r)
 				d := j.departures[r]
 				d.Silent = true
@@ -176,6 +180,17 @@ func (s *Members) EvictSilent(now packet.Time) {
 			}
 		}
 	}
+}
+
+// dismiss says why a session ends: to the log, and to a rank that still polls, which would otherwise come back the same way.
+func (s *Members) dismiss(now packet.Time, j *Job, r wire.Rank) {
+	m := j.members[r]
+	if now-m.heard > heardEvery {
+		s.self.Log.Info("rank went silent", "job", j.Name, "rank", int(r))
+		return
+	}
+	s.self.Log.Info("no data gets through to a rank", "job", j.Name, "rank", int(r))
+	s.self.Tell(m.Hop, &wire.Roster{Unknown: true, Blocked: true, Session: m.Hop.First})
 }
 
 // expel ends the sessions of a job, whose ranks then go on without this switch.
