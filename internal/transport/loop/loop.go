@@ -90,6 +90,7 @@ func StartFrom(origin time.Time, conn *udp.Conn, out *packet.Outbox, machine pac
 		defer close(l.done)
 		l.set.Run(l.turn)
 	}()
+	go pulse(l.done)
 	return l, nil
 }
 
