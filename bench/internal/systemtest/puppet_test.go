@@ -59,7 +59,7 @@ func runPuppet() {
 			p.answer(o, p.obey(context.Background(), o))
 		}
 	}()
-	for in := json.NewDecoder(os.Stdin); ; {
+	for in := json.NewDecoder(pollableStdin()); ; {
 		var o order
 		switch err := in.Decode(&o); {
 		case errors.Is(err, io.EOF):
@@ -74,6 +74,15 @@ func runPuppet() {
 			queue <- o
 		}
 	}
+}
+
+// pollableStdin is read without blocking a thread. The checks for leaks stop the world just as the next order is
+// awaited, at times when no Loop has a pulse: see internal/transport/loop/pulse.go.
+func pollableStdin() *os.File {
+	if err := syscall.SetNonblock(syscall.Stdin, true); err != nil {
+		log.Fatal(err)
+	}
+	return os.NewFile(uintptr(syscall.Stdin), "stdin")
 }
 
 func (p *puppet) answer(o order, err error) {
