@@ -45,6 +45,7 @@ type Window struct {
 	lostAt  time.Duration // and on a long path, have been reported
 
 	base, nextBase, baseUntil time.Duration
+	footing                   footing
 
 	foreign, foreignUntil time.Duration
 	draining              int // rounds left
@@ -109,6 +110,7 @@ func (w *Window) Delivered(now, sent, rtt time.Duration, packets int) {
 	if now >= w.baseUntil {
 		w.base, w.nextBase, w.baseUntil = w.nextBase, 0, now+baseLife
 	}
+	w.footing.observe(rtt, w.base)
 	w.base, w.nextBase = least(w.base, rtt), least(w.nextBase, rtt)
 	if w.isLong() {
 		if !w.Long() { // it begins at the rate of a first window in each queue target
@@ -120,6 +122,7 @@ func (w *Window) Delivered(now, sent, rtt time.Duration, packets int) {
 	w.long = longWindow{}
 	w.round.quickest, w.round.slowest = least(w.round.quickest, rtt), max(w.round.slowest, rtt)
 	if sent >= w.round.start {
+		w.footing.endRound(w.round.quickest-w.base, w.base)
 		w.endRound(now, w.round.quickest-w.base, w.round.slowest-w.base)
 		w.round = round{start: now}
 	}
@@ -127,7 +130,7 @@ func (w *Window) Delivered(now, sent, rtt time.Duration, packets int) {
 
 // isLong doubts a round trip under the MaxTarget until the window has grown, since a slow link may take that for one packet.
 func (w *Window) isLong() bool {
-	return w.base > MaxTarget || w.base > MaxTarget/2 && (w.Long() || w.size >= 4*firstWindow)
+	return w.footing.firm(w.base) && (w.base > MaxTarget || w.base > MaxTarget/2 && (w.Long() || w.size >= 4*firstWindow))
 }
 
 // endRound is given the least and the worst queueing of the round. Both date from before the window last
