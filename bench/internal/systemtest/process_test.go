@@ -28,8 +28,9 @@ var switchdPath string
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asPuppet) != "" {
+		orders := pollableStdin() // a sandbox may refuse that
 		enterSandbox()
-		runPuppet()
+		runPuppet(orders)
 		return
 	}
 	dir, err := os.MkdirTemp("", "systemtest")

@@ -52,14 +52,14 @@ type puppet struct {
 }
 
 // runPuppet obeys orders in turn, except for those that are about one under way.
-func runPuppet() {
+func runPuppet(orders io.Reader) {
 	p, queue := new(puppet), make(chan order, 16)
 	go func() {
 		for o := range queue {
 			p.answer(o, p.obey(context.Background(), o))
 		}
 	}()
-	for in := json.NewDecoder(pollableStdin()); ; {
+	for in := json.NewDecoder(orders); ; {
 		var o order
 		switch err := in.Decode(&o); {
 		case errors.Is(err, io.EOF):
