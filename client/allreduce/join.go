@@ -157,7 +157,7 @@ func (s *settings) machine(nonce wire.Nonce, plan *plan, interfaces udp.Interfac
 		StaticQPs: s.StaticQPs, MinStripes: s.MinStripes, SwitchOnly: !s.transports.Allows(setting.Direct),
 	}
 	if plan.meet != nil {
-		cfg.Directories = nil
+		cfg.Directories, cfg.Vouched = nil, true
 	}
 	if s.off.SIMD {
 		cfg.Kernels = kernel.Scalar()

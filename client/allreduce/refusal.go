@@ -9,10 +9,10 @@ import (
 )
 
 // refused takes in that a far end has refused one of the endpoint's TCP connections, which fails a Join that needs it.
-// The caller holds the loop's lock.
+// Where a ticket has vouched for the job, it is a stranger's. The caller holds the loop's lock.
 func (p *process) refused(err error) {
 	p.node.Touch()
-	if p.refusedByDirectory(err) || p.refusedBySwitch(err) {
+	if p.node.Vouched || p.refusedByDirectory(err) || p.refusedBySwitch(err) {
 		return
 	}
 	if refused, ok := errors.AsType[*tcp.RefusedError](err); ok && p.dialler.sought[refused.Addr] {

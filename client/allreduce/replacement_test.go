@@ -12,6 +12,8 @@ import (
 
 	"github.com/braid-collectives/braid/client/allreduce"
 	"github.com/braid-collectives/braid/client/allreduce/allreducetest"
+	"github.com/braid-collectives/braid/switchd/server"
+	"github.com/braid-collectives/braid/wire"
 )
 
 // A noticeboard has a job's latest ticket, for replacements to read.
@@ -36,6 +38,8 @@ func (j *job) replace(meet allreduce.MeetFunc) func() (*allreduce.Group, error) 
 	j.t.Cleanup(func() {
 		if g, err := wait(); err == nil {
 			_ = g.Close()
+		} else if j.t.Failed() {
+			j.t.Log("the replacement:", err)
 		}
 	})
 	return wait
@@ -80,6 +84,34 @@ func TestAGroupThatMetByTicketReplacesRankZeroAgainAndAgain(t *testing.T) {
 			all.sum(t, 1000)
 		}
 	})
+}
+
+func TestAReplacementIgnoresAStrangerAtTheOldRankZerosPort(t *testing.T) {
+	t.Parallel()
+	const key = "the key that the job has"
+	j := newJob(t, 2)
+	j.KeyFile = keyFile(t, key)
+	all := groups(allreducetest.Join(t, j.Config).Groups)
+	stranger, err := server.Listen(server.Config{KeyFile: keyFile(t, "the key of somebody else")})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, stranger.Close()) })
+
+	ticket, err := all[0].Ticket()
+	require.NoError(t, err)
+	stale, err := wire.ParseHandshake(ticket)
+	require.NoError(t, err)
+	owner := stale.Message.(*wire.Found).Owner
+	owner.Nonce++
+	owner.Rails = []wire.Rail{{Addr: stranger.Addr(), Datagram: owner.Rails[0].Datagram}}
+	board := new(noticeboard)
+	board.ticket.Store(wire.Key(key).AppendHandshake(nil, stale))
+
+	wait := j.replace(board.read)
+	j.awaitLog("does not answer") // it has tried TCP too by then
+	board.post(t, all[0])
+	all.growOnceOneWaits(t)
+	_, err = wait()
+	require.NoError(t, err)
 }
 
 func TestAReplacementJoinsOnlyTheJobOfItsTicket(t *testing.T) {

@@ -34,6 +34,7 @@ type Config struct {
 	Names       map[netip.AddrPort]string // the job's name at each directory where it is not Job
 	Key         wire.Key
 	Encrypt     bool
+	Vouched     bool // Found is told only of owners that have shown this key and wire version
 	Random      *rand.Rand
 	Silent      SilentFunc // may be nil
 }
@@ -208,6 +209,9 @@ func (a *Agent) found(i int, owner *wire.Card) {
 
 // Answered handles what Client.Open returned.
 func (a *Agent) Answered(from netip.AddrPort, m wire.Message) {
+	if a.Vouched && fromStranger(m) { // the owner has gone, and another process has its port
+		return
+	}
 	directory := slices.Index(a.Directories, from)
 	if directory >= 0 {
 		a.sources[directory].lookups = Silence{}

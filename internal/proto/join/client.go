@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/braid-collectives/braid/internal/proto/packet"
 	"github.com/braid-collectives/braid/wire"
@@ -18,7 +19,15 @@ const WrongKey = "wrong key: give every rank and switchd the same key file; with
 
 // WrongVersion is the reason for a refusal by a far end that has the given wire version.
 func WrongVersion(theirs int) string {
-	return fmt.Sprintf("it speaks wire version %d and this process version %d: run the same release of Braid everywhere", theirs, wire.Version)
+	return fmt.Sprintf("%s%d and this process version %d: run the same release of Braid everywhere", otherVersion, theirs, wire.Version)
+}
+
+const otherVersion = "it speaks wire version "
+
+// fromStranger reports whether an answer is a refusal by a far end with another key or wire version.
+func fromStranger(m wire.Message) bool {
+	r, refused := m.(*wire.Refusal)
+	return refused && (r.Reason == WrongKey || strings.HasPrefix(r.Reason, otherVersion))
 }
 
 // Client is the other side of a Gate: it signs requests, and meets challenges. It repeats nothing that is lost.
