@@ -1,16 +1,19 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"net"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid-collectives/braid/internal/proto/maxlen"
+	"github.com/braid-collectives/braid/switchd/server"
 )
 
 // tier starts switches that each name all of those above, and waits for the links.
@@ -25,23 +28,40 @@ func tier(t *testing.T, prefix string, count int, key string, above []*daemon, f
 	return made
 }
 
-// merged stops switches, and adds up what they merged.
-func merged(switches ...*daemon) (total int) {
+// merged stops a switch, and returns what it merged.
+func merged(d *daemon) int { return d.stop()["merged"] }
+
+const withStatus = "--http 127.0.0.1:0"
+
+// sumUntilEachMerges is for switches withStatus. On a busy machine one may miss all its chances in a sum.
+func (j *job) sumUntilEachMerges(switches []*daemon) {
+	j.t.Helper()
+	deadline := time.Now().Add(patience)
 	for _, d := range switches {
-		total += d.stop()["merged"]
+		for d.status().Counters.Merged == 0 {
+			require.True(j.t, time.Now().Before(deadline), "%s merges nothing", d.name)
+			require.NoError(j.t, j.trySum())
+		}
 	}
-	return total
+}
+
+func (d *daemon) status() (s server.Status) {
+	var out strings.Builder
+	require.NoError(d.t, (&statusCommand{HTTP: d.httpAddr(), JSON: true}).Run(d.t.Context(), &out))
+	require.NoError(d.t, json.Unmarshal([]byte(out.String()), &s))
+	return s
 }
 
 func TestTwoTiersMergeInLeavesAndSpines(t *testing.T) {
 	for _, policy := range []string{"adaptive", "static"} {
 		t.Run(policy, func(t *testing.T) {
 			key := newKey(t)
-			spines := tier(t, "spine", 2, key, nil, "--policy", policy)
-			leaves := tier(t, "leaf", 3, key, spines, "--policy", policy)
+			spines := tier(t, "spine", 2, key, nil, withStatus, "--policy", policy)
+			leaves := tier(t, "leaf", 3, key, spines, withStatus, "--policy", policy)
 			j := join(t, 6, leaves...)
 			j.sumUntilMerged(4.5) // of 5
 			j.sumUntilMerged(4.5)
+			j.sumUntilEachMerges(slices.Concat(spines, leaves))
 			j.close()
 			for _, d := range slices.Concat(spines, leaves) {
 				counters := d.stop()
@@ -57,20 +77,16 @@ func TestTwoTiersMergeInLeavesAndSpines(t *testing.T) {
 
 // A core merges only what comes from two pods and goes to a third.
 func TestThreeTiersMergeAtEachOne(t *testing.T) {
-	cores := tier(t, "core", 2, "", nil)
+	cores := tier(t, "core", 2, "", nil, withStatus)
 	var spines, leaves []*daemon
 	for pod := range 3 {
-		own := tier(t, fmt.Sprintf("pod%d-spine", pod), 1, "", cores)
+		own := tier(t, fmt.Sprintf("pod%d-spine", pod), 1, "", cores, withStatus)
 		spines = append(spines, own...)
-		leaves = append(leaves, tier(t, fmt.Sprintf("pod%d-leaf", pod), 2, "", own)...)
+		leaves = append(leaves, tier(t, fmt.Sprintf("pod%d-leaf", pod), 2, "", own, withStatus)...)
 	}
 	j := join(t, 12, leaves...)
 	j.sumUntilMerged(9) // of 11
-	j.close()
-	assert.Positive(t, merged(cores...))
-	for _, d := range slices.Concat(spines, leaves) {
-		assert.Positive(t, merged(d), d.name)
-	}
+	j.sumUntilEachMerges(slices.Concat(cores, spines, leaves))
 }
 
 func TestJobsShareAFabric(t *testing.T) {
